@@ -1,0 +1,1 @@
+"""Hessians and Gibbs free energy corrections of adsorbates from ML potentials."""

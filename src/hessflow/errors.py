@@ -1,0 +1,25 @@
+"""The one error family. Every message names the cause and, where there is one, the remedy."""
+
+
+class HessflowError(Exception):
+    """A failure that the user can act on."""
+
+
+class StructureError(HessflowError):
+    """A structure cannot be read or makes no physical sense."""
+
+
+class AdsorbateError(StructureError):
+    """The vibrating atoms cannot be told from the slab, or were named wrongly."""
+
+
+class SettingsError(HessflowError):
+    """A setting is out of range or contradicts another."""
+
+
+class PotentialError(HessflowError):
+    """A potential cannot be loaded or cannot describe a structure."""
+
+
+class StoreError(HessflowError):
+    """A store cannot be opened, read or written."""

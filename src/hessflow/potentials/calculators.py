@@ -1,0 +1,85 @@
+"""ASE calculators behind the force interface, one geometry at a time."""
+
+import hashlib
+import pkgutil
+import sys
+from pathlib import Path
+
+import numpy as np
+from ase import Atoms
+from ase.calculators import emt
+from ase.calculators.calculator import BaseCalculator
+from ase.data import atomic_numbers
+
+from hessflow.arrays import Floats, Ints
+from hessflow.errors import PotentialError
+from hessflow.potentials.interface import BoundPotential, Evaluation, Potential
+from hessflow.potentials.names import PotentialName, file_fingerprint
+from hessflow.schemas.method import Method
+
+
+class BoundCalculator(BoundPotential):
+    def __init__(self, calculator: BaseCalculator, atoms: Atoms, moving: Ints) -> None:
+        super().__init__(atoms, moving)
+        self._displaced = atoms.copy()
+        self._displaced.calc = calculator
+
+    def _evaluate(self, positions: Floats) -> Evaluation:
+        energies, forces = np.empty(len(positions)), np.empty_like(positions)
+        for index, geometry in enumerate(positions):
+            self._displaced.positions[self.moving] = geometry
+            forces[index] = self._displaced.get_forces()[self.moving]
+            energies[index] = self._displaced.get_potential_energy()
+        return Evaluation(energies, forces)
+
+
+class EMTPotential(Potential):
+    """ASE's effective medium theory: for tests and trials, not for chemistry."""
+
+    elements = frozenset(atomic_numbers[symbol] for symbol in emt.parameters)
+
+    def __init__(self) -> None:
+        fingerprint = hashlib.sha256(repr(sorted(emt.parameters.items())).encode()).hexdigest()
+        self.method = Method(
+            name="emt", backend="emt", fingerprint=fingerprint, trained_on_surfaces=False
+        )
+
+    def _bind(self, atoms: Atoms, moving: Ints) -> BoundPotential:
+        return BoundCalculator(emt.EMT(), atoms, moving)
+
+
+class CalculatorPotential(Potential):
+    """Whatever calculator the user's class or function returns when called with no arguments."""
+
+    def __init__(self, name: PotentialName) -> None:
+        try:
+            factory = pkgutil.resolve_name(name.model)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise PotentialError(
+                f"cannot import {name.model}: {error}; install it or put its folder on PYTHONPATH"
+            ) from error
+        try:
+            self._calculator = factory()
+        except Exception as error:
+            raise PotentialError(f"calling {name.model}() failed: {error!r}") from error
+        if not hasattr(self._calculator, "get_forces"):
+            kind = type(self._calculator).__name__
+            raise PotentialError(f"{name.model}() returned a {kind}, not an ASE calculator")
+        source = getattr(sys.modules.get(factory.__module__), "__file__", None)
+        code = file_fingerprint(source) if source and Path(source).is_file() else ""
+        self.method = Method(
+            name=str(name),
+            backend="ase",
+            fingerprint=hashlib.sha256(f"{name.model} {code}".encode()).hexdigest(),
+            trained_on_surfaces=None,
+        )
+
+    def signature(self, atoms: Atoms) -> tuple[object, ...]:
+        # The factory may read weights or settings that we cannot see, so ask what it predicts.
+        bound = self.bind(atoms, range(len(atoms)))
+        prediction = bound.evaluate(bound.positions[None])
+        rounded = [(np.round(values, 4) + 0.0).tolist() for values in prediction]
+        return (*super().signature(atoms), rounded)
+
+    def _bind(self, atoms: Atoms, moving: Ints) -> BoundPotential:
+        return BoundCalculator(self._calculator, atoms, moving)

@@ -1,0 +1,101 @@
+"""The one way hessflow asks for forces.
+
+A `Potential` is bound to a system and the atoms that will move, then evaluates batches of
+geometries. Knowing what stays still is what lets a back end skip most of the work.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from ase import Atoms
+from ase.data import chemical_symbols
+
+from hessflow.arrays import Floats, Ints
+from hessflow.errors import PotentialError
+from hessflow.schemas.method import Method
+
+
+class Evaluation(NamedTuple):
+    """Total ``energies`` (geometry,) in eV and ``forces`` (geometry, moving atom, 3) in eV/Å."""
+
+    energies: Floats
+    forces: Floats
+
+    @classmethod
+    def join(cls, parts: Sequence["Evaluation"]) -> "Evaluation":
+        return cls(*(np.concatenate(column, dtype=float) for column in zip(*parts, strict=True)))
+
+
+class BoundPotential(ABC):
+    """A potential on one system, in which only the ``moving`` atoms change position."""
+
+    def __init__(self, atoms: Atoms, moving: Ints) -> None:
+        self.atoms = atoms
+        self.moving = moving
+        self.force_calls = 0
+
+    @property
+    def positions(self) -> Floats:
+        """Where the moving atoms were when the potential was bound, (moving atom, 3)."""
+        return self.atoms.positions[self.moving]
+
+    def evaluate(self, positions: Floats) -> Evaluation:
+        """Energies and forces with the moving atoms at ``positions`` (geometry, moving atom, 3).
+
+        The geometries may be any in number and lie anywhere. Constraints play no part.
+        """
+        positions = np.asarray(positions, dtype=float)
+        if positions.shape[1:] != (len(self.moving), 3) or not len(positions):
+            raise ValueError(f"expected shape (n, {len(self.moving)}, 3), got {positions.shape}")
+        result = self._evaluate(positions)
+        self.force_calls += len(positions)
+        if not (np.isfinite(result.energies).all() and np.isfinite(result.forces).all()):
+            raise PotentialError("the potential gave NaN or infinite forces for this structure")
+        return result
+
+    @abstractmethod
+    def _evaluate(self, positions: Floats) -> Evaluation:
+        """As `evaluate`, in float64, in as many batches as memory requires."""
+
+
+class Potential(ABC):
+    """A loaded model.
+
+    Attributes
+    ----------
+    method
+        Its identity, as stored with each result.
+    packages
+        Distributions whose versions are stored with each result.
+    elements
+        The atomic numbers it knows, or None if it does not say.
+    tuned
+        Whether it runs on hessflow's frozen-slab path.
+    """
+
+    method: Method
+    packages: tuple[str, ...] = ()
+    elements: Collection[int] | None = None
+    tuned: bool = False
+    device: str = "cpu"
+
+    def bind(self, atoms: Atoms, moving: Sequence[int] | Ints) -> BoundPotential:
+        """Prepare to evaluate ``atoms`` with the atoms at indices ``moving`` displaced."""
+        if self.elements is not None and (unknown := set(atoms.numbers) - set(self.elements)):
+            names = ", ".join(chemical_symbols[number] for number in sorted(unknown))
+            raise PotentialError(
+                f"{self.method.name} has no parameters for {names}; choose another potential"
+            )
+        unconstrained = atoms.copy()
+        unconstrained.set_constraint()
+        return self._bind(unconstrained, np.array(moving, dtype=int))
+
+    def signature(self, atoms: Atoms) -> tuple[object, ...]:
+        """What must be equal for a stored result on ``atoms`` to stand in for a new one."""
+        return self.method.backend, self.method.fingerprint, self.method.task
+
+    @abstractmethod
+    def _bind(self, atoms: Atoms, moving: Ints) -> BoundPotential:
+        """As `bind`. ``atoms`` is a private copy without constraints."""

@@ -1,0 +1,64 @@
+"""Potential names: ``emt``, ``ase:module.factory`` and ``backend:model[:task]``."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hessflow.errors import PotentialError
+
+MODEL_BACKENDS = ("sevennet", "fairchem")
+EXAMPLES = (
+    "sevennet:7net-0, sevennet:7net-omni:oc20, fairchem:uma-s-1p2:oc20, "
+    "sevennet:PATH[:TASK], fairchem:PATH[:TASK], emt or ase:package.module.factory"
+)
+
+
+@dataclass(frozen=True)
+class PotentialName:
+    """A parsed name. ``model`` is a published model, an absolute path or an import path."""
+
+    backend: str
+    model: str = ""
+    task: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "PotentialName":
+        backend, _, model = text.strip().partition(":")
+        name = cls(backend.lower(), model)
+        if name == cls("emt") or (name.backend == "ase" and "." in model):
+            return name
+        if name.backend not in MODEL_BACKENDS or not model:
+            raise PotentialError(f"unknown potential {text!r}; write it like {EXAMPLES}")
+        head, _, task = model.rpartition(":")
+        if head and task.replace("-", "_").isidentifier() and not Path(model).is_file():
+            name = replace(name, model=head, task=task)
+        # Jobs run in folders of their own, so a relative path must be pinned now.
+        path = Path(name.model).expanduser()
+        return replace(name, model=str(path.absolute())) if path.is_file() else name
+
+    @property
+    def checkpoint(self) -> Path | None:
+        """The user's checkpoint file, or None for a published model."""
+        path = Path(self.model)
+        return path if path.is_absolute() and path.is_file() else None
+
+    def choose_task(self, tasks: list[str]) -> str | None:
+        """The model's own spelling of the requested task, given the ``tasks`` it has."""
+        if self.task is None and len(tasks) <= 1:
+            return next(iter(tasks), None)
+        for task in tasks:
+            if task.lower() == (self.task or "").lower():
+                return task
+        model = replace(self, task=None)
+        if not tasks:
+            raise PotentialError(f"{model} has no tasks; leave out ':{self.task}'")
+        problem = f"has no task {self.task!r}" if self.task else "needs a task"
+        raise PotentialError(f"{model} {problem}; write {model}:TASK with one of {', '.join(tasks)}")
+
+    def __str__(self) -> str:
+        return ":".join(part for part in (self.backend, self.model, self.task) if part)
+
+
+def file_fingerprint(path: Path | str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

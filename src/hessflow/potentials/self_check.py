@@ -1,0 +1,55 @@
+"""A tuned path is used only after it has reproduced the model's own code."""
+
+import logging
+from collections.abc import Callable, Collection
+
+import numpy as np
+from ase import Atoms
+
+from hessflow.arrays import Ints
+from hessflow.potentials.interface import BoundPotential
+
+Binder = Callable[[Atoms, Ints], BoundPotential]
+
+RELATIVE_TOLERANCE = 1e-4  # float32 round-off is about 1e-6
+
+logger = logging.getLogger(__name__)
+
+
+def checked(
+    name: str, build_tuned: Callable[[], Binder], stock: Binder, elements: Collection[int]
+) -> Binder | None:
+    """The binder that ``build_tuned`` makes, or None, with a warning, if it fails the check."""
+    atoms, moving = _test_system(elements)
+    # Two different geometries in one batch, neither of them the bound one.
+    positions = atoms.positions[moving] + np.random.default_rng(0).normal(0, 0.1, (2, 2, 3))
+    expected = stock(atoms.copy(), moving).evaluate(positions)
+    try:
+        tuned = build_tuned()
+        found = tuned(atoms.copy(), moving).evaluate(positions)
+    except Exception as error:  # an unknown architecture can fail in any way
+        reason = f"{type(error).__name__}: {error}"
+    else:
+        force_error = abs(found.forces - expected.forces).max()
+        energy_error = abs(found.energies - expected.energies).max()
+        force_scale, energy_scale = abs(expected.forces).max(), abs(expected.energies).max()
+        if (
+            force_error <= RELATIVE_TOLERANCE * force_scale
+            and energy_error <= RELATIVE_TOLERANCE * max(energy_scale / 10, 1.0)
+        ):
+            return tuned
+        reason = f"forces differ by {force_error:.1e} eV/Å, energies by {energy_error:.1e} eV"
+    logger.warning(
+        "%s runs on the slower stock path: the tuned path cannot reproduce it (%s)", name, reason
+    )
+    return None
+
+
+def _test_system(elements: Collection[int]) -> tuple[Atoms, Ints]:
+    """A molecule on the end of a crooked wire, so long that each layer has frozen atoms."""
+    familiar = [number for number in (8, 6, 29, 78) if number in elements]
+    kinds = (familiar + sorted(elements))[:4]
+    numbers = [kinds[index % len(kinds)] for index in (0, 1, *(2, 3) * 6)]
+    positions = np.random.default_rng(1).normal(0, 0.15, (len(numbers), 3))
+    positions[:, 2] += [30.5, 29.2, *np.arange(27.4, 0, -2.4)]
+    return Atoms(numbers, positions, cell=[4.2, 9, 50], pbc=True), np.array([0, 1])

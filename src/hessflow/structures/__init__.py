@@ -1,0 +1,1 @@
+"""Geometry and chemistry of structures: neighbours, bonds, the adsorbate, identity."""
