@@ -1,0 +1,194 @@
+"""Exact SevenNet energies and forces that spend no work on what cannot change.
+
+A moving atom's influence spreads by one neighbour shell per layer. Atoms are renumbered by shell,
+so each layer has a leading block of *live* atoms. Messages from all other atoms are summed once,
+when the slab is frozen; per geometry, only live atoms send, receive and take gradients.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from ase import Atoms
+from torch import Tensor
+
+from hessflow.arrays import Floats, Ints
+from hessflow.potentials.hardware import batch_size, full_precision
+from hessflow.potentials.interface import BoundPotential, Evaluation
+from hessflow.potentials.sevennet.convolution import EdgeWeights
+from hessflow.potentials.sevennet.network import Edges, Features, Network
+from hessflow.structures.neighbours import Lattice, Pairs
+
+SKIN = 0.5  # Å; once the moving atoms wander, the first shell is grown this far ahead of them
+EDGES_AT_ONCE = 20_000  # bounds the memory of the constant sums
+CACHE_BYTES = 48 << 20  # a CPU batch with more intermediates than this runs slower
+
+
+class FrozenLayer(NamedTuple):
+    """Per live target, the ``constant`` part of its sum; and the frozen edges from live atoms."""
+
+    constant: Features
+    shared: list[EdgeWeights]
+
+
+class FrozenSlab:
+    """Everything that is constant while the moving atoms touch only the ``first_shell``.
+
+    ``pairs`` joins the frozen atoms. Atoms are numbered as in the structure outside this class
+    and by ``rank`` inside it.
+    """
+
+    def __init__(self, network: Network, numbers: Ints, pairs: Pairs, first_shell: Ints) -> None:
+        self.network, self.first_shell = network, first_shell
+        order, live = _by_shell(len(numbers), pairs, first_shell, len(network.layers))
+        self.rank = np.argsort(order)
+        self.species = self._tensor([network.species_of[number] for number in numbers[order]])
+        edges = network.edges(
+            self._tensor(self.rank[pairs.first]),
+            self._tensor(self.rank[pairs.second]),
+            self._tensor(pairs.vectors).float(),
+        )
+        x = network.embed(self.species)
+        self.embedding = _rows(x, slice(live[0]))
+        self.layers: list[FrozenLayer] = []
+        for depth, layer in enumerate(network.layers):
+            sources, targets = live[max(depth - 1, 0)], live[depth]
+            # The first layer's features are the elements, so all its frozen edges are constant.
+            from_live = edges.index[:, 1] < (sources if depth else 0)
+            total = {ir: bias.repeat(len(order), 1, ir.dim, 1) for ir, bias in layer.bias.items()}
+            for ir, part in layer.skip(x, self.species).items():
+                total[ir][sources:] += part[sources:]
+            prepared = layer.prepare(x)
+            for block in (~from_live).nonzero()[:, 0].split(EDGES_AT_ONCE):
+                total = layer.add_messages(total, prepared, layer.weights(edges.select(block)))
+            shared = list(layer.weights(edges.select(from_live)))
+            self.layers.append(FrozenLayer(_rows(total, slice(targets)), shared))
+            x = layer.activate(total)  # incomplete for live atoms, whose rows are never read
+        self.constant_energy = network.atomic_energies(x, self.species)[live[-1] :].double().sum()
+
+    def evaluate(self, pairs: Pairs, geometry: Ints, count: int) -> tuple[Floats, Floats]:
+        """Energies of ``count`` geometries, and the gradient along each of their moving ``pairs``."""
+        with torch.enable_grad():
+            vectors = self._tensor(pairs.vectors).float().requires_grad_()
+            first, second = (self._tensor(self.rank[end] * count + geometry) for end in pairs[:2])
+            energies = self._energies(self.network.edges(first, second, vectors), count)
+            (gradient,) = torch.autograd.grad(energies.sum(), vectors)
+        return energies.numpy(force=True), gradient.numpy(force=True)
+
+    def bytes_per_geometry(self, moving_pairs: float) -> float:
+        """An estimate of the intermediates that the gradient needs."""
+        floats = 0.0
+        for layer, frozen in zip(self.network.layers, self.layers, strict=True):
+            floats += 6 * sum(part.numel() for part in frozen.constant.values())
+            for coupling, shared in zip(layer.couplings, frozen.shared, strict=True):
+                floats += moving_pairs * (coupling.radial[0].numel() + 2 * coupling.angular[0].numel())
+                if not self.network.fused:
+                    edges = 2 * moving_pairs + len(shared.edges)
+                    floats += 3 * edges * coupling.target.dim * len(coupling.mixing)
+        return 4 * floats
+
+    def _energies(self, moving: Edges, count: int) -> Tensor:
+        x = {ir: part.expand(-1, count, -1, -1) for ir, part in self.embedding.items()}
+        for layer, frozen in zip(self.network.layers, self.layers, strict=True):
+            total = {ir: part.repeat(1, count, 1, 1) for ir, part in frozen.constant.items()}
+            for ir, part in layer.skip(x, self._species_of(x)).items():
+                total[ir][: len(part)] += part
+            x = layer.activate(layer.add_messages(total, layer.prepare(x), frozen.shared, moving))
+        energies = self.network.atomic_energies(x, self._species_of(x))
+        return energies.double().sum(0) + self.constant_energy
+
+    def _species_of(self, x: Features) -> Tensor:
+        return self.species[: len(next(iter(x.values())))]
+
+    def _tensor(self, values: object) -> Tensor:
+        return torch.as_tensor(values, device=self.network.device)
+
+
+class BoundSevenNet(BoundPotential):
+    def __init__(self, network: Network, atoms: Atoms, moving: Ints) -> None:
+        super().__init__(atoms, moving)
+        self._network, self._lattice = network, Lattice(atoms)
+        self._frozen = np.setdiff1d(np.arange(len(atoms)), moving)
+        pairs = self._lattice.pairs_among(atoms.positions[self._frozen], network.cutoff)
+        self._frozen_pairs = Pairs(*self._frozen[np.stack(pairs[:2])], pairs.vectors)
+        self._slab: FrozenSlab | None = None
+
+    def _evaluate(self, positions: Floats) -> Evaluation:
+        pairs, geometry = self._moving_pairs(positions, self._network.cutoff)
+        with full_precision():
+            slab = self._slab_reaching(pairs, positions)
+
+            def evaluate(batch: Ints) -> tuple[Floats, Floats]:
+                rows = slice(*np.searchsorted(geometry, [batch[0], batch[-1] + 1]))
+                return slab.evaluate(pairs.select(rows), geometry[rows] - batch[0], len(batch))
+
+            cost = slab.bytes_per_geometry(len(geometry) / len(positions))
+            parts = _in_batches(evaluate, len(positions), cost, self._network.device.type)
+        energies, gradient = (np.concatenate(column) for column in zip(*parts, strict=True))
+        slot = np.full(len(self.atoms), -1)  # frozen atoms share a last slot that is dropped
+        slot[self.moving] = np.arange(len(self.moving))
+        forces = np.zeros((len(positions), len(self.moving) + 1, 3))
+        np.add.at(forces, (geometry, slot[pairs.first]), gradient)
+        np.subtract.at(forces, (geometry, slot[pairs.second]), gradient)
+        return Evaluation(energies, forces[:, :-1])
+
+    def _moving_pairs(self, positions: Floats, cutoff: float) -> tuple[Pairs, Ints]:
+        """The pairs that include a moving atom, and the geometry of each, in ascending order."""
+        outer = self._lattice.pairs_between(
+            positions.reshape(-1, 3), self.atoms.positions[self._frozen], cutoff
+        )
+        inner = self._lattice.pairs_among(positions, cutoff)
+        geometry, first = np.divmod(np.concatenate([outer.first, inner.first]), len(self.moving))
+        second = [self._frozen[outer.second], self.moving[inner.second % len(self.moving)]]
+        vectors = np.concatenate([outer.vectors, inner.vectors])
+        order = np.argsort(geometry, kind="stable")
+        pairs = Pairs(self.moving[first], np.concatenate(second), vectors)
+        return pairs.select(order), geometry[order]
+
+    def _slab_reaching(self, pairs: Pairs, positions: Floats) -> FrozenSlab:
+        shell = np.union1d(self.moving, pairs.second)
+        if self._slab is not None:
+            if np.isin(shell, self._slab.first_shell).all():
+                return self._slab
+            ahead, _ = self._moving_pairs(positions, self._network.cutoff + SKIN)
+            shell = np.union1d(self._slab.first_shell, ahead.second)
+            self._slab = None  # free it before building the next
+        self._slab = FrozenSlab(self._network, self.atoms.numbers, self._frozen_pairs, shell)
+        return self._slab
+
+
+def _in_batches(function, count: int, bytes_per_geometry: float, device: str):
+    """Apply ``function`` to consecutive batches of ``range(count)``.
+
+    On a CPU each core takes whole batches, which beats sharing each small operation among cores.
+    """
+    size, threads = batch_size(bytes_per_geometry, device), torch.get_num_threads()
+    workers = min(threads, size, count) if device == "cpu" else 1
+    if device == "cpu":
+        size = max(1, min(size // workers, int(CACHE_BYTES / bytes_per_geometry)))
+    batches = np.array_split(np.arange(count), min(count, workers * ceil(count / size / workers)))
+    if workers == 1:
+        return [function(batch) for batch in batches]
+    try:
+        with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            return list(pool.map(function, batches))
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _by_shell(size: int, pairs: Pairs, first_shell: Ints, depth: int) -> tuple[Ints, list[int]]:
+    """The atoms in order of their shell, and how many lie within each of ``depth`` shells."""
+    reached = np.isin(np.arange(size), first_shell)
+    shells = [reached]
+    for _ in range(depth - 1):
+        touching = reached[pairs.first] | reached[pairs.second]
+        reached = reached.copy()
+        reached[pairs.first[touching]] = reached[pairs.second[touching]] = True
+        shells.append(reached)
+    return np.argsort(-np.sum(shells, axis=0), kind="stable"), [int(s.sum()) for s in shells]
+
+
+def _rows(x: Features, rows: slice) -> Features:
+    return {ir: part[rows] for ir, part in x.items()}

@@ -1,0 +1,84 @@
+"""Load a SevenNet model and choose its path."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+
+from ase import Atoms
+from sevenn import util
+from sevenn.calculator import SevenNetCalculator
+
+from hessflow.arrays import Floats, Ints
+from hessflow.errors import PotentialError
+from hessflow.potentials.calculators import BoundCalculator
+from hessflow.potentials.hardware import best_device, full_precision
+from hessflow.potentials.interface import BoundPotential, Evaluation, Potential
+from hessflow.potentials.names import PotentialName, file_fingerprint
+from hessflow.potentials.self_check import Binder, checked
+from hessflow.potentials.sevennet.frozen_slab import BoundSevenNet
+from hessflow.potentials.sevennet.network import Network
+from hessflow.schemas.method import Method
+from hessflow.structures.neighbours import padded_to_periodic
+
+SURFACE_TASKS = ("oc20", "oc22")
+
+
+class SevenNetPotential(Potential):
+    packages = ("sevenn", "e3nn", "torch")
+
+    def __init__(self, name: PotentialName, tuned: bool) -> None:
+        path = name.checkpoint or _published_checkpoint(name)
+        self.device = best_device()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # advice on GPU extensions, and torch deprecations
+            try:
+                model = util.load_checkpoint(path).build_model(
+                    enable_cueq=False, enable_flash=False, enable_oeq=False
+                )
+            except Exception as error:
+                raise PotentialError(f"{path} is not a SevenNet checkpoint: {error!r}") from error
+            task = name.choose_task(list(model.modal_map or ()))
+            self._calculator = SevenNetCalculator(model, "model_instance", self.device, modal=task)
+        self.elements = frozenset(model.type_map)
+        self.method = Method(
+            name=str(name),
+            backend="sevennet",
+            task=task,
+            fingerprint=file_fingerprint(path),
+            trained_on_surfaces=None if name.checkpoint else task in SURFACE_TASKS,
+        )
+
+        def build_tuned() -> Binder:
+            return partial(BoundSevenNet, Network(model, task))
+
+        with full_precision():
+            binder = checked(str(name), build_tuned, self._stock, self.elements) if tuned else None
+        self.tuned = binder is not None
+        self._binder = binder or self._stock
+
+    def _bind(self, atoms: Atoms, moving: Ints) -> BoundPotential:
+        return self._binder(atoms, moving)
+
+    def _stock(self, atoms: Atoms, moving: Ints) -> BoundPotential:
+        return _BoundStock(self._calculator, padded_to_periodic(atoms), moving)
+
+
+class _BoundStock(BoundCalculator):
+    def _evaluate(self, positions: Floats) -> Evaluation:
+        with full_precision():
+            return super()._evaluate(positions)
+
+
+def _published_checkpoint(name: PotentialName) -> Path:
+    try:
+        return Path(util.pretrained_name_to_path(name.model))
+    except ValueError:
+        known = ", ".join(util.get_available_pretrained_models())
+        raise PotentialError(
+            f"{name.model!r} is neither a checkpoint file nor a SevenNet model ({known})"
+        ) from None
+    except OSError as error:
+        raise PotentialError(
+            f"cannot download {name.model} ({type(error).__name__}); fetch its checkpoint on a "
+            "machine with internet access and write sevennet:PATH[:TASK]"
+        ) from error
