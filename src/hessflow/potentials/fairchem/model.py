@@ -1,0 +1,104 @@
+"""One task of a loaded fairchem model: its inputs, and its outputs in eV and eV/Å."""
+
+from numbers import Real
+from typing import Any
+
+import torch
+from ase import Atoms
+from fairchem.core.datasets.atomic_data import AtomicData, atomicdata_list_to_batch
+from fairchem.core.models.uma.nn.mole import MOLE
+from torch import Tensor
+
+from hessflow.arrays import Floats, Ints
+from hessflow.errors import PotentialError
+from hessflow.potentials.interface import Evaluation
+from hessflow.structures.neighbours import Lattice
+
+MOLECULAR_TASK = "omol"
+PROPERTIES = ("energy", "forces")
+
+
+class TaskModel:
+    """Takes over fairchem's predict ``unit`` and has it give energies and forces alone."""
+
+    def __init__(self, unit: Any, task: str, device: str) -> None:
+        self.task, self.device = task, device
+        self._unit, self._network = unit, unit.model.module
+        self.backbone = self._network.backbone
+        # Backbones of other families state none of these, and are taken to resemble UMA-medium.
+        self.elements = range(1, getattr(self.backbone, "max_num_elements", 100))
+        self.cutoff: float = getattr(self.backbone, "cutoff", 6.0)
+        harmonics: int = getattr(self.backbone, "sph_feature_size", 25)
+        self.feature_bytes: int = 4 * harmonics * getattr(self.backbone, "sphere_channels", 128)
+        self.expert_bytes: int = sum(
+            layer.weights[0].nbytes for layer in self.backbone.modules() if isinstance(layer, MOLE)
+        )
+
+        self._targets = unit.dataset_to_tasks[task]
+        self._targets[:] = [target for target in self._targets if target.property in PROPERTIES]
+        if len({target.property for target in self._targets}) < len(PROPERTIES):
+            raise PotentialError(f"task {task} of this checkpoint does not give energy and forces")
+        self.backbone.regress_config.stress = False
+        for target in self._targets:
+            if target.element_references is not None:
+                target.element_references.double()
+        if normalise := getattr(self.backbone, "mole_expert_coefficient_norm", None):
+            # fairchem's "pnorm" mixes the experts differently for each batch size.
+            self.backbone.mole_expert_coefficient_norm = lambda scores: torch.cat(
+                [normalise(row) for row in scores.split(1)]
+            )
+
+        # The first prediction freezes the weights and moves them to the device.
+        dimer = Atoms("H2", [(0, 0, 0), (0, 0, 0.74)])
+        unit.predict(self.inputs(dimer, dimer.positions[None]))
+
+    def charge_and_spin(self, atoms: Atoms) -> dict[str, int]:
+        """The spin is a multiplicity. Only the molecular task was trained to read either."""
+        if self.task != MOLECULAR_TASK:
+            return {"charge": 0, "spin": 0}
+        state = {"charge": atoms.info.get("charge", 0), "spin": atoms.info.get("spin", 1)}
+        for key, lowest in (("charge", -100), ("spin", 0)):
+            if not isinstance(state[key], Real) or state[key] not in range(lowest, 101):
+                raise PotentialError(
+                    f"atoms.info[{key!r}] must be a whole number from {lowest} to 100 "
+                    f"for the {MOLECULAR_TASK} task, not {state[key]!r}"
+                )
+        return {key: int(value) for key, value in state.items()}
+
+    def inputs(self, atoms: Atoms, geometries: Floats) -> AtomicData:
+        """A batch of ``atoms`` at ``geometries`` (geometry, atom, 3), on the CPU."""
+        cell, state = Lattice(atoms).vectors, self.charge_and_spin(atoms)
+        return atomicdata_list_to_batch(
+            [
+                AtomicData.from_ase(
+                    Atoms(atoms.numbers, positions, cell=cell, pbc=atoms.pbc, info=state),
+                    task_name=self.task,
+                    r_data_keys=list(state),
+                )
+                for positions in geometries
+            ]
+        )
+
+    def predict(self, inputs: AtomicData, moving: Ints) -> Evaluation:
+        """By fairchem's own code throughout."""
+        return _evaluation(self._unit.predict(inputs), moving)
+
+    def read_out(self, inputs: AtomicData, features: Tensor, moving: Ints) -> Evaluation:
+        """By the model's heads, from the last layer's ``features`` (node, harmonic, channel)."""
+        inputs["batch_full"], inputs["atomic_numbers_full"] = inputs.batch, inputs.atomic_numbers
+        embedding = {"node_embedding": features, "batch": inputs.batch}
+        outputs, prediction = {}, {}
+        for name, head in self._network.output_heads.items():
+            output = head(inputs, embedding)
+            outputs.update(output if self._network.pass_through_head_outputs else {name: output})
+        for target in self._targets:
+            value = target.normalizer.denorm(outputs[target.name][target.property])
+            if target.element_references is not None:
+                value = target.element_references.undo_refs(inputs, value)
+            prediction[target.property] = value
+        return _evaluation(prediction, moving)
+
+
+def _evaluation(prediction: dict[str, Tensor], moving: Ints) -> Evaluation:
+    energies, forces = (prediction[key].detach().cpu().double().numpy() for key in PROPERTIES)
+    return Evaluation(energies.ravel(), forces.reshape(len(energies), -1, 3)[:, moving])

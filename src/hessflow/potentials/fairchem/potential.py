@@ -1,0 +1,48 @@
+"""A fairchem model behind the force interface."""
+
+from functools import partial
+
+from ase import Atoms
+
+from hessflow.arrays import Ints
+from hessflow.errors import PotentialError
+from hessflow.potentials.fairchem.checkpoints import find_checkpoint, load_checkpoint
+from hessflow.potentials.fairchem.isolation import isolated
+from hessflow.potentials.fairchem.model import TaskModel
+from hessflow.potentials.fairchem.stock import BoundStock
+from hessflow.potentials.hardware import best_device
+from hessflow.potentials.interface import BoundPotential, Potential
+from hessflow.potentials.names import PotentialName, file_fingerprint
+from hessflow.potentials.self_check import Binder
+from hessflow.schemas.method import Method
+
+SURFACE_TASKS = ("oc20", "oc22", "oc25")
+
+
+class FairchemPotential(Potential):
+    packages = ("fairchem-core", "torch")
+
+    def __init__(self, name: PotentialName, tuned: bool) -> None:
+        self.device = best_device()
+        with isolated():
+            checkpoint = find_checkpoint(name)
+            unit = load_checkpoint(checkpoint, self.device)
+            task = name.choose_task(sorted(unit.dataset_to_tasks))
+            if task is None:
+                raise PotentialError(f"{checkpoint.path} has no tasks, so it predicts nothing")
+            self._model = TaskModel(unit, task, self.device)
+        self.elements = self._model.elements
+        self.method = Method(
+            name=str(name),
+            backend="fairchem",
+            task=task,
+            fingerprint=file_fingerprint(checkpoint.path),
+            trained_on_surfaces=None if name.checkpoint else task in SURFACE_TASKS,
+        )
+        self._binder: Binder = partial(BoundStock, self._model)
+
+    def signature(self, atoms: Atoms) -> tuple[object, ...]:
+        return (*super().signature(atoms), *self._model.charge_and_spin(atoms).values())
+
+    def _bind(self, atoms: Atoms, moving: Ints) -> BoundPotential:
+        return self._binder(atoms, moving)
