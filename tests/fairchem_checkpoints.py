@@ -46,15 +46,15 @@ TINY = UMA_SMALL | {
 
 def tiny_checkpoint(path, tasks=("oc20", "omol"), **backbone) -> Path:
     """A miniature UMA. ``backbone`` overrides its hyperparameters."""
-    return _save(Path(path), TINY | backbone, tasks, energy_scale=20.0)
+    return _save(Path(path), TINY | backbone, tasks)
 
 
 def uma_small_checkpoint(path) -> Path:
     """The architecture and size of uma-s-1p2: 290 million parameters, 1.2 GB."""
-    return _save(Path(path), UMA_SMALL, UMA_SMALL_TASKS, energy_scale=20.0)
+    return _save(Path(path), UMA_SMALL, UMA_SMALL_TASKS)
 
 
-def _save(path, backbone, tasks, energy_scale):
+def _save(path, backbone, tasks):
     datasets = {task: task for task in tasks}
     if backbone["direct_forces"]:
         backbone = backbone | {"regress_stress": False}
@@ -87,7 +87,7 @@ def _save(path, backbone, tasks, energy_scale):
     weights = model.state_dict()
     averaged = {f"module.{key}": value for key, value in weights.items()}
     averaged["n_averaged"] = torch.tensor(1)
-    targets = [_target(task, kind, energy_scale) for task in tasks for kind in ("energy", "forces")]
+    targets = [_target(task, kind) for task in tasks for kind in ("energy", "forces")]
     torch.save(MLIPInferenceCheckpoint(config, weights, averaged, targets), path)
     return path
 
@@ -106,7 +106,7 @@ def _make_every_weight_matter(model):
             weight.mul_(len(weight) ** 0.5)  # mixing averages the experts towards zero
 
 
-def _target(task, kind, scale):
+def _target(task, kind):
     core = "fairchem.core"
     target = {
         "_target_": f"{core}.units.mlip_unit.mlip_unit.Task",
@@ -118,7 +118,7 @@ def _target(task, kind, scale):
         "normalizer": {
             "_target_": f"{core}.modules.normalization.normalizer.Normalizer",
             "mean": 0.0,
-            "rmsd": scale,
+            "rmsd": 20.0,  # brings the forces to about 1 eV/Å
         },
     }
     if kind == "energy":

@@ -38,7 +38,7 @@ def load_checkpoint(checkpoint: pretrained_mlip.ResolvedCheckpoint, device: str)
     )
     try:
         # A checkpoint holds its weights twice; mapped, the unused copy takes no memory.
-        with serialization.patch({"load.mmap": True}):
+        with serialization.patch({"load.mmap": True}):  # type: ignore[attr-defined]
             return load_predict_unit(
                 checkpoint.path,
                 settings,

@@ -79,6 +79,12 @@ class TaskModel:
             ]
         )
 
+    def limit_edges_in_memory(self, count: int) -> None:
+        """Have `predict` work through a larger structure in parts."""
+        for module in self.backbone.modules():
+            if hasattr(module, "activation_checkpoint_chunk_size"):
+                module.activation_checkpoint_chunk_size = count
+
     def predict(self, inputs: AtomicData, moving: Ints) -> Evaluation:
         """By fairchem's own code throughout."""
         return _evaluation(self._unit.predict(inputs), moving)
@@ -87,10 +93,11 @@ class TaskModel:
         """By the model's heads, from the last layer's ``features`` (node, harmonic, channel)."""
         inputs["batch_full"], inputs["atomic_numbers_full"] = inputs.batch, inputs.atomic_numbers
         embedding = {"node_embedding": features, "batch": inputs.batch}
-        outputs, prediction = {}, {}
+        outputs: dict[str, dict[str, Tensor]] = {}
         for name, head in self._network.output_heads.items():
             output = head(inputs, embedding)
             outputs.update(output if self._network.pass_through_head_outputs else {name: output})
+        prediction = {}
         for target in self._targets:
             value = target.normalizer.denorm(outputs[target.name][target.property])
             if target.element_references is not None:

@@ -10,10 +10,11 @@ from hessflow.potentials.fairchem.checkpoints import find_checkpoint, load_check
 from hessflow.potentials.fairchem.isolation import isolated
 from hessflow.potentials.fairchem.model import TaskModel
 from hessflow.potentials.fairchem.stock import BoundStock
+from hessflow.potentials.fairchem.tuned import tuned_binder
 from hessflow.potentials.hardware import best_device
 from hessflow.potentials.interface import BoundPotential, Potential
 from hessflow.potentials.names import PotentialName, file_fingerprint
-from hessflow.potentials.self_check import Binder
+from hessflow.potentials.self_check import Binder, checked
 from hessflow.schemas.method import Method
 
 SURFACE_TASKS = ("oc20", "oc22", "oc25")
@@ -40,6 +41,9 @@ class FairchemPotential(Potential):
             trained_on_surfaces=None if name.checkpoint else task in SURFACE_TASKS,
         )
         self._binder: Binder = partial(BoundStock, self._model)
+        build = partial(tuned_binder, self._model)
+        if tuned and (binder := checked(str(name), build, self._binder, self.elements)):
+            self._binder, self.tuned = binder, True
 
     def signature(self, atoms: Atoms) -> tuple[object, ...]:
         return (*super().signature(atoms), *self._model.charge_and_spin(atoms).values())

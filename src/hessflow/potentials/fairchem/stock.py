@@ -7,13 +7,13 @@ from fairchem.core.datasets.atomic_data import AtomicData
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import PotentialError
 from hessflow.potentials.fairchem.graph import Graph
-from hessflow.potentials.fairchem.isolation import private_torch_generators
+from hessflow.potentials.fairchem.isolation import isolated, private_torch_generators
 from hessflow.potentials.fairchem.model import TaskModel
 from hessflow.potentials.hardware import batch_size, full_precision
 from hessflow.potentials.interface import BoundPotential, Evaluation
 
 # Peak memory per edge, in units of one atom's features. Measured on UMA-small.
-FEATURES_PER_EDGE = 30
+FEATURES_PER_EDGE = 45
 
 
 class BoundStock(BoundPotential):
@@ -30,8 +30,9 @@ class BoundStock(BoundPotential):
     def _in_batches(self, positions: Floats, degrees: Ints) -> Evaluation:
         if self._lone_atom:
             return Evaluation.join([self._look_up_lone_atom()] * len(positions))
-        edges = degrees.sum(axis=1).max() + len(self.atoms)
-        needed = edges * FEATURES_PER_EDGE * self.model.feature_bytes + self.model.expert_bytes
+        per_edge = FEATURES_PER_EDGE * self.model.feature_bytes
+        needed = (degrees.sum(axis=1).max() + len(self.atoms)) * per_edge + self.model.expert_bytes
+        self.model.limit_edges_in_memory(batch_size(per_edge, self.model.device))
         return Evaluation.join(
             [
                 self.model.predict(self._inputs(batch), self.moving)
@@ -43,7 +44,8 @@ class BoundStock(BoundPotential):
         """Most models leave lone atoms to a table, which fairchem reads for one at a time."""
         inputs = self._inputs(self.positions[None])
         try:
-            return self.model.predict(inputs, self.moving)
+            with isolated():
+                return self.model.predict(inputs, self.moving)
         except (ValueError, LookupError) as error:
             raise PotentialError(
                 f"this fairchem model has no energy for a lone {self.atoms.symbols} atom; "

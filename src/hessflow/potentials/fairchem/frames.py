@@ -1,0 +1,98 @@
+"""Bookkeeping for the frames of edges, and the sparse rotations of edges that never turn."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from hessflow.potentials.fairchem.edges import Edges
+from hessflow.potentials.fairchem.linear_maps import Sparse
+
+REAL, IMAGINARY = 0, 1
+
+
+class Frame:
+    """The components (m, part, degree) of an edge's frame, in fairchem's order.
+
+    An SO(2) layer multiplies each m by a complex matrix over degrees and channels. A *path*
+    (m, part of the matrix, input degree) is one channel-by-channel block of such a matrix.
+    """
+
+    def __init__(self, lmax: int, mmax: int) -> None:
+        self.lmax, self.mmax = lmax, mmax
+        self.components = [
+            (m, part, degree)
+            for m in range(mmax + 1)
+            for part in _parts(m)
+            for degree in range(m, lmax + 1)
+        ]
+        self.harmonic_count = (lmax + 1) ** 2
+
+    def block(self, m: int, part: int) -> slice:
+        start = self.components.index((m, part, m))
+        return slice(start, start + self.lmax + 1 - m)
+
+    def paths(self, degree: int) -> list[tuple[int, int, int]]:
+        """The paths that end in ``degree``."""
+        return [path for path in self.components if path[0] <= degree]
+
+    def sum_counts(self) -> list[int]:
+        """How many rows of `path_sums` each receiver has in each degree."""
+        return [(2 * degree + 1) * len(self.paths(degree)) for degree in range(self.lmax + 1)]
+
+    def gather(self, edges: Edges, atom_count: int) -> Sparse:
+        """From rows (atom, harmonic) to rows (edge, component, end): rotate both ends in."""
+        terms = [
+            (component, harmonic)
+            for component, (_, _, degree) in enumerate(self.components)
+            for harmonic in _harmonics(degree)
+        ]
+        component, harmonic = _columns(terms, edges)
+        ends = torch.stack([edges.senders, edges.receivers], dim=1)[:, None]
+        shape = (len(ends), len(self.components), 2)
+        rows = torch.arange(shape[0] * shape[1] * 2, device=ends.device)
+        return Sparse(
+            rows.view(shape)[:, component],
+            ends * self.harmonic_count + harmonic[:, None],
+            edges.into_frame[:, component, harmonic, None].expand(-1, -1, 2),
+            (len(rows), atom_count * self.harmonic_count),
+        )
+
+    def path_sums(self, edges: Edges, receivers: Tensor, receiver_count: int) -> Sparse:
+        """From rows (edge, component) to rows (degree, receiver, harmonic, path).
+
+        The last SO(2) layer, the rotation out of the frame and the sum over edges are all linear.
+        With the last two done first, path by path, the weights act per atom instead of per edge.
+        ``receivers`` numbers each edge's receiver from 0 to ``receiver_count``.
+        """
+        index, terms, start = self.components.index, [], 0
+        for degree, stride in enumerate(self.sum_counts()):
+            for row, (harmonic, path) in enumerate(product(_harmonics(degree), self.paths(degree))):
+                m, matrix_part, input_degree = path
+                for part in _parts(m):
+                    source = index((m, part ^ matrix_part, input_degree))
+                    sign = -1 if (matrix_part, part) == (IMAGINARY, REAL) else 1
+                    result = index((m, part, degree))
+                    terms.append((start + row, stride, source, harmonic, result, sign))
+            start += stride * receiver_count
+        rows, strides, sources, harmonics, results, signs = _columns(terms, edges)
+        edge = torch.arange(len(receivers), device=receivers.device)
+        return Sparse(
+            rows + receivers[:, None] * strides,
+            edge[:, None] * len(self.components) + sources,
+            edges.out_of_frame[:, harmonics, results] * signs,
+            (start, len(edge) * len(self.components)),
+        )
+
+
+def _parts(m: int) -> tuple[int, ...]:
+    return (REAL, IMAGINARY) if m else (REAL,)
+
+
+def _harmonics(degree: int) -> range:
+    return range(degree**2, (degree + 1) ** 2)
+
+
+def _columns(terms: Sequence[tuple[int, ...]], edges: Edges) -> Tensor:
+    return torch.tensor(terms, device=edges.senders.device).T

@@ -1,0 +1,79 @@
+"""Constant linear maps, prepared once for fast products with them and their transposes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+class Dense(torch.nn.Module):
+    """A linear layer whose ``weight`` (output, input) and ``bias`` take no gradient."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
+        super().__init__()
+        self.weight, self.bias = weight, bias
+        self.out_features, self.in_features = weight.shape
+        self.product, self.transposed = _multiplier(weight, bias), _multiplier(weight.T, None)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return _DenseProduct.apply(values, self)
+
+
+class _DenseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, layer: Dense) -> Tensor:
+        ctx.layer = layer
+        return layer.product(values)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.layer.transposed(gradient), None
+
+
+def _multiplier(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+    if not (weight.is_cpu and torch.backends.mkldnn.is_available()):
+        return lambda values: functional.linear(values, weight, bias)
+    # On AMD processors oneDNN's float32 product is twice as fast as MKL's, torch's default.
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous())
+    return lambda values: torch.ops.mkldnn._linear_pointwise(
+        values.contiguous(), packed, bias, "none", [], ""
+    )
+
+
+class Sparse:
+    """A sparse matrix that mixes the rows of tables of channels.
+
+    One pass over memory gathers, rotates and sums, and skips the zeros of the rotations.
+    """
+
+    def __init__(
+        self, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]
+    ) -> None:
+        rows, columns, values = rows.ravel().int(), columns.ravel().int(), values.ravel()
+        self.product = _RowSums(rows, columns, values, shape[0])
+        self.transposed = _RowSums(columns, rows, values, shape[1])
+
+
+class _RowSums:
+    def __init__(self, rows: Tensor, columns: Tensor, values: Tensor, row_count: int) -> None:
+        order = rows.argsort(stable=True)
+        lengths = rows.bincount(minlength=row_count)
+        self._columns, self._values = columns.index_select(0, order), values.index_select(0, order)
+        self._starts = (lengths.cumsum(0) - lengths).int()
+
+    def __call__(self, tables: Tensor) -> Tensor:
+        """(geometry, column, channel) to (geometry, row, channel)."""
+        count, length, channels = tables.shape
+        columns, starts, values = self._columns, self._starts, self._values
+        if count > 1:
+            geometry = torch.arange(count, dtype=torch.int32, device=tables.device)[:, None]
+            columns = (columns + geometry * length).ravel()
+            starts = (starts + geometry * len(values)).ravel()
+            values = values.repeat(count)
+        table = tables.detach().reshape(-1, channels)
+        sums = functional.embedding_bag(
+            columns, table, starts, mode="sum", per_sample_weights=values
+        )
+        return sums.view(count, -1, channels)

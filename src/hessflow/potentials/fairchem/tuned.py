@@ -1,0 +1,149 @@
+"""The eSCN backbone of UMA and eSEN, evaluated with the frozen slab prepared once.
+
+Edges that touch a moving atom go through the model's own modules. The others need no geometry
+and no gradient with respect to it, and are skipped in layers that the moving atoms' influence
+has not brought to them.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from ase import Atoms
+from fairchem.core.datasets.atomic_data import AtomicData
+from fairchem.core.models.uma.escn_md import eSCNMDBackbone
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from hessflow.arrays import Floats, Ints, Mask
+from hessflow.potentials.fairchem.convolution import Convolution
+from hessflow.potentials.fairchem.edges import Edges
+from hessflow.potentials.fairchem.experts import merged_blocks
+from hessflow.potentials.fairchem.frames import Frame
+from hessflow.potentials.fairchem.frozen_edges import FrozenEdges, grouped, spread
+from hessflow.potentials.fairchem.isolation import private_torch_generators
+from hessflow.potentials.fairchem.model import TaskModel
+from hessflow.potentials.fairchem.stock import BoundStock
+from hessflow.potentials.hardware import batch_size, full_precision
+from hessflow.potentials.interface import Evaluation
+from hessflow.potentials.self_check import Binder
+from hessflow.structures.neighbours import Pairs
+
+# Few enough to stay in a processor's cache; enough to keep a GPU busy.
+EDGES_PER_PASS = {"cpu": 1024, "cuda": 32768}
+
+# Peak memory per layer and geometry, in units of one atom's features. Measured on UMA-small.
+FEATURES_PER_FROZEN_EDGE = 2.5
+FEATURES_PER_MOVING_EDGE = 18
+FEATURES_PER_ATOM = 20
+
+
+def tuned_binder(model: TaskModel) -> Binder:
+    backbone = model.backbone
+    if type(backbone).forward is not eSCNMDBackbone.forward or backbone.act_type != "gate":
+        raise NotImplementedError("it is not an eSCN backbone with gate activations")
+    return partial(BoundTuned, model)
+
+
+class BoundTuned(BoundStock):
+    def __init__(self, model: TaskModel, atoms: Atoms, moving: Ints) -> None:
+        super().__init__(model, atoms, moving)
+        self._backbone = backbone = model.backbone
+        self._edges_per_pass = EDGES_PER_PASS[model.device]
+        self._balanced = bool(backbone.charge_channel_end or backbone.spin_channel_end)
+        with full_precision(), private_torch_generators():
+            inputs = self._inputs(self.positions[None]).to(model.device)
+            self._numbers = inputs.atomic_numbers
+            self._state = backbone.csd_embedding(inputs.charge, inputs.spin, inputs.dataset)
+            self._blocks = merged_blocks(backbone, self._numbers, self._state)
+            self._prepare_slab()
+
+    def _prepare_slab(self) -> None:
+        backbone, count = self._backbone, len(self.atoms)
+        frame = Frame(backbone.lmax, backbone.mmax)
+        self._convolutions = [Convolution(block.edge_wise, frame) for block in self._blocks]
+        features = self._state.new_zeros(count, frame.harmonic_count, backbone.sphere_channels)
+        features[:, 0] = backbone.sphere_embedding(self._numbers) + self._state
+        influenced = list(self._influence(self.graph.moving_edges(self.positions[None])))
+        self._frozen: list[FrozenEdges] = []
+        for pairs in grouped(self.graph.frozen_edges, influenced, self._edges_per_pass):
+            edges = Edges.embed(backbone, self._numbers, *self._tensors(pairs))
+            features = edges.add_environment(backbone, features)
+            self._frozen.append(FrozenEdges(edges, frame, count, self._edges_per_pass))
+        self._slab_features = features
+
+    def _influence(self, moving_edges: Pairs) -> Iterator[Mask]:
+        """For each layer, the atoms whose features on entering it depend on the moving atoms."""
+        influenced = np.zeros(len(self.atoms), dtype=bool)
+        influenced[moving_edges.first % len(self.atoms)] = True
+        for _ in self._blocks:
+            yield influenced
+            # Balancing the charge or spin shifts every atom's features by a system-wide mean.
+            influenced = spread(self.graph.frozen_edges, influenced) | self._balanced
+
+    def _in_batches(self, positions: Floats, degrees: Ints) -> Evaluation:
+        frozen = len(self.graph.frozen_edges.first)
+        moving = degrees.sum(axis=1) - frozen
+        # Past its limit fairchem drops an atom's furthest neighbours, frozen or not.
+        if 0 < self._backbone.max_neighbors < degrees.max() or not moving.any():
+            return super()._in_batches(positions, degrees)
+        per_layer = (
+            frozen * FEATURES_PER_FROZEN_EDGE
+            + moving.max() * FEATURES_PER_MOVING_EDGE
+            + len(self.atoms) * FEATURES_PER_ATOM
+        )
+        needed = per_layer * len(self._blocks) * self.model.feature_bytes
+        # If not even one geometry fits, the moving edges' messages are redone for the gradient.
+        recompute = needed > batch_size(1, self.model.device)
+        return Evaluation.join(
+            [self._one_batch(batch, recompute) for batch in self._batches(positions, needed)]
+        )
+
+    def _one_batch(self, positions: Floats, recompute: bool) -> Evaluation:
+        inputs, pairs = self._inputs(positions), self.graph.moving_edges(positions)
+        if not len(pairs.first):
+            return super()._in_batches(positions, self.graph.degrees(positions))
+        inputs = inputs.to(self.model.device)
+        conservative = not self._backbone.regress_config.direct_forces
+        with torch.set_grad_enabled(conservative):
+            inputs.pos.requires_grad_(conservative)
+            features = self._features(inputs, pairs, recompute)
+            return self.model.read_out(inputs, features, self.moving)
+
+    def _features(self, inputs: AtomicData, pairs: Pairs, recompute: bool) -> Tensor:
+        """What the backbone returns, (node, harmonic, channel)."""
+        backbone, geometries = self._backbone, len(inputs.natoms)
+        receivers, senders, vectors = self._tensors(pairs)
+        # The heads differentiate by position; the vectors keep the precision of float64.
+        zeros = inputs.pos - inputs.pos.detach()
+        vectors = vectors + zeros[senders] - zeros[receivers]
+        edges = Edges.embed(backbone, inputs.atomic_numbers, receivers, senders, vectors)
+        features = edges.add_environment(backbone, self._slab_features.repeat(geometries, 1, 1))
+        groups, by_geometry = edges.split(self._edges_per_pass), (geometries, len(self.atoms))
+
+        for block, convolution, influenced in zip(
+            self._blocks, self._convolutions, self._influence(pairs), strict=True
+        ):
+            normed = block.norm_1(features)
+            normed[:, 0] += self._state
+            features = features.clone()
+            for group in groups:
+                send: Any = partial(group.messages, block.edge_wise)
+                sent = checkpoint(send, normed, use_reentrant=False) if recompute else send(normed)
+                features.index_add_(0, group.receivers, sent)
+            features, normed = features.unflatten(0, by_geometry), normed.unflatten(0, by_geometry)
+            for frozen in self._frozen:
+                sent = frozen.messages(convolution, normed, influenced)
+                features = features.index_add(1, frozen.receivers, sent)
+            features = features.flatten(0, 1)
+            features = features + block.atom_wise(block.norm_2(features))
+            features = backbone.balance_channels(
+                features, inputs.charge, inputs.spin, inputs.natoms, inputs.batch
+            )
+        return backbone.norm(features)
+
+    def _tensors(self, pairs: Pairs) -> tuple[Tensor, Tensor, Tensor]:
+        first, second, vectors = (torch.as_tensor(part, device=self.model.device) for part in pairs)
+        return first.long(), second.long(), vectors.float()

@@ -1,0 +1,327 @@
+import logging
+import random
+import shutil
+from functools import cache
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import add_adsorbate, fcc111, molecule
+from ase.vibrations import Vibrations
+
+pytest.importorskip("fairchem.core")
+
+import torch
+from fairchem.core import FAIRChemCalculator
+from fairchem.core.calculate import pretrained_mlip
+from fairchem.core.units.mlip_unit import load_predict_unit
+from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, LocalEntryNotFoundError
+
+from hessflow.errors import PotentialError
+from hessflow.potentials import hardware
+from hessflow.potentials.calculators import BoundCalculator
+from hessflow.potentials.fairchem import FairchemPotential, tuned
+from hessflow.potentials.fairchem.convolution import Convolution
+from hessflow.potentials.fairchem.model import TaskModel
+from hessflow.potentials.loading import load_potential
+from hessflow.potentials.names import PotentialName, file_fingerprint
+from tests.fairchem_checkpoints import tiny_checkpoint
+
+ARCHITECTURES = {
+    "uma-1p2": {},
+    "uma-1p1": {"charge_balanced_channels": None},
+    "uma-medium": {"lmax": 4, "num_layers": 2},
+    "spin-balanced": {"charge_balanced_channels": None, "spin_balanced_channels": [2, 3]},
+    "batch-dependent-experts": {"moe_expert_coefficient_norm": "pnorm"},
+    "esen": {"num_experts": 0, "charge_balanced_channels": None, "ff_type": "grid", "mmax": 1},
+    "direct-forces": {"direct_forces": True},
+    "few-neighbours": {"max_neighbors": 25},
+}
+both_paths = pytest.mark.parametrize("is_tuned", [True, False], ids=["tuned", "stock"])
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fairchem")
+    return cache(lambda kind="uma-1p2": tiny_checkpoint(folder / kind, **ARCHITECTURES[kind]))
+
+
+@cache
+def calculator(path, task):
+    return FAIRChemCalculator(load_predict_unit(path, "batch", device="cpu"), task)
+
+
+def adsorbed(size=(2, 2, 3)):
+    """CO on a rattled alloy slab, and its indices."""
+    atoms = fcc111("Cu", size, a=3.9, vacuum=8)
+    atoms.numbers[::3] = 78
+    add_adsorbate(atoms, molecule("CO"), 3.0, "ontop")
+    atoms.rattle(0.05, seed=1)
+    return atoms, [len(atoms) - 1, len(atoms) - 2]
+
+
+def scattered(atoms, moving, count=3):
+    return atoms.positions[moving] + np.random.default_rng(0).normal(
+        0, 0.2, (count, len(moving), 3)
+    )
+
+
+def reference(path, task, atoms, moving, positions, **info):
+    bare = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc, info=info)
+    return BoundCalculator(calculator(path, task), bare, np.array(moving)).evaluate(positions)
+
+
+def assert_same(found, expected):
+    assert abs(expected.forces).max() > 0.05
+    np.testing.assert_allclose(found.forces, expected.forces, rtol=2e-5, atol=3e-5)
+    np.testing.assert_allclose(found.energies, expected.energies, rtol=0, atol=2e-4)
+
+
+def assert_matches_calculator(path, atoms, moving, positions=None, is_tuned=True):
+    potential = load_potential(f"fairchem:{path}:oc20", is_tuned)
+    assert potential.tuned == is_tuned
+    positions = scattered(atoms, moving) if positions is None else positions
+    found = potential.bind(atoms, moving).evaluate(positions)
+    assert_same(found, reference(path, "oc20", atoms, moving, positions))
+
+
+@pytest.mark.parametrize("kind", ARCHITECTURES)
+def test_each_architecture_matches_the_calculator(checkpoint, kind):
+    assert_matches_calculator(checkpoint(kind), *adsorbed())
+
+
+@pytest.mark.parametrize("kind", ["uma-1p2", "direct-forces", "batch-dependent-experts"])
+def test_stock_batches_match_the_calculator(checkpoint, kind):
+    assert_matches_calculator(checkpoint(kind), *adsorbed(), is_tuned=False)
+
+
+@pytest.mark.parametrize("kind", ["uma-1p2", "uma-1p1", "spin-balanced"])
+def test_one_binding_follows_atoms_wherever_they_go(checkpoint, kind, monkeypatch):
+    monkeypatch.setitem(tuned.EDGES_PER_PASS, "cpu", 100)
+    atoms, moving = adsorbed((2, 1, 10))
+    bound = load_potential(f"fairchem:{checkpoint(kind)}:oc20").bind(atoms, moving)
+    under_the_slab, in_the_vacuum, cells_away = (0, 0, -25.5), (0, 0, 20), (31, -17, 0)
+    for shifts in ([(0, 0, 0)], [under_the_slab, cells_away], [in_the_vacuum], [(0, 0, 0.1)]):
+        positions = bound.positions + np.array(shifts)[:, None]
+        expected = reference(checkpoint(kind), "oc20", atoms, moving, positions)
+        assert_same(bound.evaluate(positions), expected)
+
+
+def test_edges_beyond_the_adsorbates_influence_are_computed_once(checkpoint, monkeypatch):
+    atoms, moving = adsorbed((2, 1, 14))
+    bound = load_potential(f"fairchem:{checkpoint('uma-1p1')}:oc20").bind(atoms, moving)
+    bound.evaluate(bound.positions[None])
+    hidden, evaluated = Convolution.hidden, []
+
+    def counting(self, ends, radial):
+        evaluated.append(ends.shape[1])
+        return hidden(self, ends, radial)
+
+    monkeypatch.setattr(Convolution, "hidden", counting)
+    bound.evaluate(bound.positions[None] + 0.01)
+    assert 0 < sum(evaluated) < 0.4 * 3 * len(bound.graph.frozen_edges.first)
+
+
+def test_the_products_used_without_onednn(checkpoint, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
+    assert_matches_calculator(checkpoint(), *adsorbed())
+
+
+def test_frequencies_match_ase_vibrations(checkpoint, tmp_path):
+    atoms, moving = adsorbed()
+    bound = load_potential(f"fairchem:{checkpoint()}:oc20").bind(atoms, moving)
+    steps = 0.0075 * np.eye(6).reshape(6, 2, 3)
+    forces = bound.evaluate(bound.positions + np.concatenate([-steps, steps])).forces
+    hessian = (forces[:6] - forces[6:]).reshape(6, 6) / 0.015
+
+    atoms.info, atoms.calc = {}, calculator(checkpoint(), "oc20")
+    vibrations = Vibrations(atoms, moving, name=tmp_path / "vibrations", delta=0.0075)
+    vibrations.run()
+    expected = vibrations.get_vibrations()
+    found = expected.from_2d(atoms, (hessian + hessian.T) / 2, moving).get_frequencies()
+    stiff = abs(expected.get_frequencies()) > 50
+    assert stiff.sum() >= 3
+    np.testing.assert_allclose(found[stiff], expected.get_frequencies()[stiff], atol=0.1)
+
+
+@both_paths
+@pytest.mark.parametrize("moving", [[0], range(14)], ids=["buried atom", "all atoms"])
+def test_any_atoms_may_move(checkpoint, moving, is_tuned):
+    assert_matches_calculator(checkpoint(), adsorbed()[0], list(moving), is_tuned=is_tuned)
+
+
+@both_paths
+def test_a_rotated_unwrapped_slab_with_a_zero_cell_vector(checkpoint, is_tuned):
+    atoms, moving = adsorbed()
+    positions = scattered(atoms, moving)
+    expected = reference(checkpoint(), "oc20", atoms, moving, positions)
+    turn = np.linalg.qr(np.random.default_rng(2).normal(size=(3, 3)))[0]
+    turn *= np.linalg.det(turn)
+    atoms.positions[:5] += 3 * atoms.cell[0] - 2 * atoms.cell[1]
+    atoms.positions, atoms.cell = atoms.positions @ turn, atoms.cell * [[1], [1], [0]] @ turn
+    atoms.info = {"array": np.arange(3), "energy": "unknown", "charge": 2, "spin": 3}
+    bound = load_potential(f"fairchem:{checkpoint()}:oc20", is_tuned).bind(atoms, moving)
+    found = bound.evaluate(positions @ turn)
+    assert_same(found._replace(forces=found.forces @ turn.T), expected)
+    assert list(atoms.info) == ["array", "energy", "charge", "spin"]
+
+
+@both_paths
+def test_a_structure_larger_than_the_memory_budget(checkpoint, is_tuned, monkeypatch):
+    monkeypatch.setattr(hardware, "CPU_BATCH_BYTES", 1 << 20)
+    assert_matches_calculator(checkpoint(), *adsorbed(), is_tuned=is_tuned)
+
+
+@pytest.mark.parametrize(("is_tuned", "method"), [(True, "read_out"), (False, "predict")])
+def test_geometries_share_one_pass(checkpoint, is_tuned, method, monkeypatch):
+    atoms, moving = adsorbed()
+    bound = load_potential(f"fairchem:{checkpoint()}:oc20", is_tuned).bind(atoms, moving)
+    spy = Mock(wraps=getattr(TaskModel, method))
+    monkeypatch.setattr(TaskModel, method, lambda *arguments: spy(*arguments))
+    assert len(bound.evaluate(scattered(atoms, moving, count=6)).energies) == 6
+    assert spy.call_count == 1
+
+
+@both_paths
+def test_omol_reads_charge_and_spin_and_keeps_float64_energies(checkpoint, is_tuned):
+    potential = load_potential(f"fairchem:{checkpoint()}:omol", is_tuned)
+    atoms, moving = molecule("CH3Cl"), list(range(5))
+    positions, energies, signatures = scattered(atoms, moving), [], set()
+    for info in ({}, {"spin": 3}, {"charge": -1, "spin": 2}):
+        atoms.info = info
+        found = potential.bind(atoms, moving).evaluate(positions)
+        assert_same(found, reference(checkpoint(), "omol", atoms, moving, positions, **info))
+        energies.append(found.energies[0])
+        signatures.add(potential.signature(atoms))
+    assert np.diff(np.sort(energies)).min() > 0.01
+    assert len(signatures) == 3
+    assert np.spacing(np.float32(abs(energies[0]))) > 2e-4
+
+
+@pytest.mark.parametrize("info", [{"spin": 1.5}, {"spin": -1}, {"charge": np.zeros(2)}])
+def test_omol_rejects_a_meaningless_charge_or_spin(checkpoint, info):
+    atoms = molecule("O2", info=info)
+    with pytest.raises(PotentialError, match="whole number"):
+        load_potential(f"fairchem:{checkpoint()}:omol").bind(atoms, [0])
+
+
+@both_paths
+def test_atoms_with_no_neighbours(checkpoint, is_tuned):
+    atoms = Atoms("CO", [(0, 0, 0), (0, 0, 1.2)])
+    bound = load_potential(f"fairchem:{checkpoint()}:oc20", is_tuned).bind(atoms, [1])
+    positions = np.array([[(0, 0, 9.0)], [(0, 0, 1.2)]])
+    expected = reference(checkpoint(), "oc20", atoms, [1], positions)
+    assert_same(bound.evaluate(positions), expected)
+    apart = bound.evaluate(positions[[0, 0]])
+    assert apart.energies == pytest.approx(expected.energies[0], abs=1e-4)
+    assert not apart.forces.any()
+
+
+def test_a_lone_atom_needs_the_published_table(checkpoint):
+    bound = load_potential(f"fairchem:{checkpoint()}:oc20").bind(Atoms("H"), [0])
+    with pytest.raises(PotentialError, match="lone H atom"):
+        bound.evaluate(np.zeros((1, 1, 3)))
+
+
+def test_an_unknown_architecture_runs_on_the_stock_path(tmp_path, caplog):
+    path = tiny_checkpoint(tmp_path / "s2.pt", act_type="s2", num_layers=1)
+    with caplog.at_level(logging.WARNING):
+        potential = load_potential(f"fairchem:{path}:oc20")
+    assert not potential.tuned
+    assert "slower stock path" in caplog.text
+
+
+def test_a_wrong_tuned_path_is_caught_on_loading(checkpoint, monkeypatch):
+    gradient = Convolution.hidden_gradient
+    monkeypatch.setattr(Convolution, "hidden_gradient", lambda *args: 0.9 * gradient(*args))
+    assert not FairchemPotential(PotentialName("fairchem", str(checkpoint()), "oc20"), True).tuned
+
+
+def test_global_generators_are_left_alone(checkpoint):
+    def states():
+        numpy_state = np.random.get_state()  # noqa: NPY002
+        return random.getstate(), str(numpy_state[1:]), torch.get_rng_state().tolist()
+
+    name = PotentialName("fairchem", str(checkpoint()), "oc20")
+    random.random(), np.random.random(), torch.rand(1)  # noqa: NPY002
+    before = states()
+    bound = FairchemPotential(name, tuned=True).bind(*adsorbed())
+    bound.evaluate(bound.positions[None])
+    assert states() == before
+
+
+def test_a_single_task_checkpoint_needs_no_task(tmp_path):
+    path = tiny_checkpoint(tmp_path / "single.pt", tasks=("oc25",), num_layers=1)
+    method = load_potential(f"fairchem:{path}", tuned=False).method
+    assert (method.task, method.trained_on_surfaces) == ("oc25", None)
+    assert method.fingerprint == file_fingerprint(path)
+
+
+@pytest.mark.parametrize(("task", "on_surfaces"), [("oc20", True), ("omol", False)])
+def test_a_published_model(checkpoint, task, on_surfaces, tmp_path, monkeypatch):
+    shutil.copy(checkpoint(), tmp_path / "uma-s-1p2.pt")
+    (tmp_path / "iso_atom_elem_refs.yaml").write_text(
+        "oc20_elem_refs: [0, -1.25]\nomol_elem_refs: {1: {0: -1.25}}"
+    )
+    (tmp_path / "form_elem_refs.yaml").write_text("refs: {}")
+    monkeypatch.setattr(
+        pretrained_mlip, "hf_hub_download", lambda filename, **_: str(tmp_path / filename)
+    )
+    potential = FairchemPotential(PotentialName("fairchem", "uma-s-1p2", task), tuned=True)
+    assert potential.method.name == f"fairchem:uma-s-1p2:{task}"
+    assert potential.method.trained_on_surfaces is on_surfaces
+    assert potential.method.fingerprint == file_fingerprint(checkpoint())
+    lone = potential.bind(Atoms("H"), [0]).evaluate(np.zeros((2, 1, 3)))
+    assert lone.energies.tolist() == [-1.25, -1.25]
+
+
+def refusal(kind, status):
+    return kind("refused", response=Mock(status_code=status, headers={}))
+
+
+def not_in_cache(cause):
+    error = LocalEntryNotFoundError("not in the cache")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (refusal(GatedRepoError, 401), "https://huggingface.co/facebook/UMA.*HF_TOKEN"),
+        (not_in_cache(refusal(HfHubHTTPError, 403)), "licence.*HF_TOKEN"),
+        (not_in_cache(ConnectionError()), "check the network"),
+    ],
+    ids=["no token", "token without access", "no network"],
+)
+def test_download_errors_name_the_remedy(error, message, monkeypatch):
+    monkeypatch.setattr(pretrained_mlip, "hf_hub_download", Mock(side_effect=error))
+    with pytest.raises(PotentialError, match=message):
+        load_potential("fairchem:uma-s-1p2:oc20")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("uma-xl:oc20", "neither a checkpoint file nor a fairchem model.*uma-s-1p2"),
+        ("{path}", "needs a task.*oc20, omol"),
+        ("{path}:omat", "has no task 'omat'.*oc20, omol"),
+    ],
+)
+def test_bad_names(checkpoint, name, message):
+    with pytest.raises(PotentialError, match=message):
+        load_potential("fairchem:" + name.format(path=checkpoint()))
+
+
+def test_files_that_are_not_checkpoints(tmp_path):
+    (tmp_path / "text.pt").write_text("not a checkpoint")
+    torch.save({"state_dict": {}}, tmp_path / "weights.pt")
+    for path in tmp_path.iterdir():
+        with pytest.raises(PotentialError, match="as a fairchem-core 2 inference checkpoint"):
+            load_potential(f"fairchem:{path}:oc20")
+
+
+def test_an_unknown_element(checkpoint):
+    with pytest.raises(PotentialError, match="no parameters for Fm"):
+        load_potential(f"fairchem:{checkpoint()}:oc20").bind(Atoms("Fm"), [0])
