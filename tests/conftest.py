@@ -1,8 +1,18 @@
 import os
+import shutil
 from pathlib import Path
+
+# Set before jobflow and torch are imported: the tests must never see the developer's own store,
+# and two test processes share the cores.
+os.environ["JOBFLOW_CONFIG_FILE"] = str(Path(__file__).with_name("absent.yaml"))
+os.environ.pop("JOBFLOW_JOB_STORE", None)
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import settings
+
+from hessflow import open_store
+from tests.mongod import Mongod
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -10,9 +20,37 @@ settings.load_profile("seeded")
 DATA = Path(os.environ.get("HESSFLOW_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def data():
     """Real DFT outputs, whose licences keep them out of this repository."""
     if not DATA.is_dir():
         pytest.skip(f"no reference data at {DATA}; set HESSFLOW_TEST_DATA")
-    return DATA
+    return DATA.resolve()
+
+
+@pytest.fixture(scope="session")
+def mongod(tmp_path_factory):
+    if not shutil.which("mongod"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no mongod; `make test` installs it")
+    server = Mongod(tmp_path_factory.mktemp("mongod"))
+    yield server
+    server.kill()
+
+
+@pytest.fixture(params=["embedded", "mongodb"])
+def location(request, tmp_path):
+    """An empty store of each kind."""
+    if request.param == "embedded":
+        return str(tmp_path / "results.db")
+    return request.getfixturevalue("mongod").uri()
+
+
+@pytest.fixture
+def store(location):
+    with open_store(location) as opened:
+        yield opened

@@ -1,1 +1,28 @@
 """Hessians and Gibbs free energy corrections of adsorbates from ML potentials."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hessflow.analysis.gibbs import gibbs_correction
+    from hessflow.engines.local import run
+    from hessflow.errors import HessflowError
+    from hessflow.jobs.vibration import MLVibrationMaker
+    from hessflow.store import open_store
+
+__all__ = ["HessflowError", "MLVibrationMaker", "gibbs_correction", "open_store", "run"]
+
+# Imported on first use, so that the command line starts at once.
+_MODULES = {
+    "HessflowError": "errors",
+    "MLVibrationMaker": "jobs.vibration",
+    "gibbs_correction": "analysis.gibbs",
+    "open_store": "store",
+    "run": "engines.local",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'hessflow' has no attribute {name!r}")
+    return getattr(import_module(f"hessflow.{_MODULES[name]}"), name)

@@ -1,5 +1,10 @@
 """The one error family. Every message names the cause and, where there is one, the remedy."""
 
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class HessflowError(Exception):
     """A failure that the user can act on."""
@@ -15,6 +20,11 @@ class AdsorbateError(StructureError):
 
 class SettingsError(HessflowError):
     """A setting is out of range or contradicts another."""
+
+    @classmethod
+    def from_validation(cls, error: "ValidationError") -> Self:
+        first = error.errors()[0]
+        return cls(f"{first['loc'][0]} is {first['input']!r}: {first['msg'].lower()}")
 
 
 class PotentialError(HessflowError):

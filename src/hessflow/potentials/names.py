@@ -53,7 +53,9 @@ class PotentialName:
         if not tasks:
             raise PotentialError(f"{model} has no tasks; leave out ':{self.task}'")
         problem = f"has no task {self.task!r}" if self.task else "needs a task"
-        raise PotentialError(f"{model} {problem}; write {model}:TASK with one of {', '.join(tasks)}")
+        raise PotentialError(
+            f"{model} {problem}; write {model}:TASK with one of {', '.join(tasks)}"
+        )
 
     def __str__(self) -> str:
         return ":".join(part for part in (self.backend, self.model, self.task) if part)

@@ -33,6 +33,7 @@ class Lattice:
         self.periodic: Mask = atoms.pbc.copy()
         self.vectors: Floats = Cell(atoms.cell.array * self.periodic[:, None]).complete().array
         self.inverse: Floats = np.linalg.inv(self.vectors)
+        self.widths: Floats = 1 / np.linalg.norm(self.inverse, axis=0)  # between opposite faces
 
     def pairs_between(self, centres: Floats, others: Floats, cutoff: float) -> Pairs:
         """Every image of ``others`` (atom, 3) within ``cutoff`` of ``centres`` (atom, 3)."""
@@ -54,7 +55,7 @@ class Lattice:
         )
 
     def _search(self, centres: Floats, others: Floats, cutoff: float) -> Pairs:
-        reach = cutoff * np.linalg.norm(self.inverse, axis=0)  # in cell fractions
+        reach = cutoff / self.widths  # in cell fractions
         repeats = np.where(self.periodic, np.ceil(reach), 0).astype(int)
         shifts = np.array(list(itertools.product(*(range(-n, n + 1) for n in repeats))))
         images = self._wrapped(others)[:, None] + shifts

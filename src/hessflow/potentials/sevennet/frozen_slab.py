@@ -5,8 +5,6 @@ so each layer has a leading block of *live* atoms. Messages from all other atoms
 when the slab is frozen; per geometry, only live atoms send, receive and take gradients.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +13,15 @@ from ase import Atoms
 from torch import Tensor
 
 from hessflow.arrays import Floats, Ints
-from hessflow.potentials.hardware import batch_size, full_precision
+from hessflow.potentials.hardware import full_precision
 from hessflow.potentials.interface import BoundPotential, Evaluation
+from hessflow.potentials.sevennet.batches import map_batches, one_thread_per_operation
 from hessflow.potentials.sevennet.convolution import EdgeWeights
 from hessflow.potentials.sevennet.network import Edges, Features, Network
 from hessflow.structures.neighbours import Lattice, Pairs
 
 SKIN = 0.5  # Å; once the moving atoms wander, the first shell is grown this far ahead of them
 EDGES_AT_ONCE = 20_000  # bounds the memory of the constant sums
-CACHE_BYTES = 48 << 20  # a CPU batch with more intermediates than this runs slower
 
 
 class FrozenLayer(NamedTuple):
@@ -56,7 +54,7 @@ class FrozenSlab:
         for depth, layer in enumerate(network.layers):
             sources, targets = live[max(depth - 1, 0)], live[depth]
             # The first layer's features are the elements, so all its frozen edges are constant.
-            from_live = edges.index[:, 1] < (sources if depth else 0)
+            from_live = edges.ends[:, 1] < (sources if depth else 0)
             total = {ir: bias.repeat(len(order), 1, ir.dim, 1) for ir, bias in layer.bias.items()}
             for ir, part in layer.skip(x, self.species).items():
                 total[ir][sources:] += part[sources:]
@@ -69,7 +67,7 @@ class FrozenSlab:
         self.constant_energy = network.atomic_energies(x, self.species)[live[-1] :].double().sum()
 
     def evaluate(self, pairs: Pairs, geometry: Ints, count: int) -> tuple[Floats, Floats]:
-        """Energies of ``count`` geometries, and the gradient along each of their moving ``pairs``."""
+        """Energies of ``count`` geometries, and their gradients along the moving ``pairs``."""
         with torch.enable_grad():
             vectors = self._tensor(pairs.vectors).float().requires_grad_()
             first, second = (self._tensor(self.rank[end] * count + geometry) for end in pairs[:2])
@@ -83,7 +81,9 @@ class FrozenSlab:
         for layer, frozen in zip(self.network.layers, self.layers, strict=True):
             floats += 6 * sum(part.numel() for part in frozen.constant.values())
             for coupling, shared in zip(layer.couplings, frozen.shared, strict=True):
-                floats += moving_pairs * (coupling.radial[0].numel() + 2 * coupling.angular[0].numel())
+                floats += moving_pairs * (
+                    coupling.radial[0].numel() + 2 * coupling.angular[0].numel()
+                )
                 if not self.network.fused:
                     edges = 2 * moving_pairs + len(shared.edges)
                     floats += 3 * edges * coupling.target.dim * len(coupling.mixing)
@@ -111,13 +111,15 @@ class BoundSevenNet(BoundPotential):
         super().__init__(atoms, moving)
         self._network, self._lattice = network, Lattice(atoms)
         self._frozen = np.setdiff1d(np.arange(len(atoms)), moving)
-        pairs = self._lattice.pairs_among(atoms.positions[self._frozen], network.cutoff)
-        self._frozen_pairs = Pairs(*self._frozen[np.stack(pairs[:2])], pairs.vectors)
+        first, second, vectors = self._lattice.pairs_among(
+            atoms.positions[self._frozen], network.cutoff
+        )
+        self._frozen_pairs = Pairs(self._frozen[first], self._frozen[second], vectors)
         self._slab: FrozenSlab | None = None
 
     def _evaluate(self, positions: Floats) -> Evaluation:
         pairs, geometry = self._moving_pairs(positions, self._network.cutoff)
-        with full_precision():
+        with full_precision(), one_thread_per_operation() as cores:
             slab = self._slab_reaching(pairs, positions)
 
             def evaluate(batch: Ints) -> tuple[Floats, Floats]:
@@ -125,7 +127,7 @@ class BoundSevenNet(BoundPotential):
                 return slab.evaluate(pairs.select(rows), geometry[rows] - batch[0], len(batch))
 
             cost = slab.bytes_per_geometry(len(geometry) / len(positions))
-            parts = _in_batches(evaluate, len(positions), cost, self._network.device.type)
+            parts = map_batches(evaluate, len(positions), cost, self._network.device.type, cores)
         energies, gradient = (np.concatenate(column) for column in zip(*parts, strict=True))
         slot = np.full(len(self.atoms), -1)  # frozen atoms share a last slot that is dropped
         slot[self.moving] = np.arange(len(self.moving))
@@ -157,25 +159,6 @@ class BoundSevenNet(BoundPotential):
             self._slab = None  # free it before building the next
         self._slab = FrozenSlab(self._network, self.atoms.numbers, self._frozen_pairs, shell)
         return self._slab
-
-
-def _in_batches(function, count: int, bytes_per_geometry: float, device: str):
-    """Apply ``function`` to consecutive batches of ``range(count)``.
-
-    On a CPU each core takes whole batches, which beats sharing each small operation among cores.
-    """
-    size, threads = batch_size(bytes_per_geometry, device), torch.get_num_threads()
-    workers = min(threads, size, count) if device == "cpu" else 1
-    if device == "cpu":
-        size = max(1, min(size // workers, int(CACHE_BYTES / bytes_per_geometry)))
-    batches = np.array_split(np.arange(count), min(count, workers * ceil(count / size / workers)))
-    if workers == 1:
-        return [function(batch) for batch in batches]
-    try:
-        with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            return list(pool.map(function, batches))
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _by_shell(size: int, pairs: Pairs, first_shell: Ints, depth: int) -> tuple[Ints, list[int]]:

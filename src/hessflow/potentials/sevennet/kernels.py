@@ -2,7 +2,7 @@
 
 For each edge e from ``source`` to ``target``, path p and channel c::
 
-    messages[target, g, m, p, c] += radial[pair, p, c] * Σ_a angular[e, p, m, a] * x[source, g, a, c]
+    messages[target, g, m, p, c] += radial[pair, p, c] Σ_a angular[e, p, m, a] x[source, g, a, c]
 
 where g counts geometries that share the edge, and a and m are components of the input and output
 irreps. ``edges`` has the columns target, source and pair.

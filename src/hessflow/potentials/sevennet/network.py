@@ -6,7 +6,7 @@ normalisation, biases and task embeddings.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -28,26 +28,30 @@ Features = dict[o3.Irrep, Tensor]
 class Edges(NamedTuple):
     """Directed edges. The two directions of a pair share its radial basis.
 
-    Shapes: ``index`` (edge, 3) with the columns target, source and pair; ``harmonics``
+    Shapes: ``ends`` (edge, 3) with the columns target, source and pair; ``harmonics``
     (edge, component); ``basis`` (pair, function).
     """
 
-    index: Tensor
+    ends: Tensor
     harmonics: Tensor
     basis: Tensor
 
     def select(self, keep: Tensor | slice) -> "Edges":
-        index = self.index[keep]
-        pairs, renumbered = index[:, 2].unique(return_inverse=True)
-        index = torch.column_stack([index[:, :2], renumbered])
-        return Edges(index, self.harmonics[keep], self.basis[pairs])
+        ends = self.ends[keep]
+        pairs, renumbered = ends[:, 2].unique(return_inverse=True)
+        ends = torch.column_stack([ends[:, :2], renumbered])
+        return Edges(ends, self.harmonics[keep], self.basis[pairs])
 
 
 class Linear:
     """An equivariant affine map, copied from a ``function`` of e3nn's flat layout."""
 
     def __init__(
-        self, function: Callable[[Tensor], Tensor], inputs: o3.Irreps, outputs: o3.Irreps, like: Tensor
+        self,
+        function: Callable[[Tensor], Tensor],
+        inputs: o3.Irreps,
+        outputs: o3.Irreps,
+        like: Tensor,
     ) -> None:
         columns_in, columns_out = _first_components(inputs), _first_components(outputs)
         constant = function(like.new_zeros(1, inputs.dim))[0]
@@ -115,21 +119,23 @@ class Layer:
         for coupling in self.couplings:
             radial = torch.tensordot(hidden, coupling.radial, dims=1)
             angular = torch.tensordot(edges.harmonics, coupling.angular, dims=1)
-            yield EdgeWeights(radial, angular, edges.index)
+            yield EdgeWeights(radial, angular, edges.ends)
 
     def add_messages(
         self,
         total: Features,
         x: Features,
-        shared: Iterator[EdgeWeights] | list[EdgeWeights],
+        shared: Iterable[EdgeWeights],
         moving: Edges | None = None,
     ) -> Features:
         """``total`` plus the messages from atoms with the `prepare`-d features ``x``."""
         targets = len(next(iter(total.values())))
         sums = {ir: part.flatten(0, 2) for ir, part in total.items()}
         moving_weights = self.weights(moving) if moving else [None] * len(self.couplings)
-        for coupling, *weights in zip(self.couplings, shared, moving_weights, strict=True):
-            messages = self._convolve(x[coupling.source], targets, *weights)
+        for coupling, constant, changing in zip(
+            self.couplings, shared, moving_weights, strict=True
+        ):
+            messages = self._convolve(x[coupling.source], targets, constant, changing)
             rows = messages.reshape(-1, len(coupling.mixing))
             sums[coupling.target] = sums[coupling.target].addmm(rows, coupling.mixing)
         return {ir: sums[ir].view(part.shape) for ir, part in total.items()}
@@ -216,10 +222,14 @@ class Network:
         """Both directions of each pair; ``vectors`` point from ``first`` to ``second``."""
         data = self.modules["edge_embedding"]({keys.EDGE_VEC: vectors})
         pair = torch.arange(len(first), device=self.device)
-        index = torch.cat([torch.stack([first, second, pair]), torch.stack([second, first, pair])], 1)
+        ends = torch.cat(
+            [torch.stack([first, second, pair]), torch.stack([second, first, pair])], 1
+        )
         harmonics = torch.cat([data[keys.EDGE_ATTR], data[keys.EDGE_ATTR] * self._reversal])
-        by_target = index[0].argsort(stable=True)  # keeps the sums being written in cache
-        return Edges(index.T[by_target].contiguous(), harmonics[by_target], data[keys.EDGE_EMBEDDING])
+        by_target = ends[0].argsort(stable=True)  # keeps the sums being written in cache
+        return Edges(
+            ends.T[by_target].contiguous(), harmonics[by_target], data[keys.EDGE_EMBEDDING]
+        )
 
     def atomic_energies(self, x: Features, species: Tensor) -> Tensor:
         """(atom, geometry), from the last layer's features."""
@@ -236,7 +246,7 @@ class Network:
 
 def _first_components(irreps: o3.Irreps) -> dict[o3.Irrep, list[int]]:
     """Per irrep, the flat column of each channel's first component."""
-    columns = defaultdict(list)
+    columns: dict[o3.Irrep, list[int]] = defaultdict(list)
     for (_, ir), block in zip(irreps, irreps.slices(), strict=True):
         columns[ir] += range(block.start, block.stop, ir.dim)
     return columns
@@ -255,7 +265,9 @@ def _couplings(convolution: Any, mixing: Linear) -> Iterator[Coupling]:
             continue  # the stock layer computes these messages and then drops them
         angular = like.new_zeros(product.irreps_in2.dim, target.dim, source.dim)
         wigner = o3.wigner_3j(source.l, edge.l, target.l, device=like.device)
-        angular[product.irreps_in2.slices()[path.i_in2]] = wigner.permute(1, 2, 0) * path.path_weight
+        angular[product.irreps_in2.slices()[path.i_in2]] = (
+            wigner.permute(1, 2, 0) * path.path_weight
+        )
         start = product.irreps_out[: path.i_out].count(target)
         path_mixing = mixing.matrices[target][start : start + channels] / convolution.denominator
         paths[source, target].append((path_radial, angular, path_mixing))

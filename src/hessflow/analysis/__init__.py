@@ -1,0 +1,1 @@
+"""Query-side analysis: everything that is derived from stored documents."""

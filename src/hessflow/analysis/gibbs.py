@@ -1,0 +1,127 @@
+"""Gibbs corrections from stored Hessians, under any conditions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from scipy.linalg import null_space
+
+from hessflow.arrays import Floats
+from hessflow.errors import SettingsError
+from hessflow.physics import thermo
+from hessflow.physics.isotopes import parse_substitution, substituted_masses
+from hessflow.physics.modes import normal_modes, translations
+from hessflow.physics.molecules import symmetry_number
+from hessflow.physics.thermo import ModeRule
+from hessflow.schemas.flags import Flag
+from hessflow.schemas.vibration import Kind, VibrationDocument, modes_of
+from hessflow.structures.bonds import isolated
+from hessflow.structures.surface import find_surface
+
+
+class Conditions(BaseModel):
+    """Everything that a Gibbs correction depends on besides the stored result."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    temperature: float = Field(default=300.0, gt=0, description="K")
+    pressure: float = Field(default=1.0, gt=0, description="bar; for gases")
+    rule: ModeRule = ModeRule.FLOOR
+    isotopes: tuple[str, ...] = ()
+    barrier: float | None = Field(default=None, gt=0, description="eV; for the hindered rule")
+    site_area: float | None = Field(default=None, gt=0, description="Å²; for the hindered rule")
+    symmetry_number: int | None = Field(default=None, ge=1, description="Overrides a gas's own")
+    spin_multiplicity: int | None = Field(default=None, ge=1, description="Overrides a gas's own")
+
+    @classmethod
+    def checked(cls, **values: Any) -> "Conditions":
+        try:
+            conditions = cls(**values)
+        except ValidationError as error:
+            raise SettingsError.from_validation(error) from None
+        hindered = conditions.rule is ModeRule.HINDERED
+        if any(hindered != bool(value) for value in (conditions.barrier, conditions.site_area)):
+            raise SettingsError("--rule hindered, --barrier (eV) and --site-area (Å²) go together")
+        for text in conditions.isotopes:
+            parse_substitution(text)
+        return conditions
+
+
+@dataclass(frozen=True)
+class GibbsCorrection:
+    """G = ZPE + ∫Cp dT − TS, and what went into it. The last three fields are for gases."""
+
+    gibbs_correction_ev: float
+    zpe_ev: float
+    cp_integral_ev: float
+    ts_ev: float
+    temperature_k: float
+    mode_rule: ModeRule
+    isotopes: tuple[str, ...]
+    frequencies_cm: list[float]
+    flags: list[Flag]
+    pressure_bar: float | None = None
+    symmetry_number: int | None = None
+    spin_multiplicity: int | None = None
+
+
+def gibbs_correction(document: VibrationDocument, **conditions: Any) -> GibbsCorrection:
+    """The correction to add to ``document.energy_ev``. Keywords are the fields of `Conditions`."""
+    return correction_under(document, Conditions.checked(**conditions))
+
+
+def correction_under(document: VibrationDocument, conditions: Conditions) -> GibbsCorrection:
+    atoms = document.geometry.to_atoms(constrained=False)
+    atoms.set_masses(substituted_masses(atoms, conditions.isotopes))
+    vibrating = atoms[document.adsorbate_indices]
+    frequencies = modes_of(document.hessian.matrix, vibrating, document.kind).frequencies_cm
+    temperature, rule = conditions.temperature, conditions.rule
+    if rule is ModeRule.HINDERED and document.kind is not Kind.MINIMUM:
+        rule = ModeRule.FLOOR  # gases and transition states do not hop between sites
+    if rule is ModeRule.HINDERED:
+        terms = _hindered(document.hessian.matrix, atoms, vibrating.get_masses(), conditions)
+    else:
+        reaction_modes = int(document.kind is Kind.TRANSITION_STATE)
+        terms = thermo.vibrations(frequencies[reaction_modes:], temperature, rule)
+    gas: dict[str, Any] = {}
+    if document.kind is Kind.GAS:
+        molecule = isolated(vibrating)
+        gas = {
+            "pressure_bar": conditions.pressure,
+            "symmetry_number": conditions.symmetry_number or symmetry_number(molecule),
+            "spin_multiplicity": conditions.spin_multiplicity or atoms.info["spin"],
+        }
+        terms += thermo.ideal_gas(molecule, temperature, **gas)
+    return GibbsCorrection(
+        gibbs_correction_ev=float(terms.gibbs),
+        zpe_ev=float(terms.zpe),
+        cp_integral_ev=float(terms.cp),
+        ts_ev=float(terms.ts),
+        temperature_k=temperature,
+        mode_rule=rule,
+        isotopes=conditions.isotopes,
+        frequencies_cm=frequencies.tolist(),
+        flags=document.flags,
+        **gas,
+    )
+
+
+def _hindered(
+    hessian: Floats, atoms: Atoms, masses: Floats, conditions: Conditions
+) -> thermo.Terms:
+    """The in-plane motion of the centre of mass hops between sites; the rest vibrates."""
+    assert conditions.barrier is not None
+    assert conditions.site_area is not None
+    if (surface := find_surface(atoms)) is None:
+        raise SettingsError("the hindered rule needs a surface, but the cell has no vacuum")
+    in_plane = translations(len(masses), null_space(surface.normal[None]).T)
+    others = normal_modes(hessian, masses, in_plane).frequencies_cm
+    temperature = conditions.temperature
+    hops = thermo.hindered_translation(
+        masses.sum(), conditions.barrier, conditions.site_area, temperature
+    )
+    if not np.isfinite(hops.gibbs):
+        raise SettingsError(f"nothing crosses that barrier at {temperature} K; use --rule floor")
+    return hops + thermo.vibrations(others, temperature, ModeRule.FLOOR)

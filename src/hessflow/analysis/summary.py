@@ -1,0 +1,31 @@
+"""A result as one flat row, with units in the key names: what every table and ``--json`` shows."""
+
+from typing import Any
+
+from hessflow.analysis.gibbs import Conditions, correction_under
+from hessflow.schemas.vibration import VibrationDocument
+
+Row = dict[str, Any]
+
+
+def summarise(document: VibrationDocument, conditions: Conditions) -> Row:
+    return {
+        "id": document.id,
+        "source": document.source,
+        "formula": document.formula,
+        "kind": document.kind,
+        "adsorbate": document.adsorbate_formula,
+        "adsorbate_indices": document.adsorbate_indices,
+        "adsorbate_evidence": document.adsorbate_evidence,
+        "method": document.method.name,
+        "trained_on_surfaces": document.method.trained_on_surfaces,
+        "relaxed": document.relaxation is not None,
+        "energy_ev": document.energy_ev,
+        "max_force_ev_per_a": document.hessian.max_force,
+        **vars(correction_under(document, conditions)),
+        "labels": document.labels,
+        "tuned": document.provenance.tuned,
+        "force_calls": document.provenance.force_calls,
+        "compute_seconds": document.provenance.compute_seconds,
+        "created_at": document.provenance.created_at.isoformat(),
+    }

@@ -1,0 +1,83 @@
+"""Run many structures with a progress bar. One that fails does not stop the others."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from datetime import UTC, datetime
+
+from ase import Atoms
+from jobflow import Job
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from hessflow.analysis.gibbs import Conditions
+from hessflow.analysis.summary import Row, summarise
+from hessflow.cli.console import console, note, report_error
+from hessflow.engines.local import run
+from hessflow.errors import HessflowError, StoreError, StructureError
+from hessflow.potentials import load_potential
+from hessflow.readers.structures import read_structures
+from hessflow.store import ResultStore
+
+Input = tuple[str, Atoms | StructureError]
+
+
+def read_inputs(files: Sequence[str]) -> list[Input]:
+    inputs: list[Input] = []
+    for file in files:
+        try:
+            inputs += read_structures(file)
+        except StructureError as error:
+            inputs.append((file, error))
+    return inputs
+
+
+def announce_potential(name: str, tuned: bool) -> None:
+    """Load it now, so that a wrong name fails once and before any work."""
+    with redirect_stdout(sys.stderr), console(stderr=True).status("Loading the potential"):
+        potential = load_potential(name, tuned)
+    note(f"{name} on {potential.device}, {'tuned' if potential.tuned else 'stock'} path")
+
+
+def run_batch(
+    inputs: Sequence[Input],
+    make_job: Callable[[str, Atoms], Job],
+    store: ResultStore,
+    conditions: Conditions,
+) -> list[Row]:
+    """One row per input, in order. A failure's row has only ``source`` and ``error``."""
+
+    def outcome(source: str, atoms: Atoms | StructureError) -> Row:
+        if isinstance(atoms, StructureError):
+            raise atoms
+        started = datetime.now(UTC)
+        document = run(make_job(source, atoms), store)
+        reused = document.provenance.created_at < started
+        return summarise(document, conditions) | {"source": source, "reused": reused}
+
+    rows: list[Row] = []
+    # Calculators that print must not spoil the JSON on standard output.
+    with redirect_stdout(sys.stderr), _progress() as progress:
+        task = progress.add_task("", total=len(inputs))
+        for source, atoms in inputs:
+            progress.update(task, description=source, completed=len(rows))
+            try:
+                rows.append(outcome(source, atoms))
+            except (StoreError, KeyboardInterrupt) as error:
+                reason = str(error) or "interrupted"
+                report_error(f"{reason}; finished results are stored, so run this again to go on")
+                return rows + [{"source": left, "error": reason} for left, _ in inputs[len(rows) :]]
+            except Exception as error:  # a third-party calculator may raise anything
+                reason = str(error) if isinstance(error, HessflowError) else repr(error)
+                report_error(f"{source}: {reason}")
+                rows.append({"source": source, "error": f"{source}: {reason}"})
+            else:
+                if not progress.console.is_terminal:  # a log file gets lines instead of a bar
+                    note(f"[{len(rows)}/{len(inputs)}] {source}")
+    return rows
+
+
+def _progress() -> Progress:
+    stream = console(stderr=True)
+    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    name = TextColumn("{task.description}", markup=False)
+    return Progress(*columns, name, console=stream, transient=True, disable=not stream.is_terminal)

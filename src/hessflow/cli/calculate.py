@@ -1,0 +1,74 @@
+"""Commands that calculate."""
+
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from hessflow.cli import options
+
+
+def vib(
+    files: Annotated[
+        list[str], Argument(metavar="FILE...", help="Anything that ASE reads, with its @index.")
+    ],
+    potential: options.Potential,
+    relax: Annotated[
+        bool, Option("--relax", help="First relax the atoms that the file leaves free.")
+    ] = False,
+    transition_state: Annotated[
+        bool, Option("--transition-state", help="The structures are saddle points.")
+    ] = False,
+    adsorbate: Annotated[
+        str | None,
+        Option(metavar="36-40,42", help="The vibrating atoms, counted from 0. Default: find them."),
+    ] = None,
+    step: Annotated[float, Option(help="Finite-difference step, in Å.")] = 0.0075,
+    fmax: Annotated[float, Option(help="With --relax: the force to reach, in eV/Å.")] = 0.01,
+    max_steps: Annotated[int, Option(help="With --relax: the step limit.")] = 500,
+    freeze_slab: Annotated[
+        bool, Option("--freeze-slab", help="With --relax: move only the adsorbate.")
+    ] = False,
+    stock: Annotated[
+        bool, Option("--stock", help="Use the model's own code instead of the tuned path.")
+    ] = False,
+    temperature: options.Temperature = 300.0,
+    labels: options.Labels = None,
+    store: options.Store = None,
+    json: options.Json = False,
+) -> None:
+    """Calculate and store Hessians, and show frequencies and Gibbs corrections."""
+    from hessflow.analysis.gibbs import Conditions
+    from hessflow.cli import batch, tables
+    from hessflow.cli.console import note
+    from hessflow.jobs.vibration import MLVibrationMaker
+    from hessflow.schemas.labels import checked_labels
+    from hessflow.store import open_store
+
+    conditions = Conditions.checked(temperature=temperature)
+    named = checked_labels(options.parse_labels(labels))
+    maker = MLVibrationMaker(
+        potential,
+        relax=relax,
+        transition_state=transition_state,
+        step=step,
+        fmax=fmax,
+        max_steps=max_steps,
+        freeze_slab=freeze_slab,
+        tuned=not stock,
+    )
+    inputs = batch.read_inputs(files)
+    if not all(isinstance(atoms, Exception) for _, atoms in inputs):
+        batch.announce_potential(maker.potential, maker.tuned)
+    with open_store(store) as results:
+        rows = batch.run_batch(
+            inputs,
+            lambda source, atoms: maker.make(atoms, adsorbate, source=source, labels=named),
+            results,
+            conditions,
+        )
+    tables.print_rows(rows, tables.VIB, json)
+    failed, reused = (sum(bool(row.get(key)) for row in rows) for key in ("error", "reused"))
+    calculated = len(rows) - failed - reused
+    note(f"{calculated} calculated, {reused} reused, {failed} failed; store: {results.name}")
+    if failed:
+        raise Exit(1)

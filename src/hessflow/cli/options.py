@@ -1,0 +1,58 @@
+"""Options that several commands share."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from hessflow.errors import SettingsError
+
+Store = Annotated[
+    str | None,
+    Option(
+        metavar="URI|FILE",
+        help="A mongodb:// URI or a file. Default: jobflow's JOB_STORE, else ./hessflow.db.",
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON list instead of a table.")]
+Potential = Annotated[
+    str,
+    Option(
+        "--potential",
+        "-p",
+        metavar="NAME",
+        help="Such as sevennet:7net-omni:oc20, fairchem:uma-s-1p2:oc20, sevennet:7net-0, "
+        "sevennet:PATH, emt or ase:package.module.factory.",
+    ),
+]
+Labels = Annotated[
+    list[str] | None,
+    Option("--label", metavar="NAME=VALUE", help="One of your own labels; may be repeated."),
+]
+
+Temperature = Annotated[float, Option("--temperature", "-T", metavar="K", help="In kelvin.")]
+Pressure = Annotated[float, Option(metavar="BAR", help="Of gases, in bar.")]
+Rule = Annotated[
+    Literal["floor", "paper", "quasi-rrho", "hindered"],
+    Option(case_sensitive=False, help="What to do with soft and imaginary modes."),
+]
+Isotopes = Annotated[
+    list[str] | None,
+    Option("--isotope", metavar="ISOTOPE", help="Like D, 13C, H=2.014 or 38=D; may be repeated."),
+]
+
+Formula = Annotated[str | None, Option(help="Only structures with this formula.")]
+AdsorbateFormula = Annotated[
+    str | None, Option("--adsorbate", help="Only adsorbates with this formula.")
+]
+Method = Annotated[str | None, Option(help="Only results of this potential.")]
+Kind = Annotated[
+    Literal["minimum", "transition_state", "gas"] | None,
+    Option(case_sensitive=False, help="Only results of this kind."),
+]
+
+
+def parse_labels(labels: list[str] | None) -> dict[str, str]:
+    for label in labels or ():
+        if "=" not in label:
+            raise SettingsError(f"write the label {label!r} as NAME=VALUE")
+    return dict(label.split("=", 1) for label in labels or ())

@@ -1,0 +1,121 @@
+"""Commands that read the store."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from hessflow.cli import options
+
+if TYPE_CHECKING:
+    from hessflow.analysis.gibbs import Conditions
+    from hessflow.analysis.summary import Row
+
+
+def list_results(
+    formula: options.Formula = None,
+    adsorbate: options.AdsorbateFormula = None,
+    method: options.Method = None,
+    kind: options.Kind = None,
+    labels: options.Labels = None,
+    store: options.Store = None,
+    json: options.Json = False,
+) -> None:
+    """List stored results, oldest first."""
+    from hessflow.analysis.gibbs import Conditions
+    from hessflow.cli import tables
+
+    filters = {"formula": formula, "adsorbate": adsorbate, "method": method, "kind": kind}
+    tables.print_rows(_rows(store, [], Conditions(), labels, filters), tables.LIST, json)
+
+
+def show(
+    id: Annotated[str, Argument(help="A result's id, or the start of it.")],
+    temperature: options.Temperature = 300.0,
+    store: options.Store = None,
+    json: options.Json = False,
+) -> None:
+    """Show one result: modes, Gibbs terms, flags, settings and provenance."""
+    from hessflow.analysis.gibbs import Conditions
+    from hessflow.analysis.summary import summarise
+    from hessflow.cli import details
+    from hessflow.cli.console import print_json
+    from hessflow.store import open_store
+
+    conditions = Conditions.checked(temperature=temperature)
+    with open_store(store, create=False) as results:
+        document = results.get(id)
+    row = summarise(document, conditions)
+    if json:
+        print_json([row | {"document": document.model_dump(mode="json")}])
+    else:
+        details.print_details(document, row)
+
+
+def gibbs(
+    ids: Annotated[
+        list[str] | None, Argument(metavar="[ID]...", help="Default: all that match the filters.")
+    ] = None,
+    temperature: options.Temperature = 300.0,
+    pressure: options.Pressure = 1.0,
+    rule: options.Rule = "floor",
+    isotopes: options.Isotopes = None,
+    barrier: Annotated[
+        float | None, Option(help="With --rule hindered: the diffusion barrier, in eV.")
+    ] = None,
+    site_area: Annotated[
+        float | None, Option(help="With --rule hindered: the area of one site, in Å².")
+    ] = None,
+    symmetry_number: Annotated[int | None, Option(help="Of a gas. Default: find it.")] = None,
+    spin_multiplicity: Annotated[
+        int | None, Option(help="2S + 1 of a gas. Default: its ground state's.")
+    ] = None,
+    formula: options.Formula = None,
+    adsorbate: options.AdsorbateFormula = None,
+    method: options.Method = None,
+    kind: options.Kind = None,
+    labels: options.Labels = None,
+    store: options.Store = None,
+    json: options.Json = False,
+) -> None:
+    """Give Gibbs corrections from stored Hessians, with no new calculation."""
+    from hessflow.analysis.gibbs import Conditions
+    from hessflow.cli import tables
+
+    conditions = Conditions.checked(
+        temperature=temperature,
+        pressure=pressure,
+        rule=rule,
+        isotopes=isotopes or (),
+        barrier=barrier,
+        site_area=site_area,
+        symmetry_number=symmetry_number,
+        spin_multiplicity=spin_multiplicity,
+    )
+    filters = {"formula": formula, "adsorbate": adsorbate, "method": method, "kind": kind}
+    tables.print_rows(_rows(store, ids or [], conditions, labels, filters), tables.GIBBS, json)
+
+
+def _rows(
+    store: str | None,
+    ids: list[str],
+    conditions: "Conditions",
+    labels: list[str] | None,
+    filters: dict[str, Any],
+) -> "list[Row]":
+    from hessflow.analysis.summary import summarise
+    from hessflow.cli.console import note
+    from hessflow.errors import SettingsError
+    from hessflow.store import open_store
+
+    filtered = bool(labels) or any(filters.values())
+    if ids and filtered:
+        raise SettingsError("give either ids or filters")
+    with open_store(store, create=False) as results:
+        if ids:
+            return [summarise(results.get(id), conditions) for id in ids]
+        documents = results.find(labels=options.parse_labels(labels), **filters)
+        rows = [summarise(document, conditions) for document in documents]
+    if not rows:
+        advice = "match those filters" if filtered else "yet; `hessflow vib` adds some"
+        note(f"No results in {results.name} {advice}.")
+    return sorted(rows, key=lambda row: row["created_at"])

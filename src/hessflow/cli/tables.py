@@ -1,0 +1,117 @@
+"""Rows of results as tables."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from rich import box
+from rich.table import Table
+
+from hessflow.analysis.summary import Row
+from hessflow.cli.console import console, print_json
+from hessflow.schemas.flags import Flag
+from hessflow.structures.indices import format_indices
+
+ID_LENGTH = 10
+LONGEST_WRAPPED_TABLE = 200  # rows; laying out more takes seconds, so they get plain lines
+
+
+class Column(NamedTuple):
+    title: str
+    text: Callable[[Row], str]
+    justify: Literal["left", "right"] = "left"
+    wraps: bool = False
+    style: str | None = None
+
+
+def wavenumber(frequency: float) -> str:
+    return f"{abs(frequency):.0f}{'i' if frequency < 0 else ''}"
+
+
+def gas_state(row: Row) -> str:
+    return (
+        f"{row['pressure_bar']:g} bar, symmetry number {row['symmetry_number']}, "
+        f"spin multiplicity {row['spin_multiplicity']}"
+    )
+
+
+def _energy(title: str, key: str) -> Column:
+    return Column(title, lambda row: f"{row[key]:.4f}", "right")
+
+
+def _adsorbate(row: Row) -> str:
+    if row["kind"] == "gas":
+        return f"{row['adsorbate']}(g) σ={row['symmetry_number']} 2S+1={row['spin_multiplicity']}"
+    mark = "‡" if row["kind"] == "transition_state" else ""
+    return f"{row['adsorbate']}{mark} {format_indices(row['adsorbate_indices'])}"
+
+
+ID = Column("id", lambda row: row["id"][:ID_LENGTH], style="dim")
+STRUCTURE = Column("structure", lambda row: row["source"] or row["formula"], wraps=True)
+ADSORBATE = Column("adsorbate", _adsorbate, wraps=True)
+METHOD = Column("method", lambda row: row["method"], wraps=True)
+RULE = Column("rule", lambda row: row["mode_rule"])
+FREQUENCIES = Column(
+    "frequencies/cm⁻¹", lambda row: " ".join(map(wavenumber, row["frequencies_cm"])), wraps=True
+)
+CORRECTION = _energy("G/eV", "gibbs_correction_ev")
+TERMS = _energy("ZPE", "zpe_ev"), _energy("∫Cp", "cp_integral_ev"), _energy("TS", "ts_ev")
+FLAGS = Column("flags", lambda row: " ".join(row["flags"]), wraps=True, style="yellow")
+
+VIB = ID, STRUCTURE, ADSORBATE, FREQUENCIES, CORRECTION, FLAGS
+LIST = ID, STRUCTURE, ADSORBATE, METHOD, _energy("E/eV", "energy_ev"), CORRECTION, FLAGS
+GIBBS = ID, STRUCTURE, ADSORBATE, METHOD, RULE, *TERMS, CORRECTION, FLAGS
+
+
+def print_rows(rows: list[Row], columns: Sequence[Column], json: bool) -> None:
+    if json:
+        print_json(rows)
+        return
+    if not (rows := [row for row in rows if "error" not in row]):
+        return
+    # The notes name the method and the rule, so their columns are needed only to tell rows apart.
+    shown = [
+        column
+        for column in columns
+        if any(map(column.text, rows))
+        and (column not in (METHOD, RULE) or len(set(map(column.text, rows))) > 1)
+    ]
+    cells = [[column.text(row) for column in shown] for row in rows]
+    (_print_lines if len(rows) > LONGEST_WRAPPED_TABLE else _print_table)(shown, cells)
+    for line in _notes(rows):
+        console().print(line)
+
+
+def _print_table(columns: Sequence[Column], cells: list[list[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for title, _, justify, wraps, style in columns:
+        table.add_column(title, justify=justify, no_wrap=not wraps, overflow="fold", style=style)
+    for row in cells:
+        table.add_row(*row)
+    console().print(table, "")
+
+
+def _print_lines(columns: Sequence[Column], cells: list[list[str]]) -> None:
+    lines = [[column.title for column in columns], *cells]
+    widths = [max(map(len, texts)) for texts in zip(*lines, strict=True)]
+    pads = [str.rjust if column.justify == "right" else str.ljust for column in columns]
+    for line in lines:
+        padded = (pad(text, width) for pad, text, width in zip(pads, line, widths, strict=True))
+        print("  ".join(padded).rstrip())
+    print()
+
+
+def _notes(rows: list[Row]) -> Iterable[str]:
+    first = rows[0]
+    rules = " and ".join(dict.fromkeys(row["mode_rule"] for row in rows))
+    conditions = [f"{first['temperature_k']:g} K", f"{rules} rule"]
+    conditions += {f"gases at {row['pressure_bar']:g} bar" for row in rows if row["pressure_bar"]}
+    conditions += [f"isotope {isotope}" for isotope in first["isotopes"]]
+    yield f"G = ZPE + ∫Cp dT − TS, in eV: {', '.join(conditions)}."
+    for method, trained in {row["method"]: row["trained_on_surfaces"] for row in rows}.items():
+        yield f"Method: {method_label(method, trained)}."
+    for flag in dict.fromkeys(flag for row in rows for flag in row["flags"]):
+        yield f"{flag}: {Flag(flag).meaning}"
+
+
+def method_label(method: str, trained_on_surfaces: bool | None) -> str:
+    return f"{method} (not trained on surfaces)" if trained_on_surfaces is False else method

@@ -1,0 +1,1 @@
+"""One jobflow Maker per job."""

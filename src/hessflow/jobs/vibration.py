@@ -1,0 +1,118 @@
+"""Hessians from ML potentials."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from jobflow import CURRENT_JOB, Job, JobConfig, Maker, OutputReference, job
+from pydantic import ValidationError
+
+from hessflow.errors import SettingsError
+from hessflow.methods.vibration import VibrationCalculation
+from hessflow.potentials import load_potential
+from hessflow.potentials.names import PotentialName
+from hessflow.schemas.geometry import Geometry, as_atoms
+from hessflow.schemas.labels import checked_labels
+from hessflow.schemas.vibration import RelaxSettings, VibrationDocument, VibrationSettings
+from hessflow.store import ResultStore
+from hessflow.structures.checks import check_structure
+from hessflow.structures.indices import Selection
+
+
+@dataclass
+class MLVibrationMaker(Maker):
+    """Make jobs that store the Hessian of an adsorbate, a transition state or a gas.
+
+    Parameters
+    ----------
+    potential
+        Such as ``sevennet:7net-omni:oc20`` or ``fairchem:uma-s-1p2:oc20``.
+    relax
+        Relax the atoms that the structure's constraints leave free first.
+    transition_state
+        The structure is a saddle point, whose reaction mode is left out of the free energy.
+    step
+        The finite-difference displacement, in Å.
+    fmax, max_steps
+        When the relaxation stops; ``fmax`` is in eV/Å.
+    freeze_slab
+        Relax the adsorbate alone.
+    tuned
+        Use the frozen-slab path, which gives the same forces faster.
+    """
+
+    potential: str
+    relax: bool = False
+    transition_state: bool = False
+    step: float = 0.0075
+    fmax: float = 0.01
+    max_steps: int = 500
+    freeze_slab: bool = False
+    tuned: bool = True
+    name: str = "ML vibrations"
+
+    def __post_init__(self) -> None:
+        self.potential = str(PotentialName.parse(self.potential))
+        self.settings()
+
+    def settings(self) -> VibrationSettings:
+        if self.relax and self.transition_state:
+            raise SettingsError("relaxing would slide a transition state downhill; choose one")
+        try:
+            relax = RelaxSettings(
+                fmax=self.fmax, max_steps=self.max_steps, freeze_slab=self.freeze_slab
+            )
+            return VibrationSettings(step=self.step, relax=relax if self.relax else None)
+        except ValidationError as error:
+            raise SettingsError.from_validation(error) from None
+
+    def make(
+        self,
+        structure: Any,
+        adsorbate: Selection | None = None,
+        *,
+        source: str | None = None,
+        labels: Mapping[str, object] | None = None,
+    ) -> Job:
+        """A job whose output is a `VibrationDocument`.
+
+        Parameters
+        ----------
+        structure
+            ``ase.Atoms``, a pymatgen ``Structure``, or another job's output that is one.
+        adsorbate
+            The vibrating atoms, as indices or like ``"36-40"``; by default they are found.
+        source, labels
+            Where the structure came from, and names to find the result by.
+        """
+        if not isinstance(structure, OutputReference):
+            atoms = as_atoms(structure)
+            check_structure(atoms)
+            structure = Geometry.from_atoms(atoms).model_dump(mode="json")
+        if not isinstance(adsorbate, str | OutputReference | None):
+            adsorbate = [operator.index(index) for index in adsorbate]
+        return self.vibrate(structure, adsorbate, source, checked_labels(labels))
+
+    @job(config=JobConfig(expose_store=True), output_schema=VibrationDocument)
+    def vibrate(
+        self,
+        structure: Any,
+        adsorbate: Selection | None,
+        source: str | None,
+        labels: dict[str, str],
+    ) -> VibrationDocument:
+        potential = load_potential(self.potential, self.tuned)
+        calculation = VibrationCalculation(
+            as_atoms(structure), potential, self.settings(), adsorbate, self.transition_state
+        )
+        store = ResultStore(CURRENT_JOB.store)
+        document = store.lookup(calculation.id)
+        if document is None:
+            document = calculation.run(source, labels)
+        elif labels.items() <= document.labels.items():
+            return document
+        else:
+            document = document.model_copy(update={"labels": document.labels | labels})
+        store.save(document)
+        return document

@@ -1,0 +1,1 @@
+"""Calculations on the force interface. They know nothing of jobs or stores."""

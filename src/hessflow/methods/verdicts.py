@@ -1,0 +1,44 @@
+"""The flags that a Hessian and its geometry deserve."""
+
+from collections.abc import Sequence
+
+from ase import Atoms
+
+from hessflow.methods.hessian import REAL_DROP
+from hessflow.schemas.flags import Flag
+from hessflow.schemas.vibration import Hessian, Kind, Relaxation
+from hessflow.structures.changes import has_left_surface, lost_bonds
+
+LARGE_FORCE = 0.1  # eV/Å, twice the usual DFT criterion
+LARGE_ASYMMETRY = 1.0  # eV/Å²; conservative float32 models stay below 0.1
+
+
+def hessian_flags(kind: Kind, hessian: Hessian, drops: Sequence[float]) -> list[Flag]:
+    unstable, is_saddle = sum(drop > REAL_DROP for drop in drops), kind is Kind.TRANSITION_STATE
+    return _raised(
+        (Flag.IMAGINARY_MODE, not is_saddle and unstable > 0),
+        (Flag.NO_REACTION_MODE, is_saddle and unstable == 0),
+        (Flag.EXTRA_IMAGINARY_MODE, is_saddle and unstable > 1),
+        (Flag.LARGE_FORCE, hessian.max_force > LARGE_FORCE),
+        (Flag.ASYMMETRIC_HESSIAN, hessian.asymmetry > LARGE_ASYMMETRY),
+    )
+
+
+def geometry_flags(
+    kind: Kind, atoms: Atoms, adsorbate: list[int], relaxation: Relaxation | None
+) -> list[Flag]:
+    # One reactant of a transition state may come from the gas.
+    desorbed = has_left_surface(atoms, adsorbate, any_piece=kind is Kind.MINIMUM)
+    flags = _raised((Flag.DESORBED, desorbed))
+    if relaxation is None:
+        return flags
+    before, after = relaxation.initial_geometry.to_atoms()[adsorbate], atoms[adsorbate]
+    return flags + _raised(
+        (Flag.UNCONVERGED, not relaxation.converged),
+        (Flag.DISSOCIATED, bool(lost_bonds(before, after))),
+        (Flag.BOND_FORMED, bool(lost_bonds(after, before))),
+    )
+
+
+def _raised(*checks: tuple[Flag, bool]) -> list[Flag]:
+    return [flag for flag, raised in checks if raised]

@@ -1,0 +1,1 @@
+"""Modes and thermochemistry: NumPy and ASE, and nothing of workflows."""

@@ -1,0 +1,58 @@
+"""Normal modes of a Hessian."""
+
+from typing import NamedTuple
+
+import numpy as np
+from ase import units
+from scipy.linalg import null_space
+
+from hessflow.arrays import Floats
+
+# cm⁻¹ for a mass-weighted curvature of 1 eV/Å²/amu
+WAVENUMBER = units._hbar * units.m / np.sqrt(units._e * units._amu) / units.invcm
+
+LINEAR_TOLERANCE = 0.03  # Å off the axis; CO2 bent by 4° is still linear
+
+
+class Modes(NamedTuple):
+    """``frequencies_cm`` (mode,), ascending and negative when imaginary, and their Cartesian
+    ``displacements`` (mode, atom, 3), each of unit length when weighted by mass."""
+
+    frequencies_cm: Floats
+    displacements: Floats
+
+
+def normal_modes(hessian: Floats, masses: Floats, without: Floats | None = None) -> Modes:
+    """The modes of ``hessian`` (3n, 3n), with the motions ``without`` (k, n, 3) projected out."""
+    root_masses = np.repeat(np.sqrt(masses), 3)
+    weighted = hessian / np.outer(root_masses, root_masses)
+    if without is None:
+        curvatures, vectors = np.linalg.eigh(weighted)
+    else:
+        basis = null_space(without.reshape(len(without), -1) * root_masses)
+        curvatures, vectors = np.linalg.eigh(basis.T @ weighted @ basis)
+        vectors = basis @ vectors
+    frequencies = np.sign(curvatures) * np.sqrt(abs(curvatures)) * WAVENUMBER
+    return Modes(frequencies, (vectors.T / root_masses).reshape(-1, len(masses), 3))
+
+
+def translations(atoms: int, directions: Floats) -> Floats:
+    """Rigid shifts (direction, atom, 3)."""
+    return np.repeat(directions[:, None], atoms, axis=1)
+
+
+def rigid_motions(positions: Floats) -> Floats:
+    """A molecule's translations and rotations (3, 5 or 6, atom, 3)."""
+    centred = positions - positions.mean(axis=0)
+    rotations = np.cross(rotation_axes(positions)[:, None], centred)
+    return np.concatenate([translations(len(positions), np.eye(3)), rotations])
+
+
+def rotation_axes(positions: Floats) -> Floats:
+    """No axes for an atom, two for a linear molecule, else three."""
+    centred = positions - positions.mean(axis=0)
+    axes = np.linalg.svd(centred)[2]
+    if len(positions) == 1:
+        return axes[:0]
+    off_axis = np.linalg.norm(centred @ axes[1:].T, axis=1).max()
+    return axes[1:] if off_axis < LINEAR_TOLERANCE else axes

@@ -1,0 +1,106 @@
+"""Gibbs corrections, G = ZPE + ∫Cp dT − TS, as sums over independent motions."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from ase import Atoms, units
+from ase.thermochemistry import HinderedThermo, IdealGasThermo, RRHOMode
+
+from hessflow.arrays import Floats
+from hessflow.physics.modes import rotation_axes
+
+FLOOR_CM = 50.0
+
+# Grimme, Chem. Eur. J. 18, 9955 (2012): the crossover, and the limit on a rotor's inertia.
+QUASI_RRHO_CM = 100.0
+QUASI_RRHO_INERTIA = 1e-44 * units.kg * units.m**2
+
+
+class ModeRule(StrEnum):
+    """What to do with soft and imaginary modes."""
+
+    FLOOR = "floor"
+    PAPER = "paper"
+    QUASI_RRHO = "quasi-rrho"
+    HINDERED = "hindered"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The three terms, in eV."""
+
+    zpe: float
+    cp: float
+    ts: float
+
+    @property
+    def gibbs(self) -> float:
+        return self.zpe + self.cp - self.ts
+
+    def __add__(self, other: "Terms") -> "Terms":
+        return Terms(self.zpe + other.zpe, self.cp + other.cp, self.ts + other.ts)
+
+
+def vibrations(frequencies_cm: Floats, temperature: float, rule: ModeRule) -> Terms:
+    """The terms of all these modes. A reaction mode must be taken out beforehand."""
+    if rule is ModeRule.PAPER:
+        return _harmonic(frequencies_cm[frequencies_cm > 0], temperature)
+    if rule is ModeRule.QUASI_RRHO:
+        return _quasi_rrho(np.maximum(abs(frequencies_cm), 1e-3), temperature)
+    return _harmonic(np.maximum(frequencies_cm, FLOOR_CM), temperature)
+
+
+def ideal_gas(
+    molecule: Atoms,
+    temperature: float,
+    pressure_bar: float,
+    symmetry_number: int,
+    spin_multiplicity: int,
+) -> Terms:
+    """Translation, rotation, spin and pV."""
+    shape = {0: "monatomic", 2: "linear", 3: "nonlinear"}[len(rotation_axes(molecule.positions))]
+    thermo = IdealGasThermo(
+        [],
+        shape,
+        atoms=molecule,
+        symmetrynumber=symmetry_number,
+        spin=(spin_multiplicity - 1) / 2,
+        vib_selection="all",
+    )
+    entropy = thermo.get_entropy(temperature, pressure_bar * 1e5, verbose=False)
+    return Terms(0.0, thermo.get_enthalpy(temperature, verbose=False), temperature * entropy)
+
+
+def hindered_translation(mass: float, barrier: float, area: float, temperature: float) -> Terms:
+    """Both in-plane translations over a sinusoidal ``barrier``, for one site of ``area`` Å²."""
+    # ASE always adds a rotor, which has the same form as one translation. Give it the inertia
+    # that makes it a third one, and keep two thirds.
+    inertia = mass * area / (2 * np.pi) ** 2
+    thermo = HinderedThermo([], barrier, barrier, 1e16 / area, 1, mass=mass, inertia=inertia)
+    zpe = thermo.get_zero_point_energy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        energy = thermo.get_internal_energy(temperature, verbose=False)
+        entropy = thermo.get_entropy(temperature, verbose=False)
+    # ASE also refers the entropy to a standard coverage; the harmonic rules refer it to one site.
+    standard_density = np.exp(1 / 3) * (1e5 / (units._k * temperature)) ** (2 / 3)
+    entropy -= units.kB * (1 - np.log(standard_density * thermo.area))
+    return Terms(*(2 / 3 * float(term) for term in (zpe, energy - zpe, temperature * entropy)))
+
+
+def _harmonic(frequencies_cm: Floats, temperature: float) -> Terms:
+    """As ASE's ``HarmonicThermo``, for all modes at once and without overflow when cold."""
+    quanta, thermal = frequencies_cm * units.invcm, units.kB * temperature
+    ground_share = -np.expm1(-quanta / thermal)
+    cp = (quanta * np.exp(-quanta / thermal) / ground_share).sum()
+    return Terms(
+        float(quanta.sum() / 2), float(cp), float(cp - thermal * np.log(ground_share).sum())
+    )
+
+
+def _quasi_rrho(frequencies_cm: Floats, temperature: float) -> Terms:
+    modes = (RRHOMode(f * units.invcm, QUASI_RRHO_INERTIA, QUASI_RRHO_CM) for f in frequencies_cm)
+    with np.errstate(over="ignore"):
+        entropy = sum(mode.get_entropy(temperature, contributions=False) for mode in modes)
+    harmonic = _harmonic(frequencies_cm, temperature)
+    return Terms(harmonic.zpe, harmonic.cp, temperature * float(entropy))

@@ -1,0 +1,161 @@
+"""Structure files, through ASE, with the checks that its readers leave out."""
+
+import io
+import itertools
+import logging
+import re
+import sqlite3
+import warnings
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import ase.io
+import numpy as np
+from ase import Atoms
+from ase.formula import Formula
+from ase.io.formats import (
+    UnknownFileTypeError,
+    filetype,
+    ioformats,
+    open_with_compression,
+    string2index,
+)
+
+from hessflow.errors import StructureError
+
+logger = logging.getLogger(__name__)
+
+
+def read_structures(argument: str) -> list[tuple[str, Atoms]]:
+    """The structures in ``FILE`` or ``FILE@INDEX``, each with a name that would select it again.
+
+    Without an index, a trajectory of one system gives its last frame; other files give all.
+    """
+    name, index = argument, None
+    if "@" in argument and not Path(argument).exists():
+        name, _, index = argument.rpartition("@")
+    path = Path(name).absolute()  # ASE takes a relative "mysql..." for a server
+    if not path.exists():
+        raise StructureError("no such file")
+    if path.is_dir():
+        raise StructureError("this is a folder; name the structure files in it")
+    if not path.stat().st_size:
+        raise StructureError("the file is empty")
+    kind = _format_of(path)
+    try:
+        chosen = string2index(index) if index else slice(None)
+        if isinstance(chosen, str) and kind not in ("db", "json"):
+            raise ValueError(index)
+    except (TypeError, ValueError):
+        raise StructureError(f"cannot read the index @{index}; write @0, @-1, @2:5 or @:") from None
+    if isinstance(chosen, str):
+        frames = _frames(path, kind, query=chosen)
+        return [(f"{argument} #{number}", atoms) for number, atoms in enumerate(frames)]
+    frames = _frames(path, kind)
+    if not index and kind not in ("db", "json") and _is_trajectory(frames):
+        logger.warning("%s: taking the last of %d frames; add @: for all", name, len(frames))
+        chosen = -1
+    numbers = _selected(chosen, len(frames))
+    return [(f"{name}@{number}" if frames[1:] else name, frames[number]) for number in numbers]
+
+
+def _selected(chosen: int | slice, count: int) -> range:
+    if isinstance(chosen, int):
+        chosen = slice(chosen, chosen + 1 or None)
+    if chosen.step == 0 or not (numbers := range(count)[chosen]):
+        raise StructureError(f"the index selects nothing; the file has frames 0 to {count - 1}")
+    return numbers
+
+
+def _is_trajectory(frames: list[Atoms]) -> bool:
+    first = frames[0]
+    return len(frames) > 1 and all(
+        np.array_equal(first.numbers, frame.numbers) and np.allclose(first.cell, frame.cell)
+        for frame in frames
+    )
+
+
+def _format_of(path: Path) -> str:
+    try:
+        kind = filetype(str(path))
+    except (UnknownFileTypeError, OSError, EOFError):
+        kind = None
+    if kind in ioformats:
+        return kind
+    if re.search("poscar|contcar", path.name, re.IGNORECASE):
+        return "vasp"
+    raise StructureError(
+        "cannot tell the file's format; name it like POSCAR, or end it in .traj, .extxyz or .cif"
+    )
+
+
+def _frames(path: Path, kind: str, query: str | None = None) -> list[Atoms]:
+    try:
+        source: Any = str(path)
+        if kind in ("extxyz", "vasp"):
+            with open_with_compression(str(path), "rb") as file:
+                text = file.read().decode("utf-8-sig", errors="replace")
+            _refuse_cut_line(text)
+            if kind == "extxyz":
+                source = io.StringIO(_without_blank_gaps(text))
+        elif kind == "db" and path.suffix == ".db":
+            _refuse_other_database(path)
+        options = {"store_tags": True} if kind == "cif" else {}
+        with warnings.catch_warnings(action="ignore"):
+            frames = ase.io.read(
+                source, query or ":", kind, do_not_split_by_at_sign=True, **options
+            )
+    except StructureError:
+        raise
+    except Exception as error:  # ASE's readers fail in every way on a damaged file
+        raise StructureError(
+            f"cannot read it as {kind}; it may be cut short or damaged ({error!r})"
+        ) from error
+    if not frames:
+        raise StructureError("found no structure in the file")
+    if kind == "cif":
+        for atoms in frames:
+            _refuse_incomplete_cif(atoms)
+    return frames
+
+
+def _refuse_cut_line(text: str) -> None:
+    """A file cut inside its last line can still parse, to a wrong position."""
+    above, last = (line.split() for line in f"\n{text}".rsplit("\n", 2)[-2:])
+    decimals = [len(word.partition(".")[2]) for word in above]
+    if not last or max(decimals, default=0) < 6:
+        return  # it has its line end, or was typed by hand
+    if len(last) < len(above) or len(last[-1].partition(".")[2]) < min(decimals[-1], 4):
+        raise StructureError("the last line is cut short; if it is whole, add its line end")
+
+
+def _without_blank_gaps(text: str) -> str:
+    """ASE stops at a blank line between XYZ frames, and would drop the rest."""
+    lines, kept = iter(text.splitlines()), []
+    for line in lines:
+        if line.strip():
+            kept += [line, *itertools.islice(lines, int(line) + 1)]
+    return "\n".join([*kept, ""])
+
+
+def _refuse_other_database(path: Path) -> None:
+    """ASE would add its tables to any SQLite file that it is asked to read."""
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
+        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'systems'").fetchall():
+            raise StructureError("this is not an ASE database")
+
+
+def _refuse_incomplete_cif(atoms: Atoms) -> None:
+    occupancies = atoms.info.get("occupancy", {}).values()
+    if any(share < 0.99 for site in occupancies for share in site.values()):
+        raise StructureError("some sites are partly occupied; give one ordered structure")
+    try:
+        stated = Formula(str(atoms.info["_chemical_formula_sum"]).replace(" ", ""))
+    except (KeyError, ValueError):
+        return
+    multiple, remainder = divmod(atoms.symbols.formula, stated)
+    if remainder or not multiple:
+        raise StructureError(
+            f"the file states {stated} but lists {atoms.symbols}; it may be cut short"
+        )

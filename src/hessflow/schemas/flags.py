@@ -1,0 +1,34 @@
+"""Named reasons to doubt a result."""
+
+from enum import StrEnum
+
+
+class Flag(StrEnum):
+    IMAGINARY_MODE = "imaginary_mode"
+    NO_REACTION_MODE = "no_reaction_mode"
+    EXTRA_IMAGINARY_MODE = "extra_imaginary_mode"
+    LARGE_FORCE = "large_force"
+    ASYMMETRIC_HESSIAN = "asymmetric_hessian"
+    UNCONVERGED = "unconverged"
+    DESORBED = "desorbed"
+    DISSOCIATED = "dissociated"
+    BOND_FORMED = "bond_formed"
+    GAS_WITH_SLAB_MODEL = "gas_with_slab_model"
+
+    @property
+    def meaning(self) -> str:
+        return MEANINGS[self]
+
+
+MEANINGS = {
+    Flag.IMAGINARY_MODE: "Not a minimum: the energy falls along an imaginary mode.",
+    Flag.NO_REACTION_MODE: "Not a transition state: the energy falls along no mode.",
+    Flag.EXTRA_IMAGINARY_MODE: "Not a first-order saddle: the energy falls along several modes.",
+    Flag.LARGE_FORCE: "Not a stationary point of this potential; for a minimum, use --relax.",
+    Flag.ASYMMETRIC_HESSIAN: "The forces are noisy, or are not the gradient of an energy.",
+    Flag.UNCONVERGED: "The relaxation reached its step limit.",
+    Flag.DESORBED: "The adsorbate, or a piece of it, does not touch the surface.",
+    Flag.DISSOCIATED: "A bond within the adsorbate broke during the relaxation.",
+    Flag.BOND_FORMED: "A new bond formed within the adsorbate during the relaxation.",
+    Flag.GAS_WITH_SLAB_MODEL: "This task was trained on slabs alone, with no free molecules.",
+}

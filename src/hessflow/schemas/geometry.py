@@ -1,0 +1,72 @@
+"""A structure that passes unchanged through JSON, BSON and a launchpad."""
+
+import json
+from typing import Any
+
+from ase import Atoms
+from ase.constraints import dict2constraint
+from pydantic import Field
+
+from hessflow.errors import StructureError
+from hessflow.schemas.fields import FloatArray, Record
+
+OPTIONAL_ARRAYS = ("tags", "masses", "initial_magmoms", "initial_charges")
+ELECTRONIC_STATE = ("charge", "spin")
+
+
+class Geometry(Record):
+    """An ``ase.Atoms`` without its calculator. Unlike pymatgen's, it keeps every constraint."""
+
+    numbers: list[int]
+    positions: FloatArray = Field(description="(atom, 3), Å")
+    cell: FloatArray = Field(description="(3, 3), Å")
+    pbc: tuple[bool, bool, bool]
+    arrays: dict[str, list[Any]] = Field(
+        description="Tags, masses (amu), moments and charges, if set"
+    )
+    constraints: list[dict[str, Any]] = Field(description="As ASE's todict writes them")
+    info: dict[str, int] = Field(description="Total charge and spin multiplicity, if set")
+
+    @classmethod
+    def from_atoms(cls, atoms: Atoms) -> "Geometry":
+        try:
+            constraints = [constraint.todict() for constraint in atoms.constraints]
+        except (AttributeError, NotImplementedError) as error:
+            raise StructureError(f"a constraint cannot be stored: {error}") from error
+        state = {key: atoms.info[key] for key in ELECTRONIC_STATE if key in atoms.info}
+        for key, value in state.items():
+            if value not in range(-99, 100):
+                raise StructureError(f"the structure's {key} is {value!r}, not a whole number")
+        return cls(
+            numbers=atoms.numbers.tolist(),
+            positions=atoms.positions,
+            cell=atoms.cell.array,
+            pbc=atoms.pbc.tolist(),
+            arrays={
+                name: atoms.arrays[name].tolist() for name in OPTIONAL_ARRAYS if atoms.has(name)
+            },
+            constraints=json.loads(json.dumps(constraints, default=lambda array: array.tolist())),
+            info={key: int(value) for key, value in state.items()},
+        )
+
+    def to_atoms(self, constrained: bool = True) -> Atoms:
+        atoms = Atoms(self.numbers, self.positions, cell=self.cell, pbc=self.pbc, info=self.info)
+        for name, values in self.arrays.items():
+            atoms.new_array(name, values, int if name == "tags" else float)
+        if constrained:
+            atoms.set_constraint([dict2constraint(entry) for entry in self.constraints])
+        return atoms
+
+
+def as_atoms(structure: Any) -> Atoms:
+    """From ``ase.Atoms``, a `Geometry` or its dictionary, or a pymatgen Structure or Molecule."""
+    if isinstance(structure, Atoms):
+        return structure
+    if isinstance(structure, Geometry | dict):
+        return Geometry.model_validate(structure).to_atoms()
+    if hasattr(structure, "to_ase_atoms"):
+        return structure.to_ase_atoms(msonable=False)
+    raise StructureError(
+        f"expected ase.Atoms or a pymatgen Structure, not {type(structure).__name__}; "
+        "read a file with ase.io.read"
+    )

@@ -1,0 +1,147 @@
+"""Tell the adsorbate from the slab, or refuse where that would be a guess."""
+
+from fractions import Fraction
+from typing import Literal, NamedTuple
+
+import numpy as np
+from ase import Atoms
+
+from hessflow.arrays import Floats, Mask
+from hessflow.errors import AdsorbateError
+from hessflow.structures.bonds import TOUCHING, find_bonds, fragments, is_extended
+from hessflow.structures.constraints import is_fixed
+from hessflow.structures.elements import ORGANIC, SMALLEST_SUBSTRATE, is_metal
+from hessflow.structures.indices import Selection, parse_indices
+from hessflow.structures.surface import find_surface
+
+Evidence = Literal["user", "tags", "geometry"]
+
+ADATOM_HEIGHT = 0.8  # Å; a foreign metal atom below this is a dopant in the top layer
+LATTICE_HEIGHT = 1.5  # Å; no lattice H, C, N or O stands this far above the metal atoms
+
+
+class Adsorbate(NamedTuple):
+    """The vibrating atoms. In a gas they are all atoms."""
+
+    indices: list[int]
+    evidence: Evidence
+    is_gas: bool
+
+
+def find_adsorbate(atoms: Atoms, selection: Selection | None = None) -> Adsorbate:
+    """Follow the user's ``selection``, else OC20 tags, else geometry and chemistry."""
+    if selection is not None:
+        indices = parse_indices(selection, len(atoms))
+        is_gas = len(indices) == len(atoms) and not is_extended(atoms)
+        return Adsorbate(indices, "user", is_gas)
+    if _has_oc20_tags(atoms):
+        return Adsorbate(np.flatnonzero(atoms.get_tags() == 2).tolist(), "tags", False)
+    if not is_extended(atoms, TOUCHING):
+        if is_metal(atoms).sum() >= SMALLEST_SUBSTRATE:
+            raise _unclear("this is a cluster, not a slab")
+        return Adsorbate(list(range(len(atoms))), "geometry", True)
+    return Adsorbate(np.flatnonzero(_by_geometry(atoms)).tolist(), "geometry", False)
+
+
+def _has_oc20_tags(atoms: Atoms) -> bool:
+    """OC20 tags the bulk 0, the surface 1 and the adsorbate 2. ASE's builders number layers."""
+    tags, metal = atoms.get_tags(), is_metal(atoms)
+    surface, adsorbate = tags == 1, tags == 2
+    if not (np.isin(tags, (0, 1, 2)).all() and surface.any() and adsorbate.any()):
+        return False
+    # A molecule that is partly tagged 0 or 1 shows that the tags mean something else.
+    bonds = find_bonds(atoms)
+    bonds = bonds.select(~metal[bonds.first] & ~metal[bonds.second])
+    piece = fragments(len(atoms), bonds)
+    attached = np.isin(piece, piece[adsorbate]) & ~adsorbate
+    only_there = ~np.isin(atoms.numbers, atoms.numbers[~attached & ~adsorbate])
+    if (attached & only_there).any() and not is_extended(atoms[attached]):
+        return False
+    if not is_extended(atoms[~adsorbate], TOUCHING):
+        return False
+    if not metal[adsorbate].any():
+        return not is_extended(atoms[adsorbate])
+    return adsorbate.sum() < surface.sum() and not is_extended(atoms[adsorbate], TOUCHING)
+
+
+def _is_lattice(atoms: Atoms, group: Mask) -> bool:
+    """Whether each element of ``group`` is in a simple ratio to the metal atoms, as in TiO2."""
+    metals = int(is_metal(atoms).sum())
+    counts = np.unique(atoms.numbers[group], return_counts=True)[1]
+    return metals > 0 and all(
+        count > 1 and Fraction(int(count), metals).denominator <= min(6, max(1, metals // 2))
+        for count in counts
+    )
+
+
+def _by_geometry(atoms: Atoms) -> Mask:
+    """An element belongs to the adsorbate if it is found only on one outer side of the slab."""
+    metal, surface = is_metal(atoms), find_surface(atoms)
+    if surface is None:
+        raise _unclear("the cell has no vacuum")
+    if not metal.any():
+        raise _unclear("the slab has no metal atoms")
+    bottom, top = surface.heights[metal].min(), surface.heights[metal].max()
+    heights, outside = surface.heights - (bottom + top) / 2, max(0.3, (top - bottom) / 8)
+    found = []
+    for upwards in (heights, -heights):
+        only_above = ~np.isin(atoms.numbers, atoms.numbers[upwards < outside])
+        molecule, adatoms = only_above & ~metal, _adatoms(atoms, only_above & metal, upwards)
+        if molecule.any() and adatoms.any():
+            raise _unclear(f"the {_elements(atoms, adatoms)} on top may be slab or adsorbate")
+        if molecule.any() or adatoms.any():
+            found.append((molecule | adatoms, upwards))
+    if len(found) > 1:
+        raise _unclear("there are atoms on both sides of the slab")
+    if not found:
+        raise _unclear("every element is also found inside the slab or on both of its sides")
+    adsorbate = _completed(atoms, *found[0])
+    if is_extended(atoms[adsorbate]):
+        raise _unclear(f"the {_elements(atoms, adsorbate)} on top is a continuous layer")
+    if (fixed := adsorbate & is_fixed(atoms)).any():
+        raise _unclear(f"the {_elements(atoms, fixed)} on top is fixed")
+    return adsorbate
+
+
+def _adatoms(atoms: Atoms, foreign: Mask, heights: Floats) -> Mask:
+    """Those of the ``foreign`` metal atoms that stand on the surface without covering it."""
+    adatoms = foreign.copy()
+    for number in np.unique(atoms.numbers[foreign]):
+        if is_extended(atoms[atoms.numbers == number], TOUCHING):
+            adatoms[atoms.numbers == number] = False
+    host = is_metal(atoms) & ~adatoms
+    return adatoms & (heights > heights[host].max(initial=-np.inf) + ADATOM_HEIGHT)
+
+
+def _completed(atoms: Atoms, adsorbate: Mask, heights: Floats) -> Mask:
+    """Add the atoms that share an element with a compound slab, like the O of CO on an oxide."""
+    metal = is_metal(atoms) & ~adsorbate
+    shared = ~metal & ~adsorbate
+    if not shared.any():
+        return adsorbate
+    contacts, bonds = find_bonds(atoms, TOUCHING), find_bonds(atoms)
+    on_metal = np.zeros(len(atoms), dtype=bool)
+    on_metal[contacts.first[metal[contacts.second]]] = True
+    on_metal[contacts.second[metal[contacts.first]]] = True
+    organic = np.isin(atoms.numbers, ORGANIC)
+    linkable = adsorbate | (shared & (organic | ~on_metal))
+    piece = fragments(len(atoms), bonds.select(linkable[bonds.first] & linkable[bonds.second]))
+    adsorbate = np.isin(piece, piece[adsorbate])
+    lattice = shared & ~adsorbate
+    sticks_out = lattice & organic & (heights > heights[metal].max() + LATTICE_HEIGHT)
+    if (doubtful := (shared & adsorbate & on_metal) | sticks_out).any():
+        raise _unclear(f"the {_elements(atoms, doubtful)} on top may be slab or adsorbate")
+    if not _is_lattice(atoms[~adsorbate], lattice[~adsorbate]):
+        raise _unclear(f"some of the slab's {_elements(atoms, lattice)} may be adsorbate")
+    return adsorbate
+
+
+def _elements(atoms: Atoms, group: Mask) -> str:
+    return ", ".join(sorted(set(atoms.symbols[group])))
+
+
+def _unclear(reason: str) -> AdsorbateError:
+    return AdsorbateError(
+        f"cannot tell which atoms are the adsorbate: {reason}; name them with --adsorbate "
+        "(such as 36-40, counted from 0), or adsorbate= in Python"
+    )

@@ -1,0 +1,46 @@
+"""A key that pairs results on the same geometry."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+from ase import Atoms
+
+from hessflow.structures.bonds import isolated
+from hessflow.structures.neighbours import Lattice
+
+# Grid spacings in Å. Coarse grids make it rare that a file's rounding moves an atom to the next
+# grid point, and the offset keeps symmetric positions away from the boundaries.
+ADSORBATE_GRID = 0.01
+SLAB_GRID = 0.1
+OFFSET = 0.3819660113
+
+
+def structure_key(atoms: Atoms, adsorbate: Sequence[int], is_gas: bool) -> str:
+    """The same for any atom order, wrapping, rotation with the cell, or choice of ``pbc``."""
+    table = _molecule_table(atoms) if is_gas else _slab_table(atoms, adsorbate)
+    return hashlib.sha256(table.astype("<i8").tobytes()).hexdigest()[:20]
+
+
+def _molecule_table(atoms: Atoms) -> np.ndarray:
+    distances = np.floor(isolated(atoms).get_all_distances() / ADSORBATE_GRID + OFFSET)
+    first, second = np.meshgrid(atoms.numbers, atoms.numbers)
+    return _sorted_rows(np.column_stack([first.ravel(), second.ravel(), distances.ravel()]))
+
+
+def _slab_table(atoms: Atoms, adsorbate: Sequence[int]) -> np.ndarray:
+    boxed = atoms.copy()
+    boxed.pbc = atoms.cell.array.any(axis=1)
+    lattice = Lattice(boxed)
+    vibrates = np.isin(np.arange(len(atoms)), adsorbate)
+    shape = np.floor(lattice.vectors @ lattice.vectors.T / SLAB_GRID + OFFSET)
+    lengths = np.floor(np.linalg.norm(lattice.vectors, axis=1) + OFFSET).clip(1)
+    points = lengths * np.where(vibrates, 1 / ADSORBATE_GRID, 1 / SLAB_GRID)[:, None]
+    grid = np.floor(atoms.positions @ lattice.inverse * points + OFFSET)
+    grid = np.where(lattice.periodic, grid % points, grid)
+    rows = _sorted_rows(np.column_stack([atoms.numbers, vibrates, grid]))
+    return np.concatenate([shape.ravel(), rows.ravel()])
+
+
+def _sorted_rows(table: np.ndarray) -> np.ndarray:
+    return table[np.lexsort(table.T)]

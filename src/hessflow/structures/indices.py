@@ -1,0 +1,48 @@
+"""Atom indices as people type them: ``36-40,42``, counted from 0, ends included."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+
+from hessflow.errors import AdsorbateError
+
+Selection = str | Sequence[int]
+
+
+def parse_indices(selection: Selection, size: int) -> list[int]:
+    """Sorted indices into ``size`` atoms. Negative ones count from the end; ``all`` is all."""
+    if isinstance(selection, str):
+        ranges = _ranges(selection, size)
+    else:
+        ranges = [(int(index), int(index)) for index in selection]
+    if not ranges:
+        raise AdsorbateError("the adsorbate has no atoms")
+    indices: set[int] = set()
+    for first, last in ranges:
+        for index in (first, last):
+            if not -size <= index < size:
+                raise AdsorbateError(
+                    f"there is no atom {index}: the {size} atoms are numbered 0 to {size - 1}"
+                )
+        if first % size > last % size:
+            raise AdsorbateError(f"the range {first}-{last} runs backwards")
+        indices.update(range(first % size, last % size + 1))
+    return sorted(indices)
+
+
+def format_indices(indices: Sequence[int]) -> str:
+    runs = groupby(enumerate(indices), key=lambda pair: pair[1] - pair[0])
+    spans = [[index for _, index in run] for _, run in runs]
+    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
+
+
+def _ranges(text: str, size: int) -> list[tuple[int, int]]:
+    if text.strip().lower() == "all":
+        return [(0, size - 1)]
+    ranges = []
+    for word in re.findall(r"[^\s,;\[\]]+", re.sub(r"(?<=\d)\s*[-–]\s+|–", "-", text)):
+        match = re.fullmatch(r"(-?\d+)(?:-(\d+))?", word)
+        if not match:
+            raise AdsorbateError(f"cannot read the atom indices {text!r}; write them like 36-40,42")
+        ranges.append((int(match[1]), int(match[2] or match[1])))
+    return ranges

@@ -1,0 +1,109 @@
+import gzip
+from pathlib import Path
+
+import pytest
+from ase.io import write
+
+from hessflow import open_store
+from hessflow.errors import StructureError
+from hessflow.readers.structures import read_structures
+from tests.systems import methoxy_on_platinum, on_platinum
+
+
+def plain(atoms):
+    atoms.info.clear()
+    return atoms
+
+
+def names(argument):
+    return [name for name, _ in read_structures(argument)]
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["POSCAR", "contcar", "a.traj", "a.extxyz", "A.XYZ.gz", "a.cif", "a.db", "mysql é [1]@2.vasp"],
+)
+def test_formats_and_awkward_names(file):
+    atoms = plain(methoxy_on_platinum())
+    kind = {"contcar": "vasp", "A.XYZ.gz": "extxyz"}.get(file)
+    write(Path(file).absolute(), atoms, kind)
+    ((name, found),) = read_structures(file)
+    assert name == file
+    assert found.get_all_distances(mic=True) == pytest.approx(atoms.get_all_distances(mic=True))
+
+
+def test_a_collection_gives_all_frames_and_a_trajectory_its_last(caplog):
+    write("set.traj", [on_platinum("O"), on_platinum("H"), on_platinum("N")])
+    write("path.traj", [on_platinum(height=height) for height in (1.5, 1.4, 1.3)])
+    assert names("set.traj") == ["set.traj@0", "set.traj@1", "set.traj@2"]
+    assert names("set.traj@-2") == ["set.traj@1"]
+    assert names("path.traj") == ["path.traj@2"]
+    assert "add @: for all" in caplog.text
+    assert names("path.traj@::2") == ["path.traj@0", "path.traj@2"]
+
+
+def test_a_database_gives_all_rows_or_those_of_a_query():
+    write("a.db", [plain(on_platinum(site=site)) for site in ("fcc", "hcp")])
+    assert len(names("a.db")) == 2
+    assert len(names("a.db@id=2")) == 1
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: "\ufeff" + text,
+        lambda text: "\n" + text + "\n \n",
+        lambda text: text.replace("\n13\n", "\n\n13\n"),
+        str.rstrip,
+    ],
+    ids=["crlf", "bom", "blank ends", "blank between frames", "no last line end"],
+)
+def test_xyz_as_people_save_it(save):
+    write("clean.xyz", [plain(on_platinum("O")), plain(on_platinum("H"))])
+    Path("saved.xyz").write_bytes(save(Path("clean.xyz").read_text()).encode())
+    clean, saved = ([atoms for _, atoms in read_structures(f)] for f in ("clean.xyz", "saved.xyz"))
+    assert saved == clean
+
+
+@pytest.mark.parametrize("file", ["POSCAR", "free.vasp", "a.extxyz", "a.cif", "a.traj", "a.db"])
+def test_a_file_cut_anywhere_is_refused_or_still_right(file):
+    atoms = plain(methoxy_on_platinum())
+    if file == "free.vasp":
+        atoms.set_constraint()
+    write(file, atoms)
+    whole, expected = Path(file).read_bytes(), read_structures(file)[0][1]
+    for size in {*range(0, len(whole), len(whole) // 40), *range(len(whole) - 130, len(whole))}:
+        Path(file).write_bytes(whole[:size])
+        try:
+            ((_, found),) = read_structures(file)
+        except StructureError:
+            continue
+        assert found.positions == pytest.approx(expected.positions, abs=1e-3), size
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("missing.xyz", "no such file"),
+        (".", "folder"),
+        ("a.traj@7", "frames 0 to 0"),
+        ("a.traj@first", "cannot read the index"),
+        ("notes.txt", "format"),
+        ("cut.xyz.gz", "cut short"),
+    ],
+)
+def test_errors_name_the_cause(argument, message):
+    write("a.traj", on_platinum())
+    Path("notes.txt").write_text("no atoms here")
+    Path("cut.xyz.gz").write_bytes(gzip.compress(b"1\n\nH 0 0 0\n")[:-9])
+    with pytest.raises(StructureError, match=message):
+        read_structures(argument)
+
+
+def test_a_store_given_as_input_is_left_alone():
+    open_store("hessflow.db").close()
+    before = Path("hessflow.db").read_bytes()
+    with pytest.raises(StructureError, match="not an ASE database"):
+        read_structures("hessflow.db")
+    assert Path("hessflow.db").read_bytes() == before

@@ -1,0 +1,149 @@
+"""The same tests on MongoDB and on the embedded store."""
+
+import random
+import subprocess
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import jobflow
+import pytest
+from ase.build import molecule
+from ase.io import write
+
+from hessflow import open_store
+from hessflow.errors import SettingsError, StoreError
+from hessflow.store.embedded import EmbeddedStore
+from tests.mongod import free_port
+from tests.systems import on_platinum, vibrate
+
+DOCUMENT = vibrate(on_platinum())
+
+WRITER = """
+import sys
+from hessflow import open_store
+from hessflow.schemas.vibration import VibrationDocument
+
+document = VibrationDocument.model_validate_json(sys.stdin.read())
+with open_store(sys.argv[1]) as store:
+    for number in range(int(sys.argv[2]), int(sys.argv[3])):
+        store.save(document.model_copy(update={"id": f"{number:020x}"}))
+        print(number, flush=True)
+"""
+
+
+def start_writer(location, first, last):
+    command = [sys.executable, "-c", WRITER, location, str(first), str(last)]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    process.stdin.write(DOCUMENT.model_dump_json())
+    process.stdin.close()
+    return process
+
+
+def stored_numbers(location):
+    with open_store(location) as store:
+        return sorted(int(document.id, 16) for document in store.find())
+
+
+def test_a_document_comes_back_exactly_and_once(store):
+    store.save(DOCUMENT)
+    store.save(DOCUMENT)
+    assert list(store.find()) == [DOCUMENT]
+    assert store.lookup("0" * 20) is None
+
+
+def test_ids_may_be_shortened(store):
+    for id in ("abc1", "abc2", "abd"):
+        store.save(DOCUMENT.model_copy(update={"id": id.ljust(20, "f")}))
+    assert store.get("ABD").id.startswith("abd")
+    with pytest.raises(StoreError, match="several"):
+        store.get("abc")
+    with pytest.raises(StoreError, match="no result"):
+        store.get(".*")
+
+
+def test_filters(store):
+    hydroxyl = vibrate(on_platinum(molecule("OH"), 3.0))
+    labelled = hydroxyl.model_copy(update={"labels": {"site": "$ne"}})
+    gas = vibrate(molecule("OH"))
+    for document in (DOCUMENT, labelled, gas):
+        store.save(document)
+
+    def ids(**filters):
+        return {document.id for document in store.find(**filters)}
+
+    assert ids(adsorbate="*OH") == {hydroxyl.id, gas.id}
+    assert ids(adsorbate="OH", kind="gas", method="emt") == {gas.id}
+    assert ids(formula="Pt12O") == {DOCUMENT.id}
+    assert ids(labels={"site": "$ne"}) == {hydroxyl.id}
+    assert ids(method={"$ne": ""}) == ids(labels={"site": {"$ne": ""}}) == set()
+    with pytest.raises(SettingsError, match="label name"):
+        ids(labels={"$where": "1"})
+
+
+def test_a_newer_document_is_refused_not_misread(store):
+    store.save(DOCUMENT.model_copy(update={"schema_version": 2}))
+    with pytest.raises(StoreError, match="newer hessflow"):
+        store.get(DOCUMENT.id)
+
+
+def test_two_writers_lose_and_double_nothing(location):
+    writers = [start_writer(location, 0, 150), start_writer(location, 50, 200)]
+    assert [writer.wait() for writer in writers] == [0, 0]
+    assert stored_numbers(location) == list(range(200))
+
+
+def test_every_acknowledged_write_survives_kill_9(location):
+    rng, acknowledged = random.Random(0), set()
+    for first in range(0, 40_000, 10_000):
+        writer = start_writer(location, first, first + 10_000)
+        acknowledged.add(int(writer.stdout.readline()))
+        time.sleep(rng.uniform(0.02, 0.2))
+        writer.kill()
+        acknowledged |= {int(line) for line in writer.stdout}
+        assert writer.wait() == -9
+    stored = stored_numbers(location)
+    assert acknowledged <= set(stored)
+    assert len(stored) <= len(acknowledged) + 4
+
+
+def test_the_default_is_the_configured_job_store_else_a_file_here(monkeypatch, tmp_path):
+    with open_store() as store:
+        assert store.name == str(tmp_path / "hessflow.db")
+    monkeypatch.setattr(jobflow.SETTINGS, "JOB_STORE", jobflow.JobStore(EmbeddedStore("mine.db")))
+    with open_store() as store:
+        assert store.name == str(tmp_path / "mine.db")
+
+
+@pytest.mark.parametrize(
+    ("file", "message"), [("a.db", "another program"), ("a.xyz", "not a database")]
+)
+def test_another_file_is_refused_and_left_alone(file, message):
+    write(file, molecule("C60"))
+    before = Path(file).read_bytes()
+    with pytest.raises(StoreError, match=message):
+        open_store(file)
+    assert Path(file).read_bytes() == before
+
+
+def test_reading_creates_no_file():
+    with pytest.raises(StoreError, match="no store at"):
+        open_store("typo.db", create=False)
+    assert not Path("typo.db").exists()
+
+
+def test_errors_name_the_cause_and_never_the_password(mongod):
+    wrong = "wrong" + mongod.secret
+    for uri, cause in [
+        (f"mongodb://tester:{wrong}@127.0.0.1:{mongod.port}/x", "Authentication failed"),
+        (
+            f"mongodb://tester:{wrong}@127.0.0.1:{free_port()}/?serverSelectionTimeoutMS=50",
+            "refused",
+        ),
+        (f"mongodb://tester:{mongod.password}@127.0.0.1:{mongod.port}/x", "percent-encoded"),
+        (f"postgres://tester:{wrong}@127.0.0.1/x", "mongodb://"),
+    ]:
+        with pytest.raises(StoreError, match=cause) as raised:
+            list(open_store(uri).find())
+        assert mongod.secret not in "".join(traceback.format_exception(raised.value))
