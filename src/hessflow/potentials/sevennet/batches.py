@@ -4,9 +4,11 @@ On a CPU each core takes whole batches. Sharing every small operation among the 
 and many times slower when another program uses one of them.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from math import ceil
 from typing import TypeVar
 
@@ -43,5 +45,10 @@ def map_batches(
     batches = np.array_split(np.arange(count), min(count, workers * ceil(count / size / workers)))
     if workers == 1:
         return [function(batch) for batch in batches]
-    with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        return list(pool.map(function, batches))
+    return list(_pool(workers, os.getpid()).map(function, batches))
+
+
+@lru_cache(maxsize=4)
+def _pool(workers: int, _process: int) -> ThreadPoolExecutor:
+    """Lasting threads keep their buffers. A forked process inherits none, so it gets its own."""
+    return ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))

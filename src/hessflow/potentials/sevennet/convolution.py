@@ -5,8 +5,10 @@ one constant sparse map, kept in factorised form, for every geometry. *Moving* e
 geometry each and number their ends ``atom * geometries + geometry``.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -46,36 +48,39 @@ def convolve_with_torch(
 
 
 class _FusedConvolution(torch.autograd.Function):
+    """Works on NumPy views: every torch call hands over the GIL, which stalls the other threads."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, targets: int, shared: EdgeWeights, *moving: Tensor) -> Tensor:
         _, geometries, components, channels = x.shape
         _, paths, outputs, _ = shared.angular.shape
-        ctx.kernels, ctx.shared = kernels_for(components, channels), shared
-        ctx.save_for_backward(x, *moving)
-        messages = x.new_zeros(targets, geometries, outputs, paths, channels)
-        ctx.kernels.send(*_arrays(messages, x, *shared))
+        ctx.kernels = kernels_for(components, channels)
+        ctx.x, ctx.shared, ctx.moving = x.data.numpy(), _arrays(shared), _arrays(moving)
+        messages = np.zeros((targets, geometries, outputs, paths, channels), np.float32)
+        ctx.kernels.send(messages, ctx.x, *ctx.shared)
         if moving:
-            ctx.kernels.send(*_arrays(_unbatched(messages), _unbatched(x), *moving))
-        return messages
+            ctx.kernels.send(_unbatched(messages), _unbatched(ctx.x), *ctx.moving)
+        return torch.from_numpy(messages)
 
     @staticmethod
-    def backward(ctx: Any, d_messages: Tensor) -> tuple[Tensor | None, ...]:
-        x, radial, angular, edges = ctx.saved_tensors
-        d_messages = d_messages.contiguous()
-        d_x, d_radial, d_angular = None, torch.zeros_like(radial), torch.empty_like(angular)
-        d_rows, moving = _unbatched(d_messages), (radial, angular, edges)
-        ctx.kernels.edge_gradient(*_arrays(d_radial, d_angular, d_rows, _unbatched(x), *moving))
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        radial, angular, _ = ctx.moving
+        d_messages = np.ascontiguousarray(gradient.numpy())
+        d_x, d_radial, d_angular = None, np.zeros_like(radial), np.empty_like(angular)
+        d_rows = _unbatched(d_messages)
+        ctx.kernels.edge_gradient(d_radial, d_angular, d_rows, _unbatched(ctx.x), *ctx.moving)
         if ctx.needs_input_grad[0]:
-            d_x = torch.zeros_like(x)
-            ctx.kernels.feature_gradient(*_arrays(d_x, d_messages, *ctx.shared))
-            ctx.kernels.feature_gradient(*_arrays(_unbatched(d_x), d_rows, *moving))
-        return d_x, None, None, d_radial, d_angular, None
+            d_x = np.zeros_like(ctx.x)
+            ctx.kernels.feature_gradient(d_x, d_messages, *ctx.shared)
+            ctx.kernels.feature_gradient(_unbatched(d_x), d_rows, *ctx.moving)
+        gradients = d_x, None, None, d_radial, d_angular, None
+        return tuple(None if part is None else torch.from_numpy(part) for part in gradients)
 
 
-def _unbatched(tensor: Tensor) -> Tensor:
+def _unbatched(features: Any) -> Any:
     """All geometries as one large system."""
-    return tensor.flatten(0, 1).unsqueeze(1)
+    return features.reshape(-1, 1, *features.shape[2:])
 
 
-def _arrays(*tensors: Tensor) -> list[Any]:
-    return [tensor.numpy(force=True) for tensor in tensors]
+def _arrays(tensors: Sequence[Tensor]) -> list[Any]:
+    return [tensor.data.numpy() for tensor in tensors]

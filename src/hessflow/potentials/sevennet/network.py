@@ -71,12 +71,14 @@ class Linear:
 class Coupling(NamedTuple):
     """All tensor-product paths from one irrep to another, with the linear layer that follows.
 
-    Shapes: ``radial`` (hidden, path, channel); ``angular`` (harmonic, path, out, in); ``mixing``
-    (path × channel, output channel).
+    Shapes: ``radial`` (hidden, path × channel); ``angular`` (harmonic, path × out × in);
+    ``mixing`` (path × channel, output channel).
     """
 
     source: o3.Irrep
     target: o3.Irrep
+    paths: int
+    channels: int
     radial: Tensor
     angular: Tensor
     mixing: Tensor
@@ -117,8 +119,10 @@ class Layer:
         """What ``edges`` contribute to each coupling."""
         hidden = self._radial_hidden(edges.basis)
         for coupling in self.couplings:
-            radial = torch.tensordot(hidden, coupling.radial, dims=1)
-            angular = torch.tensordot(edges.harmonics, coupling.angular, dims=1)
+            radial = (hidden @ coupling.radial).view(-1, coupling.paths, coupling.channels)
+            angular = (edges.harmonics @ coupling.angular).view(
+                -1, coupling.paths, coupling.target.dim, coupling.source.dim
+            )
             yield EdgeWeights(radial, angular, edges.ends)
 
     def add_messages(
@@ -270,9 +274,8 @@ def _couplings(convolution: Any, mixing: Linear) -> Iterator[Coupling]:
         )
         start = product.irreps_out[: path.i_out].count(target)
         path_mixing = mixing.matrices[target][start : start + channels] / convolution.denominator
-        paths[source, target].append((path_radial, angular, path_mixing))
+        paths[source, target].append((path_radial, angular.flatten(1), path_mixing))
     for (source, target), parts in paths.items():
         radials, angulars, mixings = zip(*parts, strict=True)
-        yield Coupling(
-            source, target, torch.stack(radials, 1), torch.stack(angulars, 1), torch.cat(mixings)
-        )
+        matrices = torch.cat(radials, 1), torch.cat(angulars, 1), torch.cat(mixings)
+        yield Coupling(source, target, len(parts), len(mixings[0]), *matrices)
