@@ -1,14 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
-export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.venv/mongodb/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.venv/mongodb/bin:$(CURDIR)/.venv/docker-compose/bin
 
-.PHONY: demo test lint mongod
+.PHONY: demo test lint services
 
 demo: .venv/demo.installed
 	$(BIN)/hessflow demo --store hessflow.db
 
-test: .venv/test.installed mongod
+test: .venv/test.installed services
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/test.installed
@@ -17,10 +17,14 @@ lint: .venv/test.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-mongod: | .venv/torch.installed
-	@command -v mongod >/dev/null && exit 0; \
-	test -n "$(CONDA)" || { echo "The tests need mongod, micromamba, mamba or conda on PATH." >&2; exit 1; }; \
-	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.venv/mongodb" --override-channels --channel conda-forge mongodb
+# $(call provide,PROGRAM,PACKAGE): take PROGRAM from PATH, or else PACKAGE from conda-forge.
+provide = command -v $(1) >/dev/null || { \
+	test -n "$(CONDA)" || { echo "No $(1) on PATH, and no micromamba, mamba or conda to install it." >&2; false; } && \
+	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.venv/$(2)" --override-channels --channel conda-forge $(2); }
+
+services: | .venv/torch.installed
+	@$(call provide,mongod,mongodb)
+	@docker compose version >/dev/null 2>&1 || $(call provide,docker-compose,docker-compose) || true
 
 # torch goes first, at the version that fairchem needs, so that both targets share it.
 .venv/torch.installed:

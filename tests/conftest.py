@@ -1,17 +1,22 @@
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
-# Set before jobflow and torch are imported: the tests must never see the developer's own store,
-# and two test processes share the cores.
+# Set before jobflow and torch are imported: the tests must never see the developer's own store or
+# launchpad, and two test processes share the cores.
 os.environ["JOBFLOW_CONFIG_FILE"] = str(Path(__file__).with_name("absent.yaml"))
 os.environ.pop("JOBFLOW_JOB_STORE", None)
+os.environ.pop("HESSFLOW_STORE", None)
+os.environ.pop("FW_CONFIG_FILE", None)
+os.environ["HOME"] = tempfile.mkdtemp(prefix="hessflow-home-")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import settings
 
 from hessflow import open_store
+from tests.command_line import cli  # noqa: F401
 from tests.mongod import Mongod
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hessflow.analysis.gibbs import gibbs_correction
+    from hessflow.engines.campaign.submit import submit
     from hessflow.engines.local import run
     from hessflow.errors import HessflowError
     from hessflow.jobs.vibration import MLVibrationMaker
     from hessflow.store import open_store
 
-__all__ = ["HessflowError", "MLVibrationMaker", "gibbs_correction", "open_store", "run"]
+__all__ = ["HessflowError", "MLVibrationMaker", "gibbs_correction", "open_store", "run", "submit"]
 
 # Imported on first use, so that the command line starts at once.
 _MODULES = {
@@ -19,6 +20,7 @@ _MODULES = {
     "gibbs_correction": "analysis.gibbs",
     "open_store": "store",
     "run": "engines.local",
+    "submit": "engines.campaign.submit",
 }
 
 

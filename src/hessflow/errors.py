@@ -33,3 +33,7 @@ class PotentialError(HessflowError):
 
 class StoreError(HessflowError):
     """A store cannot be opened, read or written."""
+
+
+class StoreUnreachableError(StoreError):
+    """The database does not answer; it may come back."""

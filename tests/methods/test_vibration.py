@@ -44,7 +44,7 @@ class Analytic(BoundPotential):
     def lowest_mode_and_drop(self):
         hessian = central_differences(self, self.positions, 0.0075)
         modes = normal_modes(hessian.matrix, self.atoms.get_masses())
-        (drop,) = probe_imaginary_modes(self, self.positions, hessian, modes)
+        (drop,) = probe_imaginary_modes(self, self.positions, hessian, modes, enough=1)
         return modes.frequencies_cm[0], drop
 
 
@@ -179,8 +179,8 @@ def test_a_gas_cut_by_its_box_has_only_its_vibrations(tmp_path):
 def test_impossible_requests_are_refused():
     with pytest.raises(SettingsError, match="gas"):
         vibrate(molecule("N2"), transition_state=True)
-    with pytest.raises(AdsorbateError, match="limit is 300"):
-        vibrate(on_platinum(size=(10, 10, 3)), adsorbate="all")
+    with pytest.raises(AdsorbateError, match="limit is 1000"):
+        vibrate(on_platinum(size=(20, 20, 3)), adsorbate="all")
     frozen = on_platinum()
     frozen.set_constraint(FixAtoms(range(13)))
     with pytest.raises(SettingsError, match="nothing can relax"):

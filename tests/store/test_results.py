@@ -8,12 +8,15 @@ import traceback
 from pathlib import Path
 
 import jobflow
+import numpy as np
 import pytest
 from ase.build import molecule
 from ase.io import write
+from maggma.stores import JSONStore
 
-from hessflow import open_store
+from hessflow import MLVibrationMaker, open_store, run
 from hessflow.errors import SettingsError, StoreError
+from hessflow.methods.vibration import VibrationCalculation
 from hessflow.store.embedded import EmbeddedStore
 from tests.mongod import free_port
 from tests.systems import on_platinum, vibrate
@@ -147,3 +150,43 @@ def test_errors_name_the_cause_and_never_the_password(mongod):
         with pytest.raises(StoreError, match=cause) as raised:
             list(open_store(uri).find())
         assert mongod.secret not in "".join(traceback.format_exception(raised.value))
+
+
+def large_document():
+    """As for 500 vibrating atoms: 18 MB even as raw doubles."""
+    matrix = np.random.default_rng(0).normal(size=(1500, 1500))
+    hessian = DOCUMENT.hessian.model_copy(update={"matrix": matrix})
+    return DOCUMENT.model_copy(update={"id": "b" * 20, "hessian": hessian})
+
+
+def test_a_hessian_over_16_mb_is_stored_and_handed_to_later_jobs(store, monkeypatch):
+    document = large_document()
+    monkeypatch.setattr(VibrationCalculation, "_content_key", lambda _: document.id)
+    monkeypatch.setattr(VibrationCalculation, "run", lambda *_: document)
+    first = MLVibrationMaker("emt").make(on_platinum())
+    total = jobflow.job(np.sum)(first.output.hessian.matrix)
+    outputs = jobflow.run_locally([first, total], False, store.job_store, raise_immediately=True)
+    assert outputs[total.uuid][1].output == document.hessian.matrix.sum()
+    again = run(MLVibrationMaker("emt").make(on_platinum()), store)
+    assert np.array_equal(again.hessian.matrix, document.hessian.matrix)
+    assert store.count() == 1
+
+
+def test_results_go_to_mongodb_and_back_without_loss(cli, mongod):
+    uri = mongod.uri()
+    documents = [DOCUMENT.model_copy(update={"labels": {"from": "laptop"}}), large_document()]
+    with open_store("laptop.db") as laptop, open_store(uri) as cluster:
+        laptop.save(*documents)
+        cluster.save(DOCUMENT.model_copy(update={"labels": {"on": "cluster"}}))
+    assert "1 copied, 1 already" in cli(f"copy laptop.db '{uri}'").err
+    assert "2 copied, 0 already" in cli(f"copy '{uri}' back.db").err
+    documents[0].labels["on"] = "cluster"
+    with open_store("back.db") as back:
+        assert [back.get(document.id) for document in documents] == documents
+
+
+def test_a_store_that_loses_writes_is_refused(monkeypatch):
+    lossy = jobflow.JobStore(JSONStore("results.json", read_only=False))
+    monkeypatch.setattr(jobflow.SETTINGS, "JOB_STORE", lossy)
+    with pytest.raises(StoreError, match="can lose results"):
+        open_store()

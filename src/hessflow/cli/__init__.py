@@ -1,10 +1,12 @@
 """The command line: parsing and printing. Commands import the rest of hessflow when they run."""
 
 import sys
+import traceback
+from pathlib import Path
 
 import typer
 
-from hessflow.cli import calculate, demo, query
+from hessflow.cli import calculate, campaign, demo, query
 from hessflow.cli.console import report_error, show_log_messages
 from hessflow.errors import HessflowError
 
@@ -21,6 +23,11 @@ app.command()(calculate.vib)
 app.command("list")(query.list_results)
 app.command()(query.show)
 app.command()(query.gibbs)
+app.command()(query.copy)
+app.command()(campaign.setup)
+app.command()(campaign.worker)
+app.command()(campaign.status)
+app.command()(campaign.rerun)
 
 
 def main() -> None:
@@ -29,4 +36,14 @@ def main() -> None:
         app(prog_name="hessflow")
     except HessflowError as error:
         report_error(str(error))
+        sys.exit(1)
+    except Exception as error:
+        # jobflow reads its file while it is imported, and its error may quote the password.
+        frames = traceback.extract_tb(error.__traceback__)
+        if not any(Path(frame.filename).match("jobflow/__init__.py") for frame in frames):
+            raise
+        report_error(
+            f"jobflow cannot read its settings ({type(error).__name__}); "
+            "check ~/.jobflow.yaml, or the file in JOBFLOW_CONFIG_FILE"
+        )
         sys.exit(1)

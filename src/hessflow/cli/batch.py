@@ -56,7 +56,7 @@ def run_batch(
 
     rows: list[Row] = []
     # Calculators that print must not spoil the JSON on standard output.
-    with redirect_stdout(sys.stderr), _progress() as progress:
+    with redirect_stdout(sys.stderr), progress_bar() as progress:
         task = progress.add_task("", total=len(inputs))
         for source, atoms in inputs:
             progress.update(task, description=source, completed=len(rows))
@@ -67,16 +67,20 @@ def run_batch(
                 report_error(f"{reason}; finished results are stored, so run this again to go on")
                 return rows + [{"source": left, "error": reason} for left, _ in inputs[len(rows) :]]
             except Exception as error:  # a third-party calculator may raise anything
-                reason = str(error) if isinstance(error, HessflowError) else repr(error)
-                report_error(f"{source}: {reason}")
-                rows.append({"source": source, "error": f"{source}: {reason}"})
+                rows.append(report_failure(source, error))
             else:
                 if not progress.console.is_terminal:  # a log file gets lines instead of a bar
                     note(f"[{len(rows)}/{len(inputs)}] {source}")
     return rows
 
 
-def _progress() -> Progress:
+def report_failure(source: str, error: Exception) -> Row:
+    message = f"{source}: {error if isinstance(error, HessflowError) else repr(error)}"
+    report_error(message)
+    return {"source": source, "error": message}
+
+
+def progress_bar() -> Progress:
     stream = console(stderr=True)
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     name = TextColumn("{task.description}", markup=False)

@@ -1,10 +1,14 @@
 """Commands that calculate."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from hessflow.cli import options
+
+if TYPE_CHECKING:
+    from ase import Atoms
+    from jobflow import Job
 
 
 def vib(
@@ -33,10 +37,17 @@ def vib(
     ] = False,
     temperature: options.Temperature = 300.0,
     labels: options.Labels = None,
+    submit: Annotated[
+        bool, Option("--submit", help="Put the jobs on the launchpad instead of running them.")
+    ] = False,
+    category: Annotated[
+        str, Option(help="With --submit: the workers that may take the jobs.")
+    ] = "ml",
+    launchpad: options.Launchpad = None,
     store: options.Store = None,
     json: options.Json = False,
 ) -> None:
-    """Calculate and store Hessians, and show frequencies and Gibbs corrections."""
+    """Calculate and store Hessians, frequencies and Gibbs corrections."""
     from hessflow.analysis.gibbs import Conditions
     from hessflow.cli import batch, tables
     from hessflow.cli.console import note
@@ -57,15 +68,18 @@ def vib(
         tuned=not stock,
     )
     inputs = batch.read_inputs(files)
+
+    def make_job(source: str, atoms: "Atoms") -> "Job":
+        return maker.make(atoms, adsorbate, source=source, labels=named)
+
+    if submit:
+        from hessflow.cli.submission import submit_batch
+
+        raise Exit(submit_batch(inputs, make_job, adsorbate, category, store, launchpad, json))
     if not all(isinstance(atoms, Exception) for _, atoms in inputs):
         batch.announce_potential(maker.potential, maker.tuned)
     with open_store(store) as results:
-        rows = batch.run_batch(
-            inputs,
-            lambda source, atoms: maker.make(atoms, adsorbate, source=source, labels=named),
-            results,
-            conditions,
-        )
+        rows = batch.run_batch(inputs, make_job, results, conditions)
     tables.print_rows(rows, tables.VIB, json)
     failed, reused = (sum(bool(row.get(key)) for row in rows) for key in ("error", "reused"))
     calculated = len(rows) - failed - reused

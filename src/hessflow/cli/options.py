@@ -10,7 +10,15 @@ Store = Annotated[
     str | None,
     Option(
         metavar="URI|FILE",
-        help="A mongodb:// URI or a file. Default: jobflow's JOB_STORE, else ./hessflow.db.",
+        help="A mongodb:// URI or a file. "
+        "Default: HESSFLOW_STORE, else jobflow's JOB_STORE, else ./hessflow.db.",
+    ),
+]
+Launchpad = Annotated[
+    str | None,
+    Option(
+        metavar="FILE|URI",
+        help="Default: the usual my_launchpad.yaml, else the database of the store's URI.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON list instead of a table.")]

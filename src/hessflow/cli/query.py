@@ -95,6 +95,29 @@ def gibbs(
     tables.print_rows(_rows(store, ids or [], conditions, labels, filters), tables.GIBBS, json)
 
 
+def copy(
+    source: Annotated[str, Argument(metavar="FROM", help="A mongodb:// URI or a file.")],
+    destination: Annotated[
+        str | None, Argument(metavar="[TO]", help="Default: the store that other commands use.")
+    ] = None,
+    store: options.Store = None,
+) -> None:
+    """Copy all results to another store. Those already there are kept."""
+    from rich.progress import track
+
+    from hessflow.cli.console import console, note
+    from hessflow.store import open_store
+
+    stream = console(stderr=True)
+    with open_store(source, create=False) as origin, open_store(destination or store) as target:
+        total = origin.count()
+        documents = track(
+            origin.find(), "Copying", total, console=stream, disable=not stream.is_terminal
+        )
+        new = target.save_all(documents)
+    note(f"{new} copied, {total - new} already in {target.name}")
+
+
 def _rows(
     store: str | None,
     ids: list[str],

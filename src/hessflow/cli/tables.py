@@ -75,13 +75,17 @@ def print_rows(rows: list[Row], columns: Sequence[Column], json: bool) -> None:
         if any(map(column.text, rows))
         and (column not in (METHOD, RULE) or len(set(map(column.text, rows))) > 1)
     ]
-    cells = [[column.text(row) for column in shown] for row in rows]
-    (_print_lines if len(rows) > LONGEST_WRAPPED_TABLE else _print_table)(shown, cells)
+    print_table(rows, shown)
     for line in _notes(rows):
         console().print(line)
 
 
-def _print_table(columns: Sequence[Column], cells: list[list[str]]) -> None:
+def print_table(rows: list[Row], columns: Sequence[Column]) -> None:
+    cells = [[column.text(row) for column in columns] for row in rows]
+    (_print_lines if len(rows) > LONGEST_WRAPPED_TABLE else _print_wrapped)(columns, cells)
+
+
+def _print_wrapped(columns: Sequence[Column], cells: list[list[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for title, _, justify, wraps, style in columns:
         table.add_column(title, justify=justify, no_wrap=not wraps, overflow="fold", style=style)

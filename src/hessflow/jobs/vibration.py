@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jobflow import CURRENT_JOB, Job, JobConfig, Maker, OutputReference, job
+from jobflow import Job, JobConfig, Maker, OutputReference, job
 from pydantic import ValidationError
 
 from hessflow.errors import SettingsError
+from hessflow.jobs.results import store_of_this_job, stored_once
 from hessflow.methods.vibration import VibrationCalculation
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.geometry import Geometry, as_atoms
 from hessflow.schemas.labels import checked_labels
 from hessflow.schemas.vibration import RelaxSettings, VibrationDocument, VibrationSettings
-from hessflow.store import ResultStore
 from hessflow.structures.checks import check_structure
 from hessflow.structures.indices import Selection
 
@@ -86,33 +86,35 @@ class MLVibrationMaker(Maker):
         source, labels
             Where the structure came from, and names to find the result by.
         """
+        name = source
         if not isinstance(structure, OutputReference):
             atoms = as_atoms(structure)
             check_structure(atoms)
-            structure = Geometry.from_atoms(atoms).model_dump(mode="json")
+            name = source or atoms.get_chemical_formula()
+            # As one string: a launch copies its job many times, item by item.
+            structure = {"json": Geometry.from_atoms(atoms).model_dump_json()}
         if not isinstance(adsorbate, str | OutputReference | None):
             adsorbate = [operator.index(index) for index in adsorbate]
-        return self.vibrate(structure, adsorbate, source, checked_labels(labels))
+        made = self.vibrate(structure, adsorbate, source, checked_labels(labels))
+        if name:
+            made.append_name(f": {name}", dynamic=False)
+        return made
 
-    @job(config=JobConfig(expose_store=True), output_schema=VibrationDocument)
+    @job(
+        config=JobConfig(
+            expose_store=True, manager_config={"_category": "ml"}, pass_manager_config=False
+        )
+    )
     def vibrate(
         self,
         structure: Any,
         adsorbate: Selection | None,
         source: str | None,
         labels: dict[str, str],
-    ) -> VibrationDocument:
+    ) -> VibrationDocument | OutputReference:
+        store = store_of_this_job()
         potential = load_potential(self.potential, self.tuned)
         calculation = VibrationCalculation(
             as_atoms(structure), potential, self.settings(), adsorbate, self.transition_state
         )
-        store = ResultStore(CURRENT_JOB.store)
-        document = store.lookup(calculation.id)
-        if document is None:
-            document = calculation.run(source, labels)
-        elif labels.items() <= document.labels.items():
-            return document
-        else:
-            document = document.model_copy(update={"labels": document.labels | labels})
-        store.save(document)
-        return document
+        return stored_once(store, calculation.id, labels, lambda: calculation.run(source))

@@ -1,5 +1,7 @@
 """Hessians by central differences, and a test of their imaginary modes."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from hessflow.arrays import Floats
@@ -30,34 +32,43 @@ def central_differences(bound: BoundPotential, positions: Floats, step: float) -
 
 
 def probe_imaginary_modes(
-    bound: BoundPotential, positions: Floats, hessian: Hessian, modes: Modes
-) -> Floats:
-    """How far the energy falls along each imaginary mode, beyond the slope of the residual force.
+    bound: BoundPotential, positions: Floats, hessian: Hessian, modes: Modes, enough: int
+) -> list[float]:
+    """How far the energy falls along each imaginary mode, until ``enough`` have proved real.
 
     A frequency's size cannot tell a real instability from noise: a heavy atom hops over a true
-    barrier at 27i cm⁻¹. Probing stops for a mode once its drop exceeds `REAL_DROP`.
+    barrier at 27i cm⁻¹.
     """
-    directions = modes.displacements[modes.frequencies_cm < 0]
-    directions = directions / np.linalg.norm(directions, axis=2).max(axis=1)[:, None, None]
-    curvatures, vectors = np.linalg.eigh(hessian.matrix)
-    stiff = vectors[:, curvatures > STIFF]
-    compliance = stiff / curvatures[curvatures > STIFF] @ stiff.T
-    drops = np.zeros(len(directions))
+    drops: list[float] = []
+    for displacement in modes.displacements[modes.frequencies_cm < 0]:
+        if sum(drop > REAL_DROP for drop in drops) == enough:
+            break
+        drops.append(0.0)
+        for drop in _drops_along(displacement, bound, positions, hessian):
+            drops[-1] = max(drops[-1], drop)
+            if drop > REAL_DROP:
+                break
+    return drops
 
-    def probe(modes: np.ndarray, shifts: Floats) -> Floats:
+
+def _drops_along(
+    displacement: Floats, bound: BoundPotential, positions: Floats, hessian: Hessian
+) -> Iterator[float]:
+    """Ever more searching probes, each both ways. The residual force's slope does not count."""
+
+    def probe(shifts: Floats) -> tuple[float, Floats]:
         energies, forces = bound.evaluate(positions + shifts)
         slope = (shifts * hessian.forces).sum(axis=(1, 2))
-        np.maximum.at(drops, modes, hessian.energy_ev - energies - slope)
-        return forces
+        return float((hessian.energy_ev - energies - slope).max()), forces - hessian.forces
 
+    direction = displacement / np.linalg.norm(displacement, axis=1).max()
+    curvatures, vectors = np.linalg.eigh(hessian.matrix)
+    stiff, stiffness = vectors[:, curvatures > STIFF], curvatures[curvatures > STIFF]
     for distance in PROBE_DISTANCES:
-        if not len(undecided := np.flatnonzero(drops <= REAL_DROP)):
-            break
-        shifts = distance * np.concatenate([directions[undecided], -directions[undecided]])
-        undecided = np.tile(undecided, 2)
-        strain = probe(undecided, shifts) - hessian.forces
+        shifts = distance * np.stack([direction, -direction])
+        drop, strain = probe(shifts)
+        yield drop
         # A straight line stretches the bonds of a turning group. One Newton step lets them go.
-        if stiff.size and (again := drops[undecided] <= REAL_DROP).any():
-            relief = (strain.reshape(len(strain), -1) @ compliance).reshape(strain.shape)
-            probe(undecided[again], (shifts + relief)[again])
-    return drops
+        if stiff.size:
+            relief = strain.reshape(2, -1) @ stiff / stiffness @ stiff.T
+            yield probe(shifts + relief.reshape(shifts.shape))[0]

@@ -32,7 +32,7 @@ from hessflow.structures.constraints import is_fixed
 from hessflow.structures.identity import structure_key
 from hessflow.structures.indices import Selection
 
-MAX_VIBRATING_ATOMS = 300  # the Hessian then fills most of a MongoDB document
+MAX_VIBRATING_ATOMS = 1000
 SLAB_ONLY_TASKS = ("oc20", "oc22", "oc25")
 
 
@@ -69,15 +69,14 @@ class VibrationCalculation:
         self.id = self._content_key()
         self._setup_seconds = time.perf_counter() - started
 
-    def run(
-        self, source: str | None = None, labels: dict[str, str] | None = None
-    ) -> VibrationDocument:
+    def run(self, source: str | None = None) -> VibrationDocument:
         started, indices = time.perf_counter(), self.adsorbate.indices
         atoms, relaxation, relax_calls = self._relaxed()
         bound = self.potential.bind(atoms, indices)
         hessian = central_differences(bound, bound.positions, self.settings.step)
         modes = modes_of(hessian.matrix, bound.atoms[indices], self.kind)
-        drops = probe_imaginary_modes(bound, bound.positions, hessian, modes).tolist()
+        too_many = 2 if self.kind is Kind.TRANSITION_STATE else 1
+        drops = probe_imaginary_modes(bound, bound.positions, hessian, modes, enough=too_many)
         flags = hessian_flags(self.kind, hessian, drops)
         flags += geometry_flags(self.kind, atoms, indices, relaxation)
         if self.kind is Kind.GAS and self.potential.method.task in SLAB_ONLY_TASKS:
@@ -98,7 +97,7 @@ class VibrationCalculation:
             imaginary_mode_drops_ev=drops,
             flags=flags,
             source=source,
-            labels=labels or {},
+            labels={},
             provenance=Provenance(
                 versions=_versions(self.potential.packages),
                 device=self.potential.device,

@@ -59,9 +59,11 @@ class Geometry(Record):
 
 
 def as_atoms(structure: Any) -> Atoms:
-    """From ``ase.Atoms``, a `Geometry` or its dictionary, or a pymatgen Structure or Molecule."""
+    """From ``ase.Atoms``, pymatgen's classes, or a `Geometry`, its dictionary or its JSON."""
     if isinstance(structure, Atoms):
         return structure
+    if isinstance(structure, dict) and "json" in structure:
+        return Geometry.model_validate_json(structure["json"]).to_atoms()
     if isinstance(structure, Geometry | dict):
         return Geometry.model_validate(structure).to_atoms()
     if hasattr(structure, "to_ase_atoms"):

@@ -108,7 +108,7 @@ class EmbeddedStore(Store):
     def update(self, docs: list[Document] | Document, key: list[str] | str | None = None) -> None:
         fields = key if isinstance(key, list) else [key or self.key]
         documents = jsanitize(docs if isinstance(docs, list) else [docs], allow_bson=True)
-        with self._transaction() as database:
+        with self.transaction() as database:
             for document in documents:
                 # A replacement keeps its row, so a reader that has listed the rows still finds it.
                 replaced = self._delete({field: document[field] for field in fields})
@@ -119,13 +119,13 @@ class EmbeddedStore(Store):
                 self._index(cursor.lastrowid, document, self._indexed_fields())
 
     def remove_docs(self, criteria: Document) -> None:
-        with self._transaction():
+        with self.transaction():
             self._delete(criteria)
 
     def ensure_index(self, key: str, unique: bool = False) -> bool:
         """Index a field. ``unique`` is not enforced, but `update` is atomic on its key."""
         if key not in self._indexed_fields():
-            with self._transaction() as database:
+            with self.transaction() as database:
                 database.execute("INSERT OR IGNORE INTO indexed_fields VALUES (?)", (key,))
                 for row, document in self._matching(None):
                     self._index(row, document, [key])
@@ -142,7 +142,7 @@ class EmbeddedStore(Store):
             return self._collection.execute(f"PRAGMA {name}").fetchone()[0]
 
         if not header("schema_version"):
-            with self._transaction() as database:
+            with self.transaction() as database:
                 if not header("schema_version"):  # unless another process got here first
                     for statement in TABLES:
                         database.execute(statement)
@@ -152,8 +152,12 @@ class EmbeddedStore(Store):
             raise StoreError(f"{self.path} was written by a newer hessflow; upgrade to open it")
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._collection as database:  # commits, or rolls back on any exception
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Shut other writers out, and keep all changes in the block or none. It may be nested."""
+        if self._collection.in_transaction:
+            yield self._collection
+            return
+        with self._collection as database:
             database.execute("BEGIN IMMEDIATE")
             yield database
 

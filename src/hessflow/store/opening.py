@@ -1,5 +1,7 @@
 """Find the store that the user means."""
 
+import os
+import re
 import warnings
 from pathlib import Path
 
@@ -11,27 +13,38 @@ from pymongo.errors import PyMongoError
 
 from hessflow.errors import StoreError
 from hessflow.store.embedded import EmbeddedStore
-from hessflow.store.results import ResultStore, store_errors
+from hessflow.store.errors import store_errors
+from hessflow.store.results import ResultStore
 
 DEFAULT_FILE = "hessflow.db"
 DEFAULT_DATABASE = "hessflow"
 COLLECTION = "outputs"
-SERVER_WAIT_MS = 10_000
+TIMEOUTS = {"serverSelectionTimeoutMS": 10_000, "socketTimeoutMS": 300_000}
+NO_PERSISTENT_STORE = (
+    "this worker has no persistent store, so its results would be lost; "
+    "run `hessflow setup`, or set HESSFLOW_STORE or JOBFLOW_CONFIG_FILE"
+)
 
 
 def open_store(location: str | Path | None = None, *, create: bool = True) -> ResultStore:
     """Open a ``mongodb://`` URI or a file.
 
-    With no ``location``: jobflow's ``JOB_STORE`` if one is configured, else ``./hessflow.db``.
-    With ``create=False``, nothing is written, and a missing file is an error.
+    With no ``location``: the one in HESSFLOW_STORE, else jobflow's ``JOB_STORE`` if one is
+    configured, else ``./hessflow.db``. With ``create=False``, nothing is written, and a missing
+    file is an error.
     """
+    location = named_location(location)
     if location is None and type(jobflow.SETTINGS.JOB_STORE.docs_store) is not MemoryStore:
         job_store = jobflow.SETTINGS.JOB_STORE
     elif "://" in str(location):
-        job_store = JobStore(_mongo(str(location)))
+        database, options = mongodb_options(str(location))
+        mongo = MongoStore.from_uri(location, COLLECTION, database, mongoclient_kwargs=options)
+        job_store = JobStore(mongo)
     else:
         job_store = JobStore(_embedded(Path(location or DEFAULT_FILE).expanduser(), create))
     store = ResultStore(job_store)
+    if create and not store.is_persistent:
+        raise StoreError(f"jobflow's JOB_STORE ({store.name}) can lose results; give --store")
     with store_errors(store.name):
         job_store.connect()
     if create:
@@ -39,8 +52,23 @@ def open_store(location: str | Path | None = None, *, create: bool = True) -> Re
     return store
 
 
-def _mongo(uri: str) -> MongoStore:
+def open_configured_store(location: str | Path | None) -> ResultStore | None:
+    """As `open_store`, but None instead of ``./hessflow.db``, which differs from node to node."""
+    if named_location(location) or ResultStore(jobflow.SETTINGS.JOB_STORE).is_persistent:
+        return open_store(location)
+    return None
+
+
+def named_location(location: str | Path | None) -> str | Path | None:
+    return location or os.environ.get("HESSFLOW_STORE") or None
+
+
+def mongodb_options(uri: str) -> tuple[str, dict[str, int]]:
+    """The database that ``uri`` means, and our defaults for the client."""
     try:
+        # The driver would take the rest of an unescaped password for a host, and look it up.
+        if re.search(r"://.*[@/?].*@", uri):
+            raise ValueError
         with warnings.catch_warnings(action="ignore"):
             parsed = uri_parser.parse_uri(uri)
     except (PyMongoError, ValueError):
@@ -49,13 +77,9 @@ def _mongo(uri: str) -> MongoStore:
             "cannot use that URI; write mongodb://USER:PASSWORD@HOST:PORT/DATABASE, "
             "with any @, :, / or % in the password percent-encoded"
         ) from None
-    own_timeout = "serverselectiontimeoutms" in map(str.lower, parsed["options"])
-    return MongoStore.from_uri(
-        uri,
-        COLLECTION,
-        parsed["database"] or DEFAULT_DATABASE,
-        mongoclient_kwargs={} if own_timeout else {"serverSelectionTimeoutMS": SERVER_WAIT_MS},
-    )
+    given = {name.lower() for name in parsed["options"]}
+    options = {name: value for name, value in TIMEOUTS.items() if name.lower() not in given}
+    return parsed["database"] or DEFAULT_DATABASE, options
 
 
 def _embedded(path: Path, create: bool) -> EmbeddedStore:

@@ -1,24 +1,22 @@
-"""Results in a job store.
+"""Results in a job store."""
 
-Each result is one row of the store's documents collection, beside jobflow's own job records and
-shaped like them. Its ``_id`` is the content key, so however often it is computed, it is there once.
-"""
-
-import re
-import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any, Self
 
 from jobflow import JobStore
-from pymongo.errors import PyMongoError
+from maggma.stores import MemoryStore, MontyStore
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from hessflow.errors import StoreError
 from hessflow.schemas.labels import checked_labels
-from hessflow.schemas.vibration import SCHEMA_VERSION, VibrationDocument
+from hessflow.schemas.vibration import VibrationDocument
+from hessflow.store.errors import is_outage, store_errors, without_password
+from hessflow.store.rows import MARKER, from_row, to_rows
+from hessflow.store.writers import add_rows, is_mongodb
 from hessflow.structures.elements import hill_formula
 
-MARKER = {"hessflow": "vibration"}
 FILTERS = {
     "formula": "output.formula",
     "adsorbate": "output.adsorbate_formula",
@@ -26,43 +24,57 @@ FILTERS = {
     "kind": "output.kind",
 }
 INDEXES = ("_id", "uuid", *MARKER, *FILTERS.values())
+MONGODB_INDEXES = ("output.labels.$**",)
+LONGEST_OUTAGE = 1800  # seconds that a finished result waits for the database
+COPIED_AT_ONCE = 100
 
-
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^:/@\s]*):\S*@", r"\1:***@", text)
-
-
-@contextmanager
-def store_errors(name: str) -> Iterator[None]:
-    """Turn a driver's error into ours, with no password in it or in its traceback."""
-    try:
-        yield
-    except (PyMongoError, sqlite3.Error) as error:
-        cause = re.split(r", (?:Timeout|full error):| \(configured timeouts", str(error))[0]
-        raise StoreError(without_password(f"cannot use the store {name}: {cause}")) from None
+logger = logging.getLogger(__name__)
 
 
 class ResultStore:
-    """Reads and writes results. Pass ``job_store`` to jobflow to have jobs write here.
-
-    Rows are read raw into our own schemas: jobflow's decoding imports whatever a document names.
-    """
+    """Reads and writes results. Pass ``job_store`` to jobflow to have jobs write here."""
 
     def __init__(self, job_store: JobStore) -> None:
         self.job_store = job_store
         self._rows = job_store.docs_store
         self.name = without_password(self._rows.name)
 
+    @property
+    def is_persistent(self) -> bool:
+        """maggma's JSON store is not: it loses writes when killed or shared."""
+        return isinstance(self._rows, MontyStore) or not isinstance(self._rows, MemoryStore)
+
+    @property
+    def address(self) -> str:
+        """A name that is the same from every node, whichever host name or login it uses."""
+        if is_mongodb(self._rows):
+            return f"{self._rows.database}.{self._rows.collection_name}"
+        return self.name
+
     def prepare_for_writing(self) -> None:
         """Create the indexes that our queries and jobflow's use."""
         with store_errors(self.name):
-            for field in INDEXES:
+            for field in INDEXES + (MONGODB_INDEXES if is_mongodb(self._rows) else ()):
                 self._rows.ensure_index(field)
 
-    def save(self, document: VibrationDocument) -> None:
-        row = {"_id": document.id, "uuid": document.id, "index": 1, **MARKER}
+    @retry(
+        retry=retry_if_exception(is_outage),
+        stop=stop_after_delay(LONGEST_OUTAGE),
+        wait=wait_fixed(1),
+        before_sleep=lambda _: logger.warning("waiting for the database to store a result"),
+        reraise=True,
+    )
+    def save(self, *documents: VibrationDocument) -> int:
+        """Store the results, and return how many were new. Those already here only gain labels."""
         with store_errors(self.name):
-            self._rows.update(row | {"output": document.model_dump(mode="json")}, key="_id")
+            return add_rows(self._rows, [row for entry in documents for row in to_rows(entry)])
+
+    def save_all(self, documents: Iterable[VibrationDocument]) -> int:
+        """As `save`, for any number."""
+        new, remaining = 0, iter(documents)
+        while some := list(islice(remaining, COPIED_AT_ONCE)):
+            new += self.save(*some)
+        return new
 
     def lookup(self, content_key: str) -> VibrationDocument | None:
         return next(self._query({"_id": content_key}, limit=1), None)
@@ -97,6 +109,10 @@ class ResultStore:
         criteria |= {f"output.labels.{k}": v for k, v in checked_labels(labels).items()}
         return self._query(criteria | MARKER)
 
+    def count(self) -> int:
+        with store_errors(self.name):
+            return self._rows.count(MARKER)
+
     def close(self) -> None:
         self.job_store.close()
 
@@ -109,8 +125,4 @@ class ResultStore:
     def _query(self, criteria: dict[str, Any], limit: int = 0) -> Iterator[VibrationDocument]:
         with store_errors(self.name):
             for row in self._rows.query(criteria, limit=limit):
-                if row["output"]["schema_version"] > SCHEMA_VERSION:
-                    raise StoreError(
-                        f"result {row['_id']} was written by a newer hessflow; upgrade to read it"
-                    )
-                yield VibrationDocument.model_validate(row["output"])
+                yield from_row(row, self._rows.query_one)

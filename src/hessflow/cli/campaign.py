@@ -1,0 +1,101 @@
+"""Commands for campaigns on a launchpad."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, prompt
+
+from hessflow.cli import options
+from hessflow.cli.console import note, print_json
+
+
+def setup(
+    uri: Annotated[
+        str | None,
+        Argument(help="mongodb://USER:PASSWORD@HOST/DATABASE. Default: ask, without showing it."),
+    ] = None,
+    folder: Annotated[
+        Path | None, Option(help="Write the files here. Default: where the tools look for them.")
+    ] = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Replace existing files, keeping a copy of each.")
+    ] = False,
+    store: options.Store = None,
+) -> None:
+    """Configure the launchpad and the store from one MongoDB URI."""
+    from hessflow.engines.campaign.setup import set_up
+
+    uri = uri or store or os.environ.get("HESSFLOW_STORE")
+    for path in set_up(uri or prompt("MongoDB URI", hide_input=True), folder, replace):
+        note(f"Wrote {path}")
+    if folder:
+        note("To use them, set:")
+        files = {"FW_CONFIG_FILE": "FW_config.yaml", "JOBFLOW_CONFIG_FILE": "jobflow.yaml"}
+        for variable, name in files.items():
+            print(f"export {variable}={shlex.quote(str(folder.absolute() / name))}")
+
+
+def worker(
+    processes: Annotated[
+        int, Option("--processes", "-n", help="Jobs at a time; they share the cores.")
+    ] = 1,
+    categories: Annotated[
+        list[str] | None,
+        Option("--category", help="Take only these jobs, such as ml; may be repeated."),
+    ] = None,
+    wait: Annotated[
+        bool, Option("--wait", help="Wait for new jobs instead of stopping when none are left.")
+    ] = False,
+    grace: Annotated[
+        float, Option(min=0, help="Seconds that running jobs get to finish after SIGTERM.")
+    ] = 15,
+    fworker: Annotated[Path | None, Option(help="Default: the usual my_fworker.yaml.")] = None,
+    launchpad: options.Launchpad = None,
+    store: options.Store = None,
+) -> None:
+    """Run jobs from the launchpad, and requeue those of dead workers."""
+    from hessflow.engines.campaign.supervisor import Supervisor
+    from hessflow.engines.campaign.worker import WorkerSettings
+
+    settings = WorkerSettings(store, launchpad, fworker, categories or [])
+    Supervisor(settings, processes, wait, grace).run()
+
+
+def status(
+    launchpad: options.Launchpad = None, store: options.Store = None, json: options.Json = False
+) -> None:
+    """Show the campaign's progress, and why each failure failed."""
+    from hessflow.cli.progress import as_row, print_progress
+    from hessflow.engines.campaign.launchpad import describe, open_launchpad
+    from hessflow.engines.campaign.status import job_statuses
+
+    with open_launchpad(launchpad, store) as opened:
+        jobs = list(job_statuses(opened))
+    if json:
+        print_json([as_row(job) for job in jobs])
+    elif jobs:
+        print_progress(jobs)
+    else:
+        note(f"No jobs on {describe(opened)}; `hessflow vib --submit` adds some.")
+
+
+def rerun(
+    jobs: Annotated[
+        list[int] | None, Argument(metavar="[JOB]...", help="Default: all failed and lost jobs.")
+    ] = None,
+    launchpad: options.Launchpad = None,
+    store: options.Store = None,
+    json: options.Json = False,
+) -> None:
+    """Queue failed and lost jobs again."""
+    from hessflow.cli.progress import as_row
+    from hessflow.engines.campaign import recovery
+    from hessflow.engines.campaign.launchpad import open_launchpad
+
+    with open_launchpad(launchpad, store) as opened:
+        requeued = recovery.rerun(opened, jobs or ())
+    if json:
+        print_json([as_row(job) for job in requeued])
+    note(f"{len(requeued)} queued again")

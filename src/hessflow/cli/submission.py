@@ -1,0 +1,74 @@
+"""``--submit``: check each structure, then queue it."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ase import Atoms
+from jobflow import Job
+
+from hessflow.analysis.summary import Row
+from hessflow.cli import tables
+from hessflow.cli.batch import Input, progress_bar, report_failure
+from hessflow.cli.console import note, print_json
+from hessflow.engines.campaign.launchpad import describe, open_launchpad
+from hessflow.engines.campaign.submit import submit
+from hessflow.errors import HessflowError
+from hessflow.structures.adsorbate import find_adsorbate
+from hessflow.structures.indices import format_indices
+
+COLUMNS = (
+    tables.Column("job", lambda row: str(row["fw_id"]), "right"),
+    tables.STRUCTURE,
+    tables.Column(
+        "adsorbate", lambda row: f"{row['adsorbate']} {format_indices(row['adsorbate_indices'])}"
+    ),
+)
+
+
+def submit_batch(
+    inputs: Sequence[Input],
+    make_job: Callable[[str, Atoms], Job],
+    adsorbate: str | None,
+    category: str,
+    store: str | None,
+    launchpad: str | None,
+    json: bool,
+) -> int:
+    """Returns the exit status."""
+    rows: list[Row] = []
+
+    def jobs() -> Iterator[Job]:
+        for source, atoms in progress.track(inputs, description="Submitting"):
+            try:
+                if isinstance(atoms, HessflowError):
+                    raise atoms
+                job = make_job(source, atoms)
+                indices = find_adsorbate(atoms, adsorbate).indices
+            except HessflowError as error:
+                rows.append(report_failure(source, error))
+                continue
+            rows.append(
+                {
+                    "source": source,
+                    "formula": atoms.get_chemical_formula(),
+                    "adsorbate": atoms.symbols[indices].get_chemical_formula(),
+                    "adsorbate_indices": indices,
+                }
+            )
+            job.config.manager_config["_category"] = category
+            yield job
+
+    with open_launchpad(launchpad, store) as opened, progress_bar() as progress:
+        submissions = submit(jobs(), store, opened)
+    queued = [row for row in rows if "error" not in row]
+    for row, submission in zip(queued, submissions, strict=True):
+        row.update(submission._asdict())
+    if json:
+        print_json(rows)
+    elif queued:
+        tables.print_table(queued, COLUMNS)
+    new, failed = sum(submission.new for submission in submissions), len(rows) - len(queued)
+    note(
+        f"{new} submitted to {describe(opened)}, {len(queued) - new} already queued, "
+        f"{failed} failed. Next: hessflow worker, hessflow status"
+    )
+    return int(failed > 0)

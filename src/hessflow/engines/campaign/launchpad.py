@@ -1,0 +1,97 @@
+"""Find, open and prepare the launchpad."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fireworks import FWorker, LaunchPad, fw_config
+from monty.serialization import loadfn
+
+from hessflow.errors import SettingsError
+from hessflow.store.errors import store_errors
+from hessflow.store.opening import mongodb_options, named_location
+from hessflow.store.writers import journalled
+
+OURS = {"spec._hessflow.key": {"$exists": True}}
+INDEXES = {
+    "fireworks": (
+        "spec._hessflow.key",
+        [("state", -1), ("spec._category", 1), ("spec._priority", -1)],
+    ),
+    "workflows": ("locked",),
+}
+
+
+def uri_settings(uri: str) -> dict[str, object]:
+    """A launchpad in the database of ``uri``, as my_launchpad.yaml would describe it."""
+    database, options = mongodb_options(uri)
+    return {"host": uri, "name": database, "uri_mode": True, "mongoclient_kwargs": options}
+
+
+@contextmanager
+def open_launchpad(
+    launchpad: LaunchPad | str | Path | None = None, store: str | Path | None = None
+) -> Iterator[LaunchPad]:
+    """``launchpad`` (a file or URI), else the usual my_launchpad.yaml, else the store's URI.
+
+    Database errors inside the block become a `StoreError`.
+    """
+    opened = launchpad if isinstance(launchpad, LaunchPad) else _connect(launchpad, store)
+    try:
+        with store_errors(describe(opened)):
+            yield opened
+    finally:
+        if opened is not launchpad:
+            opened.connection.close()
+
+
+def describe(launchpad: LaunchPad) -> str:
+    return f"the launchpad in database {launchpad.name}"
+
+
+def prepare(launchpad: LaunchPad) -> None:
+    """Make a launchpad ready for hessflow. Unlike ``lpad reset``, this deletes nothing."""
+    if launchpad.fw_id_assigner.find_one() is None:
+        first_ids = {"$setOnInsert": {"next_fw_id": 1, "next_launch_id": 1}}
+        launchpad.fw_id_assigner.update_one({"_id": -1}, first_ids, upsert=True)
+    if "locked_1" not in launchpad.workflows.index_information():  # the last index to be made
+        launchpad.tuneup()
+        for collection, indexes in INDEXES.items():
+            for index in indexes:
+                launchpad.db[collection].create_index(index)
+    keep_ids_unique(launchpad)
+
+
+def keep_ids_unique(launchpad: LaunchPad) -> None:
+    """If a crash of mongod undid an id, two launches would share it and one finish the other."""
+    launchpad.fw_id_assigner = journalled(launchpad.fw_id_assigner)
+
+
+def load_fworker(file: Path | None, categories: list[str]) -> FWorker:
+    """``file``, else the usual my_fworker.yaml, narrowed to hessflow's jobs."""
+    location = file or fw_config.FWORKER_LOC
+    try:
+        fworker = FWorker.from_file(str(location)) if location else FWorker("hessflow")
+    except Exception as error:
+        raise SettingsError(f"cannot read the worker file {location} ({error!r})") from None
+    # The second test admits hessflow jobs that went through jobflow's own flow_to_workflow.
+    ours = {"$or": [OURS, {"spec._tasks.job.function.@module": {"$regex": r"^hessflow\."}}]}
+    query = {"$and": [fworker._query, ours]}
+    return FWorker(fworker.name, categories or fworker.category, query, fworker.env)
+
+
+def _connect(launchpad: str | Path | None, store: str | Path | None) -> LaunchPad:
+    store = named_location(store)
+    location = launchpad or fw_config.LAUNCHPAD_LOC or ("://" in str(store) and store)
+    if not location:
+        raise SettingsError(
+            "no launchpad is configured; run `hessflow setup`, or give a mongodb:// URI as --store"
+        )
+    if "://" in str(location):
+        return LaunchPad.from_dict(uri_settings(str(location)) | {"strm_lvl": "ERROR"})
+    try:
+        return LaunchPad.from_dict(loadfn(location) | {"strm_lvl": "ERROR"})
+    except Exception as error:  # a parser's message may quote the line with the password
+        raise SettingsError(
+            f"cannot read the launchpad file {location} ({type(error).__name__})"
+        ) from None

@@ -1,0 +1,128 @@
+"""Put right what a dead worker or a database outage left half done.
+
+FireWorks changes a job's state in several writes, and can be stopped between any two. Its
+``detect_lostruns`` covers one of those gaps, after four hours, and never breaks a lock.
+"""
+
+import logging
+import time
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+
+from fireworks import FWAction, LaunchPad
+from pymongo.errors import DuplicateKeyError
+
+from hessflow.engines.campaign.launchpad import OURS
+from hessflow.engines.campaign.status import JobStatus, State, job_statuses
+from hessflow.engines.campaign.task import lost_after
+from hessflow.errors import SettingsError
+
+MAX_ATTEMPTS = 5  # a job that kills its worker, by using all memory, must not go on for ever
+LONGEST_LOCK = 5.0  # seconds; a live worker holds a workflow's lock for milliseconds
+UNSETTLED = ["RESERVED", "RUNNING", "FIZZLED"]
+
+logger = logging.getLogger(__name__)
+
+
+def recover(launchpad: LaunchPad, dead_folders: tuple[str, ...] = ()) -> int:
+    """Requeue lost jobs, and at once those running in ``dead_folders``. Returns their number."""
+    _break_stale_locks(launchpad)
+    requeued = 0
+    for job in job_statuses(launchpad, UNSETTLED):
+        is_dead = job.state is State.RUNNING and (job.launch_dir or "").startswith(dead_folders)
+        if job.state is not State.LOST and not is_dead:
+            continue
+        if _delete_if_orphan(launchpad, job.fw_id):
+            continue
+        if job.attempts >= MAX_ATTEMPTS and job.launch_id and not _has_finished(launchpad, job):
+            _give_up(launchpad, job)
+        elif _requeue(launchpad, job):
+            logger.warning("job %d (%s) was lost and is queued again", job.fw_id, job.name)
+            requeued += 1
+    return requeued
+
+
+def rerun(launchpad: LaunchPad, fw_ids: Collection[int] = ()) -> list[JobStatus]:
+    """Requeue all failed and lost jobs, or those with ``fw_ids``. Returns them as they were."""
+    _break_stale_locks(launchpad)
+    jobs = [job for job in job_statuses(launchpad, UNSETTLED) if job.error]
+    if others := set(fw_ids) - {job.fw_id for job in jobs}:
+        raise SettingsError(f"job {min(others)} is not a failed or lost hessflow job")
+    return [job for job in jobs if (not fw_ids or job.fw_id in fw_ids) and _requeue(launchpad, job)]
+
+
+def claim_turn(launchpad: LaunchPad, interval: float) -> bool:
+    """True for one caller per ``interval``, however many workers ask."""
+    now = datetime.now(UTC)
+    due = {"_id": "recovery", "at": {"$lt": now - timedelta(seconds=interval)}}
+    try:
+        launchpad.db.hessflow_turns.update_one(due, {"$set": {"at": now}}, upsert=True)
+    except DuplicateKeyError:
+        return False
+    return True
+
+
+def _requeue(launchpad: LaunchPad, job: JobStatus) -> bool:
+    if not _is_unchanged(launchpad, job):
+        return False
+    if _has_finished(launchpad, job):
+        launchpad._refresh_wf(job.fw_id)  # only the bookkeeping was cut off
+        return True
+    stale = {"fw_id": job.fw_id, "state": "RUNNING"}
+    launchpad.launches.update_many(stale, {"$set": {"state": "FIZZLED"}})
+    launchpad.rerun_fw(job.fw_id)
+    return True
+
+
+def _give_up(launchpad: LaunchPad, job: JobStatus) -> None:
+    if not _is_unchanged(launchpad, job):
+        return
+    reason = f"lost {job.attempts} times; it may need more memory or time ({job.error})"
+    failure = FWAction(stored_data={"_exception": {"_details": {"reason": reason}}})
+    launchpad.complete_launch(job.launch_id, failure, "FIZZLED")
+
+
+def _has_finished(launchpad: LaunchPad, job: JobStatus) -> bool:
+    return bool(launchpad.launches.find_one({"launch_id": job.launch_id, "state": "COMPLETED"}))
+
+
+def _is_unchanged(launchpad: LaunchPad, job: JobStatus) -> bool:
+    """False if someone else has acted since ``job`` was read, or still holds its workflow."""
+    firework = launchpad.fireworks.find_one({"fw_id": job.fw_id}, ["launches", "state"])
+    return (
+        firework["state"] in UNSETTLED
+        and max(firework["launches"], default=None) == job.launch_id
+        and bool(launchpad.workflows.find_one({"nodes": job.fw_id, "locked": {"$exists": False}}))
+    )
+
+
+def _delete_if_orphan(launchpad: LaunchPad, fw_id: int) -> bool:
+    """A job that another was adding when cut off is in no workflow, and will be added anew."""
+    if launchpad.workflows.find_one({"nodes": fw_id}, ["_id"]):
+        return False
+    launchpad.fireworks.delete_one({"fw_id": fw_id})
+    return True
+
+
+def _break_stale_locks(launchpad: LaunchPad) -> None:
+    locked = [
+        (workflow, first["spec"]["_hessflow"]["key"])
+        for workflow in launchpad.workflows.find({"locked": True})
+        if (first := launchpad.fireworks.find_one(OURS | {"fw_id": workflow["nodes"][0]}))
+    ]
+    if locked:
+        time.sleep(min(LONGEST_LOCK, lost_after() / 4))
+    for workflow, key in locked:
+        unchanged = {"_id": workflow["_id"], "locked": True, "updated_on": workflow["updated_on"]}
+        if not launchpad.workflows.update_one(unchanged, {"$unset": {"locked": ""}}).modified_count:
+            continue
+        for fw_id in launchpad.fireworks.distinct("fw_id", {"spec._hessflow.key": key}):
+            _delete_if_orphan(launchpad, fw_id)
+        # The workflow is written after its fireworks. Set back any that completed ahead of it,
+        # and FireWorks redoes the step: it derives each state from the launches.
+        for fw_id in workflow["nodes"]:
+            if workflow["fw_states"][str(fw_id)] != "COMPLETED":
+                ahead = {"fw_id": fw_id, "state": "COMPLETED"}
+                launchpad.fireworks.update_one(ahead, {"$set": {"state": "RUNNING"}})
+        for fw_id in workflow["nodes"]:
+            launchpad._refresh_wf(fw_id)

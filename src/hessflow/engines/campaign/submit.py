@@ -1,0 +1,127 @@
+"""Put jobs and flows on the launchpad: one small workflow per system, none twice."""
+
+import hashlib
+import io
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import redirect_stderr
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import networkx
+from fireworks import LaunchPad, Workflow
+from jobflow import Flow, Job
+from jobflow.managers.fireworks import flow_to_workflow
+from pymongo import UpdateOne
+
+from hessflow.engines.campaign.launchpad import open_launchpad, prepare
+from hessflow.engines.campaign.task import adopt
+from hessflow.errors import SettingsError
+from hessflow.store.opening import open_configured_store
+from hessflow.store.writers import journalled
+
+PENDING = ["READY", "RESERVED", "RUNNING", "PAUSED"]
+WORKFLOWS_AT_ONCE = 250
+
+
+class Submission(NamedTuple):
+    """A workflow's first firework; ``new`` is false if the same work was waiting or running."""
+
+    fw_id: int
+    new: bool
+
+
+def submit(
+    work: Job | Flow | Iterable[Job | Flow],
+    store: str | Path | None = None,
+    launchpad: LaunchPad | str | Path | None = None,
+) -> list[Submission]:
+    """Submit ``work``, with one workflow for each group of jobs that depend on each other.
+
+    Workers that write to another store than ``store`` (by default, the configured one) refuse
+    these jobs. Work that finished or failed earlier is queued again, and reuses stored results.
+    """
+    address = None
+    if results := open_configured_store(store):
+        with results:
+            address = results.address
+    items = [work] if isinstance(work, Job | Flow) else work
+    workflows = (part for item in items for part in _independent_parts(flow_to_workflow(item)))
+    submissions = []
+    with open_launchpad(launchpad, store) as opened:
+        prepare(opened)
+        while some := list(islice(workflows, WORKFLOWS_AT_ONCE)):
+            submissions += _add(opened, some, address)
+    return submissions
+
+
+def _independent_parts(workflow: Workflow) -> Iterator[Workflow]:
+    """A launch takes time in proportion to the size of its workflow."""
+    graph = networkx.Graph(dict(workflow.links))
+    for ids in networkx.connected_components(graph):
+        fireworks = [workflow.id_fw[id] for id in sorted(ids, reverse=True)]  # in order of creation
+        yield Workflow(fireworks, {id: workflow.links[id] for id in ids}, fireworks[0].name)
+
+
+def _key(workflow: Workflow, address: str | None) -> str:
+    """A hash of the jobs and their inputs, with jobflow's random ids counted off instead."""
+    jobs = [firework.tasks[0]["job"] for firework in workflow.fws]
+    described = [job.as_dict() for job in jobs]
+    if any(entry["function"]["@module"] == "__main__" for entry in described):
+        raise SettingsError(
+            "workers cannot import a job that is defined in the submitting script; "
+            "move it to a module on their PYTHONPATH"
+        )
+    text = json.dumps([address, described], sort_keys=True, default=str)
+    ids = dict.fromkeys(id for job in jobs for id in (job.uuid, *job.hosts))
+    for number, id in enumerate(ids):
+        text = text.replace(id, str(number))
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def _add(launchpad: LaunchPad, workflows: list[Workflow], address: str | None) -> list[Submission]:
+    keys = [_key(workflow, address) for workflow in workflows]
+    known = {"spec._hessflow.key": {"$in": keys}, "state": {"$ne": "ARCHIVED"}}
+    earlier = list(launchpad.fireworks.find(known, ["fw_id", "state", "spec._hessflow.key"]))
+    first_ids: dict[str, int] = {}
+    for firework in earlier:
+        if firework["state"] in PENDING:
+            first_ids.setdefault(firework["spec"]["_hessflow"]["key"], firework["fw_id"])
+    _archive(
+        launchpad,
+        [fw["fw_id"] for fw in earlier if fw["spec"]["_hessflow"]["key"] not in first_ids],
+    )
+    new: dict[str, Workflow] = {}
+    for key, workflow in zip(keys, workflows, strict=True):
+        if key not in first_ids and key not in new:
+            adopt(workflow, {"key": key, "store": address})
+            new[key] = workflow
+    if new:
+        with redirect_stderr(io.StringIO()):  # FireWorks draws a progress bar for every call
+            launchpad.bulk_add_wfs(list(new.values()))
+        # A journalled write takes all earlier ones to disk with it.
+        journalled(launchpad.fw_id_assigner).update_one({}, {"$inc": {"hessflow_submissions": 1}})
+    first_ids |= {key: min(workflow.id_fw) for key, workflow in new.items()}
+    return [
+        Submission(first_ids[key], new.get(key) is workflow)
+        for key, workflow in zip(keys, workflows, strict=True)
+    ]
+
+
+def _archive(launchpad: LaunchPad, fw_ids: list[int]) -> None:
+    """Retire ended workflows that are submitted again, so that each system is counted once."""
+    if not fw_ids:
+        return
+    retire = {
+        "state": "ARCHIVED",
+        "archived_launches": {"$concatArrays": ["$archived_launches", "$launches"]},
+    }
+    launchpad.fireworks.update_many(
+        {"fw_id": {"$in": fw_ids}}, [{"$set": retire | {"launches": []}}]
+    )
+    updates = [
+        UpdateOne({"nodes": id}, {"$set": {"state": "ARCHIVED", f"fw_states.{id}": "ARCHIVED"}})
+        for id in fw_ids
+    ]
+    launchpad.workflows.bulk_write(updates)

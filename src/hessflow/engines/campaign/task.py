@@ -1,0 +1,121 @@
+"""The firetask that runs a job, on a hessflow worker or under plain ``rlaunch``."""
+
+import logging
+import os
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import jobflow
+from fireworks import FWAction, LaunchPad, Workflow, explicit_serialize
+from jobflow.managers.fireworks import JobFiretask
+from pymongo.errors import PyMongoError
+
+from hessflow.engines.campaign.launchpad import keep_ids_unique
+from hessflow.errors import HessflowError, SettingsError, StoreError
+from hessflow.store import ResultStore
+from hessflow.store.errors import is_outage, without_password
+from hessflow.store.opening import NO_PERSISTENT_STORE, open_configured_store
+from hessflow.store.writers import journal_job_records
+
+HEARTBEATS_MISSED = 6
+
+logger = logging.getLogger(__name__)
+_store: ResultStore | None = None
+
+
+def lost_after() -> float:
+    """Seconds without a heartbeat after which a running job counts as lost."""
+    text = os.environ.get("HESSFLOW_LOST_AFTER", "120")
+    with suppress(ValueError):
+        if 1 <= float(text) <= 10**6:
+            return float(text)
+    raise SettingsError(f"HESSFLOW_LOST_AFTER is {text!r}; it must be 1 or more seconds")
+
+
+class JobError(HessflowError):
+    """A job's failure as the launchpad keeps it: FireWorks stores `to_dict` with the launch."""
+
+    def __init__(self, error: Exception) -> None:
+        expected = isinstance(error, HessflowError)
+        self.reason = without_password(str(error) if expected else repr(error))
+        self.transient = is_outage(error)
+        trace = "" if expected else without_password("".join(traceback.format_exception(error)))
+        super().__init__(f"{self.reason}\n{trace}".strip())
+
+    def to_dict(self) -> dict[str, object]:
+        return {"reason": self.reason, "transient": self.transient}
+
+
+@explicit_serialize
+class HessflowTask(JobFiretask):
+    """jobflow's task, with a heartbeat and a check of the store.
+
+    It never holds a store: that would put the password on the launchpad and in FW.json.
+    """
+
+    def run_task(self, fw_spec: dict[str, Any]) -> FWAction:
+        marker, name = fw_spec["_hessflow"], f"job {self.fw_id} ({self['job'].name})"
+        keep_ids_unique(self.launchpad)
+        try:
+            with _heartbeat(self.launchpad, self.fw_id):
+                _check_store(worker_store(), marker["store"])
+                if not callable(self["job"].function):  # monty leaves what it cannot import
+                    raise SettingsError("the worker cannot import this job's Maker or function")
+                action = super().run_task(fw_spec)
+        except Exception as error:
+            failure = JobError(error)
+            logger.warning("%s failed: %s", name, failure.reason)
+            raise failure from None
+        for workflow in action.detours + action.additions:
+            adopt(workflow, marker)
+        logger.info("%s done", name)
+        return action
+
+
+def adopt(workflow: Workflow, marker: dict[str, Any]) -> None:
+    """Make a workflow from jobflow one of ours."""
+    for firework in workflow.fws:
+        firework.tasks = [HessflowTask(job=task["job"], store=None) for task in firework.tasks]
+        firework.spec["_hessflow"] = marker
+
+
+def worker_store(location: str | None = None) -> ResultStore:
+    """This process's store, opened on the first call and handed to jobflow."""
+    global _store
+    if _store is None or _store.job_store is not jobflow.SETTINGS.JOB_STORE:
+        if (_store := open_configured_store(location)) is None:
+            raise StoreError(NO_PERSISTENT_STORE)
+        journal_job_records(_store.job_store)
+        jobflow.SETTINGS.JOB_STORE = _store.job_store
+    return _store
+
+
+def _check_store(store: ResultStore, expected: str | None) -> None:
+    if expected not in (None, store.address):
+        raise StoreError(
+            f"this job was submitted for the store {expected}, but the worker writes to "
+            f"{store.address}; give both the same --store or jobflow.yaml"
+        )
+
+
+@contextmanager
+def _heartbeat(launchpad: LaunchPad, fw_id: int) -> Iterator[None]:
+    """FireWorks' own comes once an hour."""
+    finished, interval = threading.Event(), lost_after() / HEARTBEATS_MISSED
+
+    def beat() -> None:
+        while not finished.wait(interval):
+            with suppress(PyMongoError, ValueError):  # an outage, or a launch that it undid
+                for launch in launchpad.launches.find({"fw_id": fw_id, "launch_dir": folder}):
+                    launchpad.ping_launch(launch["launch_id"])
+
+    folder = str(Path.cwd())
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()

@@ -1,0 +1,84 @@
+"""One worker process: launch rockets, one after another, with the model staying loaded."""
+
+import io
+import logging
+import multiprocessing
+import shutil
+import signal
+import tempfile
+import time
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+
+from fireworks import FWorker, LaunchPad
+from fireworks.core.rocket import Rocket
+
+from hessflow.engines.campaign.launchpad import keep_ids_unique, load_fworker, open_launchpad
+from hessflow.engines.campaign.task import worker_store
+from hessflow.store.errors import briefly
+
+POLL_SECONDS = 0.5
+CHATTY_LOGGERS = ("rocket.launcher", "launchpad", "jobflow.core.job")
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    store: str | None
+    launchpad: str | None
+    fworker: Path | None
+    categories: list[str]
+
+
+class StopRequest:
+    """Notes the given signals, to be acted on between jobs."""
+
+    def __init__(self, *signals: signal.Signals) -> None:
+        self.made = False
+        for number in signals:
+            signal.signal(number, lambda *_: setattr(self, "made", True))
+
+
+def work(settings: WorkerSettings, folder_prefix: Path) -> None:
+    """Run jobs in folders named ``folder_prefix``… until SIGTERM, or until the parent is gone."""
+    stop = StopRequest(signal.SIGTERM)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent, which decides
+    log_one_line_per_event()
+    parent, fworker = (
+        multiprocessing.parent_process(),
+        load_fworker(settings.fworker, settings.categories),
+    )
+    with open_launchpad(settings.launchpad, settings.store) as launchpad:
+        keep_ids_unique(launchpad)
+        while not stop.made and (parent is None or parent.is_alive()):
+            try:
+                worker_store(settings.store)
+                launched = _launch(launchpad, fworker, folder_prefix)
+            except Exception as error:  # whatever is left half done, recovery will find
+                logger.warning("launch failed, trying again: %s", briefly(error))
+                launched = False
+            if not launched:
+                time.sleep(POLL_SECONDS)
+
+
+def _launch(launchpad: LaunchPad, fworker: FWorker, folder_prefix: Path) -> bool:
+    folder = Path(tempfile.mkdtemp(prefix=folder_prefix.name, dir=folder_prefix.parent))
+    try:
+        with chdir(folder):
+            return Rocket(launchpad, fworker, None).run(err_file=io.StringIO())
+    finally:
+        launchpad.backup_launch_data.clear()  # FireWorks keeps one entry per launch, for ever
+        if all(file.name == "FW.json" for file in folder.iterdir()):
+            shutil.rmtree(folder)
+
+
+def log_one_line_per_event() -> None:
+    for name in CHATTY_LOGGERS:
+        logging.getLogger(name).disabled = True
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    ours = logging.getLogger("hessflow")
+    ours.handlers, ours.propagate = [handler], False
+    ours.setLevel(logging.INFO)

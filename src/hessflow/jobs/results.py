@@ -1,0 +1,36 @@
+"""What every job does with its result."""
+
+from collections.abc import Callable
+
+from jobflow import CURRENT_JOB, OutputReference
+
+from hessflow.errors import StoreError
+from hessflow.schemas.vibration import VibrationDocument
+from hessflow.store import ResultStore
+from hessflow.store.opening import NO_PERSISTENT_STORE
+from hessflow.store.rows import is_large
+
+
+def store_of_this_job() -> ResultStore:
+    store = ResultStore(CURRENT_JOB.store)
+    if _on_launchpad() and not store.is_persistent:
+        raise StoreError(NO_PERSISTENT_STORE)
+    return store
+
+
+def stored_once(
+    store: ResultStore, id: str, labels: dict[str, str], calculate: Callable[[], VibrationDocument]
+) -> VibrationDocument | OutputReference:
+    """The job's output: the stored result with this ``id``, calculated first if there is none."""
+    stored = store.lookup(id)
+    document = stored or calculate()
+    document = document.model_copy(update={"labels": document.labels | labels})
+    if stored is None or document.labels != stored.labels:
+        store.save(document)
+    # jobflow writes the output into the job's own record too. A reference gives later jobs the
+    # same document without a second copy, which for a large one would not fit.
+    return OutputReference(id) if _on_launchpad() or is_large(document) else document
+
+
+def _on_launchpad() -> bool:
+    return "fw_id" in CURRENT_JOB.job.metadata
