@@ -93,6 +93,7 @@ def test_tags_that_number_the_pieces_of_an_adsorbate_are_ignored():
         (above(magnesia(), "Mg", UPRIGHT_CO, 2.4), 2),
         (above(magnesia(), "O", "Au", 2.3), 1),
         (above(molybdenite(), "S", "H", 1.35), 1),
+        (above(molybdenite(), "S", Atoms("SH", [(0, 0, 0), (0, 0, 1.35)]), 2.1), 2),
     ],
     ids=lambda value: str(getattr(value, "symbols", "")),
 )
@@ -113,7 +114,7 @@ def fixed_oxygen():
         above(magnesia(), "Mg", HYDROXYL, 1.9),
         above(magnesia(), "O", "H", 0.98),
         above(above(magnesia(), "Mg", "O", 2.0, nth=5), "Mg", UPRIGHT_CO, 2.4),
-        above(molybdenite(), "S", Atoms("SH", [(0, 0, 0), (0, 0, 1.35)]), 2.1),
+        above(molybdenite()[1:], "S", "H", 1.35),
         above(graphene(size=(3, 3, 1), vacuum=8), "C", HYDROXYL, 1.5),
         above(platinum(), "Pt", "Pt", 2.4),
         above(platinum(), "Pt", Atoms("SiH", [(0, 0, 0), (0, 0, 1.5)]), 2.3),

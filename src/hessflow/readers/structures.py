@@ -79,8 +79,10 @@ def _is_trajectory(frames: list[Atoms]) -> bool:
 def _format_of(path: Path) -> str:
     try:
         kind = filetype(str(path))
-    except (UnknownFileTypeError, OSError, EOFError):
+    except UnknownFileTypeError:
         kind = None
+    except Exception as error:  # each kind of compression has errors of its own
+        raise StructureError(f"cannot open it; it may be cut short or damaged ({error})") from error
     if kind in ioformats:
         return kind
     if re.search("poscar|contcar", path.name, re.IGNORECASE):

@@ -82,7 +82,7 @@ class VibrationDocument(Record):
     relaxation: Relaxation | None
     hessian: Hessian
     imaginary_mode_drops_ev: list[float] = Field(
-        description="Energy drops along the imaginary modes, lowest first, until the flags were sure"
+        description="Energy drops along imaginary modes, lowest first, until the flags were sure"
     )
     flags: list[Flag]
     source: str | None = Field(description="The file and frame that the structure first came from")

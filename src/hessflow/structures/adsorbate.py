@@ -49,6 +49,9 @@ def _has_oc20_tags(atoms: Atoms) -> bool:
     surface, adsorbate = tags == 1, tags == 2
     if not (np.isin(tags, (0, 1, 2)).all() and surface.any() and adsorbate.any()):
         return False
+    slab_like = metal | np.isin(atoms.numbers, atoms.numbers[tags == 0])
+    if metal.any() and not slab_like[surface].any():
+        return False
     # A molecule that is partly tagged 0 or 1 shows that the tags mean something else.
     bonds = find_bonds(atoms)
     bonds = bonds.select(~metal[bonds.first] & ~metal[bonds.second])
@@ -124,7 +127,7 @@ def _completed(atoms: Atoms, adsorbate: Mask, heights: Floats) -> Mask:
     on_metal[contacts.first[metal[contacts.second]]] = True
     on_metal[contacts.second[metal[contacts.first]]] = True
     organic = np.isin(atoms.numbers, ORGANIC)
-    linkable = adsorbate | (shared & (organic | ~on_metal))
+    linkable = (adsorbate & ~is_metal(atoms)) | (shared & (organic | ~on_metal))
     piece = fragments(len(atoms), bonds.select(linkable[bonds.first] & linkable[bonds.second]))
     adsorbate = np.isin(piece, piece[adsorbate])
     lattice = shared & ~adsorbate

@@ -26,15 +26,19 @@ def fragments(size: int, bonds: Pairs) -> Ints:
 
 def joined_positions(atoms: Atoms, bonds: Pairs) -> Floats:
     """Positions with each fragment in one piece, wherever the cell faces cut it."""
-    step = dict(zip(zip(bonds.first, bonds.second, strict=True), bonds.vectors, strict=True))
-    graph, positions = _graph(len(atoms), bonds), atoms.positions.copy()
-    for root in np.unique(fragments(len(atoms), bonds), return_index=True)[1]:
-        order, parents = csgraph.breadth_first_order(graph, root, directed=False)
-        for atom in order[1:]:
-            parent = parents[atom]
-            vector = step[parent, atom] if parent < atom else -step[atom, parent]
-            positions[atom] = positions[parent] + vector
-    return positions
+    size = len(atoms)
+    roots = np.unique(fragments(size, bonds), return_index=True)[1]
+    graph = _graph(size, bonds)
+    parents = csgraph.dijkstra(graph, False, roots, True, unweighted=True, min_only=True)[1]
+    parents[roots] = roots
+    offsets = np.zeros((size, 3))  # from each atom's parent in a spanning tree
+    forward, backward = parents[bonds.second] == bonds.first, parents[bonds.first] == bonds.second
+    offsets[bonds.second[forward]] = bonds.vectors[forward]
+    offsets[bonds.first[backward]] = -bonds.vectors[backward]
+    offsets[roots] = 0
+    while (parents != parents[parents]).any():  # each pass doubles the step towards the root
+        offsets, parents = offsets + offsets[parents], parents[parents]
+    return atoms.positions[parents] + offsets
 
 
 def is_extended(atoms: Atoms, tolerance: float = BONDED) -> bool:

@@ -29,9 +29,7 @@ from hessflow.errors import SettingsError
 from hessflow.store.errors import briefly
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-BUSY: dict[str, object] = {
-    "$or": [{"state": {"$in": ["READY", "RUNNING"]}}, {"state": "RESERVED", "launches": []}]
-}
+BUSY = {"$or": [{"state": {"$in": ["READY", "RUNNING"]}}, {"state": "RESERVED", "launches": []}]}
 
 logger = logging.getLogger(__name__)
 
@@ -123,7 +121,7 @@ class Supervisor:
             self._dead_folders = ()
 
     def _is_finished(self, launchpad: LaunchPad) -> bool:
-        def any_job(state: dict[str, object]) -> bool:
+        def any_job(state: object) -> bool:
             return launchpad.fireworks.find_one({"$and": [self.query, state]}, ["_id"]) is not None
 
         folders = "|".join(re.escape(str(worker.folder_prefix)) for worker in self._workers)
