@@ -59,7 +59,7 @@ def stock_calculator(potential):
 
 
 def compare(atoms, maker, store, calculator):
-    """hessflow's seconds, ASE's seconds, and their largest difference above 50 cm⁻¹."""
+    """Both times, hessflow's extra force calls, and the largest difference above 50 cm⁻¹."""
     started = time.perf_counter()
     document = run(maker.make(atoms), store)
     frequencies = document.frequencies_cm
@@ -68,7 +68,8 @@ def compare(atoms, maker, store, calculator):
         started = time.perf_counter()
         expected = ase_frequencies(atoms, calculator, document.adsorbate_indices, Path(cache))
         theirs = time.perf_counter() - started
-    return ours, theirs, abs(frequencies - expected)[abs(expected) > 50].max(initial=0)
+    probes = document.provenance.force_calls - (2 * len(frequencies) + 1)
+    return ours, theirs, probes, abs(frequencies - expected)[abs(expected) > 50].max(initial=0)
 
 
 def main():
@@ -88,14 +89,14 @@ def main():
         warm_up.info.clear()
         compare(warm_up, maker, store, calculator)
         for title, structures in sets.items():
-            print(f"{title:24} atoms  hessflow/s    ASE/s   ratio  error/cm⁻¹")
+            print(f"{title:24} atoms  hessflow/s    ASE/s   ratio  error/cm⁻¹  probes")
             ratios, errors = [], []
             for atoms in structures:
-                ours, theirs, error = compare(atoms, maker, store, calculator)
+                ours, theirs, probes, error = compare(atoms, maker, store, calculator)
                 ratios.append(theirs / ours)
                 errors.append(error)
                 row = f"{len(atoms):5} {ours:11.3f} {theirs:8.2f} {ratios[-1]:7.1f} {error:11.3f}"
-                print(f"{atoms.symbols!s:24} {row}", flush=True)
+                print(f"{atoms.symbols!s:24} {row} {probes:7}", flush=True)
             print(
                 f"geometric mean {geometric_mean(ratios):.1f}×, from {min(ratios):.1f}× to "
                 f"{max(ratios):.1f}×; largest error {max(errors):.2f} cm⁻¹\n"

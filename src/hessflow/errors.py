@@ -1,9 +1,16 @@
 """The one error family. Every message names the cause and, where there is one, the remedy."""
 
+import re
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+
+def without_password(text: str) -> str:
+    """``text`` with the secrets in any URI starred out."""
+    text = re.sub(r"(:/+[^:/@\s]*):\S*@", r"\1:***@", text)
+    return re.sub(r"(?i)([?&;]\w*(?:password|properties)=)[^&\s]*", r"\1***", text)
 
 
 class HessflowError(Exception):

@@ -110,6 +110,7 @@ def test_tables_show_flags_and_leave_the_users_text_alone(cli, monkeypatch, long
         ("vib POSCAR -p emt --adsorbate 13", "POSCAR: there is no atom 13"),
         ("vib POSCAR -p emt --label oops", "NAME=VALUE"),
         ("vib POSCAR -p emt --store no/such/folder.db", "folder does not exist"),
+        ("vib POSCAR -p emt --fmax 0.01", "need --relax"),
         ("gibbs -T 0", "temperature is 0"),
         ("list", "no store at"),
     ],
@@ -118,6 +119,22 @@ def test_mistakes_get_a_message(cli, line, message):
     outcome = cli(line)
     assert (outcome.status, outcome.out) == (1, "")
     assert message in outcome.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "status mongodb://me:hunter2@127.0.0.1/db",
+        "rerun 'mongodb://127.0.0.1/db?tlsCertificateKeyFilePassword=hunter2'",
+        "list --store mongodb:/me:hunter2@127.0.0.1/db",
+        "vib mongodb://me:hunter2@127.0.0.1/db -p emt",
+    ],
+)
+def test_a_misplaced_password_is_not_repeated(cli, line):
+    outcome = cli(line)
+    assert outcome.status != 0
+    assert "error" in outcome.err.lower()
+    assert "hunter2" not in outcome.out + outcome.err
 
 
 def test_the_demo_gives_sevennet_minima_on_the_tuned_path(cli):

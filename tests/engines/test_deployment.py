@@ -7,8 +7,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from jobflow import job, run_locally
+from jobflow.settings import JobflowSettings
 
-from hessflow import submit
+from hessflow import open_store, submit
 from tests.campaigns import BIN, distinct_jobs, finish, start, states, wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -37,6 +39,20 @@ def test_after_setup_the_screening_script_and_fireworks_own_tools_need_no_option
     finish(start("hessflow", "worker"))
     assert "24 of 24 done" in finish(start("hessflow", "status"))
     assert finish(start("python", script, "report")).count(" eV") == 24
+
+
+def test_setup_gives_other_packages_jobs_their_data_store(cli, uri):
+    cli(f"setup '{uri}' --folder config")
+    store = JobflowSettings(CONFIG_FILE="config/jobflow.yaml").JOB_STORE
+    large = job(data="big")(lambda: {"big": [1, 2, 3]})()
+    run_locally(large, log=False, store=store, raise_immediately=True)
+    assert open_store(uri).job_store.get_output(large.uuid, load=True) == {"big": [1, 2, 3]}
+
+
+def test_setup_stops_if_another_launchpad_would_be_used(home, uri):
+    Path("my_launchpad.yaml").write_text("host: elsewhere")
+    assert "would go on using" in start("hessflow", "setup", uri).communicate()[0]
+    assert not (home / ".jobflow.yaml").exists()
 
 
 def test_setup_keeps_what_the_user_had(cli, uri, mongod):

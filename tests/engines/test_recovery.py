@@ -15,6 +15,7 @@ from pymongo.errors import AutoReconnect
 
 from hessflow import open_store, submit
 from hessflow.engines.campaign import recovery, status
+from hessflow.engines.campaign.launchpad import claim_turn
 from hessflow.engines.campaign.status import job_statuses
 from hessflow.errors import SettingsError
 from tests.campaigns import distinct_jobs, states
@@ -140,6 +141,21 @@ def test_ended_work_that_is_submitted_again_is_counted_and_stored_once(uri, laun
     assert launchpad.get_wf_by_fw_id(1).state == "ARCHIVED"
 
 
+def test_only_crashes_count_against_a_job_and_rerun_forgives_them(uri, launchpad):
+    def state_after(**gone):
+        launchpad.checkout_fw(FWorker(), "/node/launcher_1")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(status, "lost_after", lambda: 100)
+            recovery.recover(launchpad, **gone)
+        return next(job_statuses(launchpad)).state
+
+    submit(distinct_jobs(1), uri)
+    assert [state_after(stopped=("/node/",)) for _ in range(6)] == ["waiting"] * 6
+    for _ in range(2):
+        assert [state_after(crashed=("/node/",)) for _ in range(5)] == ["waiting"] * 4 + ["failed"]
+        recovery.rerun(launchpad)
+
+
 def test_a_queue_reservation_is_not_lost(uri, launchpad):
     submit(distinct_jobs(1), uri)
     launchpad.reserve_fw(FWorker(), "somewhere")
@@ -147,7 +163,7 @@ def test_a_queue_reservation_is_not_lost(uri, launchpad):
 
 
 def test_one_worker_at_a_time_has_the_turn(launchpad):
-    assert [recovery.claim_turn(launchpad, 30) for _ in range(2)] == [True, False]
+    assert [claim_turn(launchpad, "recovery", 30) for _ in range(2)] == [True, False]
     earlier = datetime.now(UTC) - timedelta(seconds=31)
     launchpad.db.hessflow_turns.update_one({}, {"$set": {"at": earlier}})
-    assert recovery.claim_turn(launchpad, 30)
+    assert claim_turn(launchpad, "recovery", 30)

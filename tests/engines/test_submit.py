@@ -1,4 +1,5 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,13 @@ def test_queued_work_is_not_queued_twice(uri):
     assert [entry.new for entry in again] == [False, False, True, False, False, False]
     assert [entry.fw_id for entry in again[:2]] == [entry.fw_id for entry in first]
     assert states(uri) == {"waiting": 6}
+
+
+def test_simultaneous_submissions_queue_each_system_once(uri):
+    batches = [list(distinct_jobs(100)) for _ in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda jobs: submit(jobs, uri), batches))
+    assert states(uri) == {"waiting": 100}
 
 
 def test_a_changed_setting_or_label_is_other_work(uri):

@@ -63,7 +63,7 @@ def test_flows_with_references_powerups_and_dynamic_jobs(uri, calculators):
     flow = Flow([relaxed, refined, last])
     flow.update_maker_kwargs({"fmax": 1e-4}, class_filter=MLVibrationMaker)
     submit(flow, uri)
-    finish(worker(uri))
+    finish(worker(uri, "--category", "ml"))
     assert states(uri) == {"done": 4}
     with open_store(uri) as store:
         assert store.job_store.get_output(last.uuid) == pytest.approx(446.3, abs=0.1)
@@ -98,7 +98,7 @@ def test_a_worker_takes_only_its_category_and_only_hessflow_jobs(uri, launchpad)
     Path("my_fworker.yaml").write_text("name: node7\ncategory: ml\nquery: '{}'\n")
     finish(worker(uri))
     found = [launchpad.get_fw_by_id(fw_id).state for fw_id in (1, 2, 3, 4)]
-    assert found == ["COMPLETED", "READY", "COMPLETED", "READY"]
+    assert found == ["COMPLETED", "READY", "READY", "READY"]
     finish(worker(uri, "--category", "dft"))
     assert states(uri) == {"done": 2}
     assert launchpad.get_fw_by_id(2).launches[0].fworker.name == "node7"
@@ -127,6 +127,32 @@ def test_a_live_job_is_left_alone_and_a_dead_workers_is_taken_over(uri, launchpa
     Path("go").touch()
     assert "was lost and is queued again" in finish(worker(uri, HESSFLOW_LOST_AFTER="3"))
     assert states(uri) == {"done": 1}
+
+
+def test_a_live_job_outlasts_a_long_outage(mongod, calculators):
+    uri = mongod.uri() + "&serverSelectionTimeoutMS=300"
+    submit(distinct_jobs(1, "ase:scripted.Held"), uri)
+    process = worker(uri, HESSFLOW_LOST_AFTER="6")
+    wait_until(Path("started").exists)
+    time.sleep(1)  # the launch reaches mongod's journal
+    mongod.kill()
+    time.sleep(6)
+    mongod.start()
+    time.sleep(4)
+    Path("go").touch()
+    assert "was lost" not in finish(process)
+    assert states(uri) == {"done": 1}
+
+
+def test_a_worker_that_cannot_launch_says_so_and_stops(uri, tmp_path, monkeypatch):
+    (tmp_path / "purged").mkdir()
+    monkeypatch.chdir(tmp_path / "purged")
+    submit(distinct_jobs(1), uri)
+    process = worker(uri, "--wait")
+    wait_until(lambda: states(uri) == {"done": 1})
+    (tmp_path / "purged").rename(tmp_path / "gone")
+    assert "cannot launch jobs" in process.communicate(timeout=60)[0]
+    assert process.returncode == 1
 
 
 def test_a_job_that_kills_its_worker_fails_in_the_end(uri, launchpad, calculators):
@@ -171,16 +197,21 @@ def test_without_a_store_a_job_fails_before_it_computes(cli, uri, launchpad, cal
     assert not Path("loads").exists()
     assert "1 failed: this worker has no persistent store" in cli(f"status --store '{uri}'").out
     assert [row["fw_id"] for row in cli(f"rerun --store '{uri}' --json").rows] == [1]
+    assert "absolute path" in finish(start("rlaunch", "rapidfire", HESSFLOW_STORE="here.db"))
+    cli(f"rerun --store '{uri}'")
     finish(start("rlaunch", "rapidfire", HESSFLOW_STORE=uri))
     assert states(uri) == {"done": 1}
 
 
-def test_a_worker_with_another_store_does_not_scatter_results(uri, launchpad):
+def test_a_worker_with_another_store_does_not_scatter_results(mongod, uri, launchpad):
     submit(distinct_jobs(1), uri)
-    finish(worker("elsewhere.db", "--launchpad", uri))
+    assert "1 wait for a worker of another" in finish(worker(mongod.uri(), "--launchpad", uri))
+    assert states(uri) == {"waiting": 1}
+    Path("my_launchpad.yaml").write_text(json.dumps(launchpad.to_dict()))
+    finish(start("rlaunch", "singleshot", HESSFLOW_STORE=mongod.uri()))
     (job,) = job_statuses(launchpad)
     assert job.state == "failed"
-    assert "submitted for the store" in job.error
+    assert "submitted for another store" in job.error
 
 
 def test_no_password_is_kept_or_shown_anywhere(mongod, uri, launchpad, calculators):

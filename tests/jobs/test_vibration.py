@@ -63,10 +63,27 @@ def test_a_calculator_that_reads_changed_parameters_is_not_reused(monkeypatch, t
     assert ids[0] == ids[2] != ids[1]
 
 
-def test_new_labels_join_a_reused_result(store):
-    run(EMT.make(on_platinum(), labels={"site": "fcc"}), store)
-    run(EMT.make(on_platinum(), labels={"batch": 2}), store)
-    assert [document.labels for document in store.find()] == [{"site": "fcc", "batch": "2"}]
+def test_new_labels_join_a_reused_result_and_replace_none(store):
+    run(EMT.make(on_platinum(), labels={"study": "A"}), store)
+    run(EMT.make(on_platinum(), labels={"study": "B", "batch": 2}), store)
+    for study in "AB":
+        (document,) = store.find(labels={"study": study})
+        assert document.labels == {"study": "A, B", "batch": "2"}
+
+
+@pytest.mark.parametrize(
+    "adsorbate", [12, {12}, [False] * 12 + [True], on_platinum().symbols == "O"]
+)
+def test_ways_to_name_the_adsorbate(adsorbate):
+    assert run(EMT.make(on_platinum(), adsorbate)).adsorbate_indices == [12]
+
+
+@pytest.mark.parametrize(("name", "given", "expected"), [("O2", None, 3), ("N2", 3, 3)])
+def test_a_pymatgen_molecules_spin_counts_only_where_it_was_chosen(name, given, expected):
+    from pymatgen.core import Molecule
+
+    gas = Molecule([name[0]] * 2, [(0, 0, 0), (0, 0, 1.1)], spin_multiplicity=given)
+    assert run(EMT.make(gas)).geometry.info["spin"] == expected
 
 
 def test_jobflow_runs_flows_of_these_jobs_and_powerups_apply(store):

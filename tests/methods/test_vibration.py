@@ -7,7 +7,7 @@ from ase.constraints import FixAtoms, FixCartesian
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hessflow.errors import AdsorbateError, SettingsError
+from hessflow.errors import AdsorbateError, SettingsError, StructureError
 from hessflow.methods.hessian import REAL_DROP, central_differences, probe_imaginary_modes
 from hessflow.methods.verdicts import geometry_flags, hessian_flags
 from hessflow.physics.modes import normal_modes
@@ -162,6 +162,18 @@ def test_a_new_bond_is_flagged():
         initial_geometry=Geometry.from_atoms(apart), initial_energy_ev=0, steps=1, converged=True
     )
     assert geometry_flags(Kind.MINIMUM, joined, [12, 13], relaxation) == ["bond_formed"]
+
+
+def test_a_bond_to_a_non_metal_of_the_slab_is_flagged():
+    atoms = on_platinum(Atoms("OH", [(0, 0, 0), (0, 0, 1.6)]), 1.2)
+    document = vibrate(atoms, "sevennet:7net-0", relax=relaxing(0.05), adsorbate=[13])
+    assert "bond_formed" in document.flags
+
+
+@pytest.mark.parametrize("spin", [2, -1, 0.5])
+def test_an_impossible_spin_is_refused(spin):
+    with pytest.raises(StructureError, match=r"2S \+ 1"):
+        vibrate(molecule("O2", info={"spin": spin}))
 
 
 def test_a_gas_cut_by_its_box_has_only_its_vibrations(tmp_path):

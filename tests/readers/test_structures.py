@@ -42,6 +42,22 @@ def test_a_collection_gives_all_frames_and_a_trajectory_its_last(caplog):
     assert names("path.traj@::2") == ["path.traj@0", "path.traj@2"]
 
 
+def test_sites_on_one_slab_are_a_collection():
+    write("sites.traj", [on_platinum(site=site) for site in ("fcc", "hcp", "ontop")])
+    assert len(names("sites.traj")) == 3
+
+
+@pytest.mark.parametrize("run", ["O2-on-Pt", "H2O-gas", "NH3-nwrite3"])
+def test_a_frequency_run_gives_its_undisplaced_geometry(data, run):
+    (name,) = names(str(data / "vasp" / run / "OUTCAR.gz"))
+    assert name.endswith("@0")
+
+
+def test_a_real_relaxation_gives_its_end(data):
+    file = str(data / "oc20-relaxation.traj")
+    assert names(file) == names(f"{file}@-1")
+
+
 def test_a_database_gives_all_rows_or_those_of_a_query():
     write("a.db", [plain(on_platinum(site=site)) for site in ("fcc", "hcp")])
     assert len(names("a.db")) == 2

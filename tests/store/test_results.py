@@ -15,7 +15,7 @@ from ase.io import write
 from maggma.stores import JSONStore
 
 from hessflow import MLVibrationMaker, open_store, run
-from hessflow.errors import SettingsError, StoreError
+from hessflow.errors import StoreError
 from hessflow.methods.vibration import VibrationCalculation
 from hessflow.store.embedded import EmbeddedStore
 from tests.mongod import free_port
@@ -68,7 +68,7 @@ def test_ids_may_be_shortened(store):
 
 def test_filters(store):
     hydroxyl = vibrate(on_platinum(molecule("OH"), 3.0))
-    labelled = hydroxyl.model_copy(update={"labels": {"site": "$ne"}})
+    labelled = hydroxyl.model_copy(update={"label_pairs": ["site=$ne", "a.b=1"]})
     gas = vibrate(molecule("OH"))
     for document in (DOCUMENT, labelled, gas):
         store.save(document)
@@ -81,8 +81,8 @@ def test_filters(store):
     assert ids(formula="Pt12O") == {DOCUMENT.id}
     assert ids(labels={"site": "$ne"}) == {hydroxyl.id}
     assert ids(method={"$ne": ""}) == ids(labels={"site": {"$ne": ""}}) == set()
-    with pytest.raises(SettingsError, match="label name"):
-        ids(labels={"$where": "1"})
+    assert ids(labels={"a.b": 1}, method="EMT") == {hydroxyl.id}
+    assert ids(labels={"a.b": 1, "$where": "1"}) == set()
 
 
 def test_a_newer_document_is_refused_not_misread(store):
@@ -174,13 +174,13 @@ def test_a_hessian_over_16_mb_is_stored_and_handed_to_later_jobs(store, monkeypa
 
 def test_results_go_to_mongodb_and_back_without_loss(cli, mongod):
     uri = mongod.uri()
-    documents = [DOCUMENT.model_copy(update={"labels": {"from": "laptop"}}), large_document()]
+    documents = [DOCUMENT.model_copy(update={"label_pairs": ["on=laptop"]}), large_document()]
     with open_store("laptop.db") as laptop, open_store(uri) as cluster:
         laptop.save(*documents)
-        cluster.save(DOCUMENT.model_copy(update={"labels": {"on": "cluster"}}))
+        cluster.save(DOCUMENT.model_copy(update={"label_pairs": ["on=cluster"]}))
     assert "1 copied, 1 already" in cli(f"copy laptop.db '{uri}'").err
     assert "2 copied, 0 already" in cli(f"copy '{uri}' back.db").err
-    documents[0].labels["on"] = "cluster"
+    documents[0].label_pairs.insert(0, "on=cluster")
     with open_store("back.db") as back:
         assert [back.get(document.id) for document in documents] == documents
 

@@ -101,6 +101,24 @@ def test_harder_cases_that_have_one_answer(atoms, count):
     assert find_adsorbate(atoms).indices == list(range(len(atoms) - count, len(atoms)))
 
 
+def iron_oxide_on_platinum():
+    atoms = platinum(4)
+    atoms.symbols[27:] = "Fe"
+    return atoms + Atoms("O9", atoms.positions[27:] + np.array([1.39, 0.8, 0.9]))
+
+
+def janus():
+    atoms = molybdenite()
+    atoms.symbols[atoms.positions[:, 2] < atoms.positions[0, 2] - 1] = "Te"
+    return atoms
+
+
+def carbon_under_the_surface():
+    atoms = on_platinum(UPRIGHT_CO, 1.4, size=(3, 3, 4))
+    atoms.set_constraint()
+    return atoms + Atom("C", atoms.positions[36] - np.array([0, 0, 2.5]))
+
+
 def fixed_oxygen():
     atoms = on_platinum()
     atoms.set_constraint(FixAtoms(range(13)))
@@ -114,12 +132,16 @@ def fixed_oxygen():
         above(magnesia(), "Mg", HYDROXYL, 1.9),
         above(magnesia(), "O", "H", 0.98),
         above(above(magnesia(), "Mg", "O", 2.0, nth=5), "Mg", UPRIGHT_CO, 2.4),
-        above(molybdenite()[1:], "S", "H", 1.35),
+        above(molybdenite()[:-1], "S", "H", 1.35),
         above(graphene(size=(3, 3, 1), vacuum=8), "C", HYDROXYL, 1.5),
         above(platinum(), "Pt", "Pt", 2.4),
         above(platinum(), "Pt", Atoms("SiH", [(0, 0, 0), (0, 0, 1.5)]), 2.3),
         on_platinum() + Atom("H", (0, 0, 6.5)),
         fixed_oxygen(),
+        iron_oxide_on_platinum(),
+        above(iron_oxide_on_platinum(), "O", "H", 0.98),
+        above(janus(), "S", "H", 1.35),
+        carbon_under_the_surface(),
         platinum(),
         bulk("Pd", cubic=True) + Atom("H", (1.95, 0, 0)),
         Icosahedron("Pt", 2),
@@ -143,6 +165,20 @@ def test_a_molecule_is_a_gas_in_or_out_of_a_box(name):
     boxed.wrap()
     for atoms in (molecule(name), boxed):
         assert find_adsorbate(atoms) == (list(range(len(atoms))), "geometry", True)
+
+
+def test_a_coadsorbate_added_to_a_tagged_structure_is_not_left_out():
+    atoms = above(platinum(), "Pt", UPRIGHT_CO, 1.9)
+    atoms.set_tags([0] * 18 + [1] * 9 + [2, 2])
+    assert find_adsorbate(atoms).evidence == "tags"
+    assert find_adsorbate(above(atoms, "Pt", "H", 1.6, nth=4)).indices == [27, 28, 29]
+
+
+def test_a_gas_is_one_whole_molecule():
+    with pytest.raises(AdsorbateError, match="all its atoms vibrate"):
+        find_adsorbate(molecule("H2O"), "1-2")
+    with pytest.raises(AdsorbateError, match="2 separate molecules"):
+        find_adsorbate(UPRIGHT_CO + Atoms("H2", [(6, 0, 0), (6, 0, 0.74)]))
 
 
 def test_the_users_choice_comes_first():

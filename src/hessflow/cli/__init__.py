@@ -1,5 +1,6 @@
 """The command line: parsing and printing. Commands import the rest of hessflow when they run."""
 
+import io
 import sys
 import traceback
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import typer
 
 from hessflow.cli import calculate, campaign, demo, query
-from hessflow.cli.console import report_error, show_log_messages
+from hessflow.cli.console import note, report_error, show_log_messages
 from hessflow.errors import HessflowError
 
 app = typer.Typer(
@@ -33,11 +34,17 @@ app.command()(campaign.rerun)
 def main() -> None:
     show_log_messages()
     try:
-        app(prog_name="hessflow")
+        sys.exit(app(prog_name="hessflow", standalone_mode=False) or 0)
+    except typer.Abort:
+        sys.exit(130)
     except HessflowError as error:
         report_error(str(error))
         sys.exit(1)
     except Exception as error:
+        if show_usage_error := getattr(error, "show", None):  # it may quote a misplaced URI
+            show_usage_error(text := io.StringIO())
+            note(text.getvalue().rstrip())
+            sys.exit(2)
         # jobflow reads its file while it is imported, and its error may quote the password.
         frames = traceback.extract_tb(error.__traceback__)
         if not any(Path(frame.filename).match("jobflow/__init__.py") for frame in frames):

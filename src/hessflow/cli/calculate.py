@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from hessflow.cli import options
+from hessflow.errors import SettingsError
 
 if TYPE_CHECKING:
     from ase import Atoms
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def vib(
+    context: Context,
     files: Annotated[
         list[str], Argument(metavar="FILE...", help="Anything that ASE reads, with its @index.")
     ],
@@ -52,11 +54,13 @@ def vib(
     from hessflow.cli import batch, tables
     from hessflow.cli.console import note
     from hessflow.jobs.vibration import MLVibrationMaker
-    from hessflow.schemas.labels import checked_labels
     from hessflow.store import open_store
 
+    relax_options = ("fmax", "max_steps", "freeze_slab")
+    if not relax and any(options.is_given(context, name) for name in relax_options):
+        raise SettingsError("--fmax, --max-steps and --freeze-slab need --relax")
     conditions = Conditions.checked(temperature=temperature)
-    named = checked_labels(options.parse_labels(labels))
+    named = options.parse_labels(labels)
     maker = MLVibrationMaker(
         potential,
         relax=relax,

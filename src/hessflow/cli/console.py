@@ -6,6 +6,8 @@ import sys
 
 from rich.console import Console
 
+from hessflow.errors import without_password
+
 PIPE_WIDTH = 200
 
 
@@ -20,7 +22,7 @@ def print_json(rows: object) -> None:
 
 
 def note(message: str, style: str | None = None) -> None:
-    console(stderr=True).print(message, style=style, soft_wrap=True)
+    console(stderr=True).print(without_password(message), style=style, soft_wrap=True)
 
 
 def report_error(message: str) -> None:

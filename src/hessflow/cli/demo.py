@@ -15,7 +15,7 @@ def demo(
     store: options.Store = None,
     json: options.Json = False,
 ) -> None:
-    """Relax adsorbates on Pt(111), store their Hessians and read them back."""
+    """Run the main job on built-in adsorbates on Pt(111)."""
     from hessflow.analysis.gibbs import Conditions
     from hessflow.analysis.summary import summarise
     from hessflow.cli import batch, tables

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from hessflow.errors import SettingsError
 
@@ -59,8 +59,16 @@ Kind = Annotated[
 ]
 
 
+def is_given(context: Context, option: str) -> bool:
+    source = context.get_parameter_source(option)
+    return source is not None and source.name != "DEFAULT"
+
+
 def parse_labels(labels: list[str] | None) -> dict[str, str]:
+    parsed: dict[str, str] = {}
     for label in labels or ():
-        if "=" not in label:
-            raise SettingsError(f"write the label {label!r} as NAME=VALUE")
-    return dict(label.split("=", 1) for label in labels or ())
+        name, equals, value = (part.strip() for part in label.partition("="))
+        if not (name and equals) or name in parsed:
+            raise SettingsError(f"write the label {label!r} as NAME=VALUE, with each name once")
+        parsed[name] = value
+    return parsed

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from hessflow.cli import options
+from hessflow.errors import SettingsError
 
 if TYPE_CHECKING:
     from hessflow.analysis.gibbs import Conditions
@@ -34,7 +35,7 @@ def show(
     store: options.Store = None,
     json: options.Json = False,
 ) -> None:
-    """Show one result: modes, Gibbs terms, flags, settings and provenance."""
+    """Show one result in full."""
     from hessflow.analysis.gibbs import Conditions
     from hessflow.analysis.summary import summarise
     from hessflow.cli import details
@@ -77,7 +78,7 @@ def gibbs(
     store: options.Store = None,
     json: options.Json = False,
 ) -> None:
-    """Give Gibbs corrections from stored Hessians, with no new calculation."""
+    """Give Gibbs corrections from stored Hessians."""
     from hessflow.analysis.gibbs import Conditions
     from hessflow.cli import tables
 
@@ -92,7 +93,11 @@ def gibbs(
         spin_multiplicity=spin_multiplicity,
     )
     filters = {"formula": formula, "adsorbate": adsorbate, "method": method, "kind": kind}
-    tables.print_rows(_rows(store, ids or [], conditions, labels, filters), tables.GIBBS, json)
+    rows = _rows(store, ids or [], conditions, labels, filters)
+    gases = {row["formula"] for row in rows if row["kind"] == "gas"}
+    if (symmetry_number or spin_multiplicity) and len(gases) != 1:
+        raise SettingsError("--symmetry-number and --spin-multiplicity are for one gas; select it")
+    tables.print_rows(rows, tables.GIBBS, json)
 
 
 def copy(
@@ -127,7 +132,6 @@ def _rows(
 ) -> "list[Row]":
     from hessflow.analysis.summary import summarise
     from hessflow.cli.console import note
-    from hessflow.errors import SettingsError
     from hessflow.store import open_store
 
     filtered = bool(labels) or any(filters.values())

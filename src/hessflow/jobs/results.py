@@ -5,6 +5,7 @@ from collections.abc import Callable
 from jobflow import CURRENT_JOB, OutputReference
 
 from hessflow.errors import StoreError
+from hessflow.schemas.labels import merged
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore
 from hessflow.store.opening import NO_PERSISTENT_STORE
@@ -19,13 +20,13 @@ def store_of_this_job() -> ResultStore:
 
 
 def stored_once(
-    store: ResultStore, id: str, labels: dict[str, str], calculate: Callable[[], VibrationDocument]
+    store: ResultStore, id: str, labels: list[str], calculate: Callable[[], VibrationDocument]
 ) -> VibrationDocument | OutputReference:
     """The job's output: the stored result with this ``id``, calculated first if there is none."""
     stored = store.lookup(id)
     document = stored or calculate()
-    document = document.model_copy(update={"labels": document.labels | labels})
-    if stored is None or document.labels != stored.labels:
+    document = document.model_copy(update={"label_pairs": merged(document.label_pairs, labels)})
+    if stored is None or document.label_pairs != stored.label_pairs:
         store.save(document)
     # jobflow writes the output into the job's own record too. A reference gives later jobs the
     # same document without a second copy, which for a large one would not fit.

@@ -1,6 +1,5 @@
 """Hessians from ML potentials."""
 
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +13,10 @@ from hessflow.methods.vibration import VibrationCalculation
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.geometry import Geometry, as_atoms
-from hessflow.schemas.labels import checked_labels
+from hessflow.schemas.labels import label_pairs
 from hessflow.schemas.vibration import RelaxSettings, VibrationDocument, VibrationSettings
 from hessflow.structures.checks import check_structure
-from hessflow.structures.indices import Selection
+from hessflow.structures.indices import Selection, as_selection
 
 
 @dataclass
@@ -82,7 +81,7 @@ class MLVibrationMaker(Maker):
         structure
             ``ase.Atoms``, a pymatgen ``Structure``, or another job's output that is one.
         adsorbate
-            The vibrating atoms, as indices or like ``"36-40"``; by default they are found.
+            The vibrating atoms, as indices, a mask or like ``"36-40"``; by default they are found.
         source, labels
             Where the structure came from, and names to find the result by.
         """
@@ -93,9 +92,9 @@ class MLVibrationMaker(Maker):
             name = source or atoms.get_chemical_formula()
             # As one string: a launch copies its job many times, item by item.
             structure = {"json": Geometry.from_atoms(atoms).model_dump_json()}
-        if not isinstance(adsorbate, str | OutputReference | None):
-            adsorbate = [operator.index(index) for index in adsorbate]
-        made = self.vibrate(structure, adsorbate, source, checked_labels(labels))
+        if not isinstance(adsorbate, OutputReference | None):
+            adsorbate = as_selection(adsorbate)
+        made = self.vibrate(structure, adsorbate, source, label_pairs(labels))
         if name:
             made.append_name(f": {name}", dynamic=False)
         return made
@@ -110,7 +109,7 @@ class MLVibrationMaker(Maker):
         structure: Any,
         adsorbate: Selection | None,
         source: str | None,
-        labels: dict[str, str],
+        labels: list[str],
     ) -> VibrationDocument | OutputReference:
         store = store_of_this_job()
         potential = load_potential(self.potential, self.tuned)

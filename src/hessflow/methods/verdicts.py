@@ -32,11 +32,11 @@ def geometry_flags(
     flags = _raised((Flag.DESORBED, desorbed))
     if relaxation is None:
         return flags
-    before, after = relaxation.initial_geometry.to_atoms()[adsorbate], atoms[adsorbate]
+    initial = relaxation.initial_geometry.to_atoms()
     return flags + _raised(
         (Flag.UNCONVERGED, not relaxation.converged),
-        (Flag.DISSOCIATED, bool(lost_bonds(before, after))),
-        (Flag.BOND_FORMED, bool(lost_bonds(after, before))),
+        (Flag.DISSOCIATED, bool(lost_bonds(initial, atoms, adsorbate))),
+        (Flag.BOND_FORMED, bool(lost_bonds(atoms, initial, adsorbate))),
     )
 
 

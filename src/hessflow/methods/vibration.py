@@ -13,8 +13,9 @@ from hessflow.errors import AdsorbateError, SettingsError
 from hessflow.methods.hessian import central_differences, probe_imaginary_modes
 from hessflow.methods.relax import relax
 from hessflow.methods.verdicts import geometry_flags, hessian_flags
-from hessflow.physics.molecules import ground_state_multiplicity
+from hessflow.physics.molecules import spin_multiplicity
 from hessflow.potentials import Potential
+from hessflow.potentials.names import SURFACE_TASKS
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.vibration import (
@@ -33,7 +34,6 @@ from hessflow.structures.identity import structure_key
 from hessflow.structures.indices import Selection
 
 MAX_VIBRATING_ATOMS = 1000
-SLAB_ONLY_TASKS = ("oc20", "oc22", "oc25")
 
 
 class VibrationCalculation:
@@ -61,9 +61,7 @@ class VibrationCalculation:
             if transition_state:
                 raise SettingsError("--transition-state needs a slab, but this is a gas molecule")
             self.kind = Kind.GAS
-            if self.atoms.info.get("spin", 0) < 1:
-                charge = self.atoms.info.get("charge", 0)
-                self.atoms.info["spin"] = ground_state_multiplicity(atoms, charge)
+            self.atoms.info["spin"] = spin_multiplicity(atoms)
         elif transition_state:
             self.kind = Kind.TRANSITION_STATE
         self.id = self._content_key()
@@ -79,7 +77,7 @@ class VibrationCalculation:
         drops = probe_imaginary_modes(bound, bound.positions, hessian, modes, enough=too_many)
         flags = hessian_flags(self.kind, hessian, drops)
         flags += geometry_flags(self.kind, atoms, indices, relaxation)
-        if self.kind is Kind.GAS and self.potential.method.task in SLAB_ONLY_TASKS:
+        if self.kind is Kind.GAS and self.potential.method.task in SURFACE_TASKS:
             flags.append(Flag.GAS_WITH_SLAB_MODEL)
         return VibrationDocument(
             id=self.id,
@@ -97,7 +95,6 @@ class VibrationCalculation:
             imaginary_mode_drops_ev=drops,
             flags=flags,
             source=source,
-            labels={},
             provenance=Provenance(
                 versions=_versions(self.potential.packages),
                 device=self.potential.device,

@@ -22,13 +22,16 @@ def substituted_masses(atoms: Atoms, substitutions: Sequence[str]) -> Floats:
     """
     masses = atoms.get_masses()
     for text in substitutions:
+        formula = atoms.get_chemical_formula()
         target, number, mass = parse_substitution(text)
         if target is None:
             masses[atoms.numbers == number] = mass
         elif target >= len(atoms):
-            raise SettingsError(f"isotope {text!r}: there is no atom {target}")
+            raise SettingsError(f"isotope {text!r}: {formula} has no atom {target}")
         elif number not in (None, atoms.numbers[target]):
-            raise SettingsError(f"isotope {text!r}: atom {target} is {atoms.symbols[target]}")
+            raise SettingsError(
+                f"isotope {text!r}: atom {target} of {formula} is {atoms.symbols[target]}"
+            )
         else:
             masses[target] = mass
     return masses

@@ -7,6 +7,7 @@ from ase import Atoms
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
+from hessflow.errors import StructureError
 from hessflow.physics.modes import rotation_axes
 
 SYMMETRY_TOLERANCE = 0.08  # Å
@@ -21,6 +22,18 @@ def ground_state_multiplicity(molecule: Atoms, charge: int = 0) -> int:
     """2S + 1: from a table of small molecules, else the lowest that the electrons allow."""
     lowest = 1 + int(molecule.numbers.sum() - charge) % 2
     return lowest if charge else HIGH_SPIN.get(molecule.get_chemical_formula(), lowest)
+
+
+def spin_multiplicity(molecule: Atoms) -> int:
+    """The one in ``molecule.info``, if it is possible, else the ground state's."""
+    charge, given = molecule.info.get("charge", 0), molecule.info.get("spin", 0)
+    if not given:  # fairchem writes 0 for "not set"
+        return ground_state_multiplicity(molecule, charge)
+    if given < 0 or (molecule.numbers.sum() - charge + given) % 2 == 0:
+        raise StructureError(
+            f"its electrons cannot have spin {given}; give the multiplicity, 2S + 1"
+        )
+    return given
 
 
 def symmetry_number(molecule: Atoms) -> int:

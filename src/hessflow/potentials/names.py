@@ -7,6 +7,7 @@ from pathlib import Path
 from hessflow.errors import PotentialError
 
 MODEL_BACKENDS = ("sevennet", "fairchem")
+SURFACE_TASKS = ("oc20", "oc22", "oc25")  # trained on slabs, and on nothing else
 EXAMPLES = (
     "sevennet:7net-0, sevennet:7net-omni:oc20, fairchem:uma-s-1p2:oc20, "
     "sevennet:PATH[:TASK], fairchem:PATH[:TASK], emt or ase:package.module.factory"

@@ -23,6 +23,9 @@ from ase.io.formats import (
 )
 
 from hessflow.errors import StructureError
+from hessflow.structures.neighbours import Lattice
+
+LONGEST_STEP = 0.7  # Å; frames that differ by more are separate sites, not steps of a run
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +33,7 @@ logger = logging.getLogger(__name__)
 def read_structures(argument: str) -> list[tuple[str, Atoms]]:
     """The structures in ``FILE`` or ``FILE@INDEX``, each with a name that would select it again.
 
-    Without an index, a trajectory of one system gives its last frame; other files give all.
+    Without an index, the run of one system gives one frame; other files give all.
     """
     name, index = argument, None
     if "@" in argument and not Path(argument).exists():
@@ -53,9 +56,9 @@ def read_structures(argument: str) -> list[tuple[str, Atoms]]:
         frames = _frames(path, kind, query=chosen)
         return [(f"{argument} #{number}", atoms) for number, atoms in enumerate(frames)]
     frames = _frames(path, kind)
-    if not index and kind not in ("db", "json") and _is_trajectory(frames):
-        logger.warning("%s: taking the last of %d frames; add @: for all", name, len(frames))
-        chosen = -1
+    if not index and kind not in ("db", "json") and (one := _frame_of_a_run(frames)) is not None:
+        logger.warning("%s: taking frame %d of a run of %d; add @: for all", name, one, len(frames))
+        chosen = one
     numbers = _selected(chosen, len(frames))
     return [(f"{name}@{number}" if frames[1:] else name, frames[number]) for number in numbers]
 
@@ -68,12 +71,24 @@ def _selected(chosen: int | slice, count: int) -> range:
     return numbers
 
 
-def _is_trajectory(frames: list[Atoms]) -> bool:
+def _frame_of_a_run(frames: list[Atoms]) -> int | None:
+    """The end of a relaxation, the undisplaced start of a frequency run, or None for a set."""
     first = frames[0]
-    return len(frames) > 1 and all(
+    if len(frames) == 1 or not all(
         np.array_equal(first.numbers, frame.numbers) and np.allclose(first.cell, frame.cell)
         for frame in frames
+    ):
+        return None
+    lattice = Lattice(first)
+    fractions = np.diff([frame.positions for frame in frames], axis=0) @ lattice.inverse
+    steps = (fractions - np.round(fractions) * lattice.periodic) @ lattice.vectors
+    if not np.linalg.norm(steps, axis=2).max(initial=0) < LONGEST_STEP:
+        return None
+    displacements = steps.cumsum(axis=0)
+    cancel_out = abs(displacements.sum(axis=0)).max(initial=0) < 0.02 * abs(displacements).max(
+        initial=0
     )
+    return 0 if cancel_out else len(frames) - 1
 
 
 def _format_of(path: Path) -> str:

@@ -28,7 +28,7 @@ MEANINGS = {
     Flag.ASYMMETRIC_HESSIAN: "The forces are noisy, or are not the gradient of an energy.",
     Flag.UNCONVERGED: "The relaxation reached its step limit.",
     Flag.DESORBED: "The adsorbate, or a piece of it, does not touch the surface.",
-    Flag.DISSOCIATED: "A bond within the adsorbate broke during the relaxation.",
-    Flag.BOND_FORMED: "A new bond formed within the adsorbate during the relaxation.",
+    Flag.DISSOCIATED: "A bond of the adsorbate broke during the relaxation.",
+    Flag.BOND_FORMED: "The adsorbate formed a new bond, other than to metal, as it relaxed.",
     Flag.GAS_WITH_SLAB_MODEL: "This task was trained on slabs alone, with no free molecules.",
 }

@@ -11,7 +11,7 @@ from hessflow.errors import StructureError
 from hessflow.schemas.fields import FloatArray, Record
 
 OPTIONAL_ARRAYS = ("tags", "masses", "initial_magmoms", "initial_charges")
-ELECTRONIC_STATE = ("charge", "spin")
+ELECTRONIC_STATE = {"charge": "the charge", "spin": "the spin, which is the multiplicity 2S + 1,"}
 
 
 class Geometry(Record):
@@ -36,7 +36,7 @@ class Geometry(Record):
         state = {key: atoms.info[key] for key in ELECTRONIC_STATE if key in atoms.info}
         for key, value in state.items():
             if value not in range(-99, 100):
-                raise StructureError(f"the structure's {key} is {value!r}, not a whole number")
+                raise StructureError(f"{ELECTRONIC_STATE[key]} must be a whole number, not {value}")
         return cls(
             numbers=atoms.numbers.tolist(),
             positions=atoms.positions,
@@ -64,10 +64,16 @@ def as_atoms(structure: Any) -> Atoms:
         return structure
     if isinstance(structure, dict) and "json" in structure:
         return Geometry.model_validate_json(structure["json"]).to_atoms()
-    if isinstance(structure, Geometry | dict):
+    if isinstance(structure, Geometry) or (isinstance(structure, dict) and "arrays" in structure):
         return Geometry.model_validate(structure).to_atoms()
     if hasattr(structure, "to_ase_atoms"):
-        return structure.to_ase_atoms(msonable=False)
+        atoms = structure.to_ase_atoms(msonable=False)
+        # A Molecule defaults to the lowest spin, even for O2: only a higher one is a choice.
+        if hasattr(structure, "spin_multiplicity"):
+            atoms.info |= {"charge": structure.charge} if structure.charge else {}
+            if structure.spin_multiplicity > 2:
+                atoms.info["spin"] = structure.spin_multiplicity
+        return atoms
     raise StructureError(
         f"expected ase.Atoms or a pymatgen Structure, not {type(structure).__name__}; "
         "read a file with ase.io.read"

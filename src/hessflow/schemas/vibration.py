@@ -12,6 +12,7 @@ from hessflow.physics.modes import Modes, normal_modes, rigid_motions
 from hessflow.schemas.fields import FloatArray, Record
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
+from hessflow.schemas.labels import by_name
 from hessflow.schemas.method import Method
 from hessflow.structures.adsorbate import Evidence
 from hessflow.structures.bonds import isolated
@@ -86,8 +87,12 @@ class VibrationDocument(Record):
     )
     flags: list[Flag]
     source: str | None = Field(description="The file and frame that the structure first came from")
-    labels: dict[str, str]
+    label_pairs: list[str] = Field(default_factory=list, description="Each as name=value")
     provenance: Provenance
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return by_name(self.label_pairs)
 
     @property
     def energy_ev(self) -> float:

@@ -7,13 +7,9 @@ from contextlib import contextmanager
 
 from pymongo.errors import ConnectionFailure, PyMongoError
 
-from hessflow.errors import StoreError, StoreUnreachableError
+from hessflow.errors import StoreError, StoreUnreachableError, without_password
 
 SHUTDOWN_CODES = (91, 11600)
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^:/@\s]*):\S*@", r"\1:***@", text)
 
 
 def briefly(error: BaseException) -> str:

@@ -4,10 +4,11 @@ import os
 import re
 import warnings
 from pathlib import Path
+from typing import Any
 
 import jobflow
 from jobflow import JobStore
-from maggma.stores import MemoryStore, MongoStore
+from maggma.stores import MemoryStore
 from pymongo import uri_parser
 from pymongo.errors import PyMongoError
 
@@ -18,7 +19,6 @@ from hessflow.store.results import ResultStore
 
 DEFAULT_FILE = "hessflow.db"
 DEFAULT_DATABASE = "hessflow"
-COLLECTION = "outputs"
 TIMEOUTS = {"serverSelectionTimeoutMS": 10_000, "socketTimeoutMS": 300_000}
 NO_PERSISTENT_STORE = (
     "this worker has no persistent store, so its results would be lost; "
@@ -36,10 +36,8 @@ def open_store(location: str | Path | None = None, *, create: bool = True) -> Re
     location = named_location(location)
     if location is None and type(jobflow.SETTINGS.JOB_STORE.docs_store) is not MemoryStore:
         job_store = jobflow.SETTINGS.JOB_STORE
-    elif "://" in str(location):
-        database, options = mongodb_options(str(location))
-        mongo = MongoStore.from_uri(location, COLLECTION, database, mongoclient_kwargs=options)
-        job_store = JobStore(mongo)
+    elif is_uri(location):
+        job_store = JobStore.from_dict_spec(job_store_settings(str(location)))
     else:
         job_store = JobStore(_embedded(Path(location or DEFAULT_FILE).expanduser(), create))
     store = ResultStore(job_store)
@@ -61,6 +59,24 @@ def open_configured_store(location: str | Path | None) -> ResultStore | None:
 
 def named_location(location: str | Path | None) -> str | Path | None:
     return location or os.environ.get("HESSFLOW_STORE") or None
+
+
+def is_uri(location: object) -> bool:
+    return "://" in str(location) or str(location).lower().startswith(("mongodb:", "mongodb+srv:"))
+
+
+def job_store_settings(uri: str) -> dict[str, Any]:
+    """As in jobflow.yaml. Other packages' jobs, atomate2's among them, need the ``data`` store."""
+    database, options = mongodb_options(uri)
+
+    def store(kind: str, collection: str) -> dict[str, Any]:
+        where = {"uri": uri, "database": database, "collection_name": collection}
+        return {"type": kind, **where, "mongoclient_kwargs": dict(options)}
+
+    return {
+        "docs_store": store("MongoStore", "outputs"),
+        "additional_stores": {"data": store("GridFSStore", "outputs_blobs")},
+    }
 
 
 def mongodb_options(uri: str) -> tuple[str, dict[str, int]]:

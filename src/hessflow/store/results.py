@@ -1,7 +1,9 @@
 """Results in a job store."""
 
 import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import islice
 from typing import Any, Self
 
@@ -9,12 +11,12 @@ from jobflow import JobStore
 from maggma.stores import MemoryStore, MontyStore
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
-from hessflow.errors import StoreError
-from hessflow.schemas.labels import checked_labels
+from hessflow.errors import StoreError, without_password
+from hessflow.schemas.labels import label_pairs
 from hessflow.schemas.vibration import VibrationDocument
-from hessflow.store.errors import is_outage, store_errors, without_password
-from hessflow.store.rows import MARKER, from_row, to_rows
-from hessflow.store.writers import add_rows, is_mongodb
+from hessflow.store.errors import is_outage, store_errors
+from hessflow.store.rows import IDENTITY, MARKER, from_row, identity_row, to_rows
+from hessflow.store.writers import add_rows
 from hessflow.structures.elements import hill_formula
 
 FILTERS = {
@@ -23,8 +25,7 @@ FILTERS = {
     "method": "output.method.name",
     "kind": "output.kind",
 }
-INDEXES = ("_id", "uuid", *MARKER, *FILTERS.values())
-MONGODB_INDEXES = ("output.labels.$**",)
+INDEXES = ("_id", "uuid", *MARKER, *FILTERS.values(), "output.label_pairs")
 LONGEST_OUTAGE = 1800  # seconds that a finished result waits for the database
 COPIED_AT_ONCE = 100
 
@@ -44,17 +45,17 @@ class ResultStore:
         """maggma's JSON store is not: it loses writes when killed or shared."""
         return isinstance(self._rows, MontyStore) or not isinstance(self._rows, MemoryStore)
 
-    @property
-    def address(self) -> str:
-        """A name that is the same from every node, whichever host name or login it uses."""
-        if is_mongodb(self._rows):
-            return f"{self._rows.database}.{self._rows.collection_name}"
-        return self.name
+    @cached_property
+    def identity(self) -> str:
+        """A random name that the store keeps, so it is the same by whichever host or path."""
+        with store_errors(self.name):
+            add_rows(self._rows, [identity_row()])
+            return self._rows.query_one({"_id": IDENTITY})["output"]
 
     def prepare_for_writing(self) -> None:
         """Create the indexes that our queries and jobflow's use."""
         with store_errors(self.name):
-            for field in INDEXES + (MONGODB_INDEXES if is_mongodb(self._rows) else ()):
+            for field in INDEXES:
                 self._rows.ensure_index(field)
 
     @retry(
@@ -102,11 +103,14 @@ class ResultStore:
         given = {
             "formula": formula and hill_formula(formula),
             "adsorbate": adsorbate and hill_formula(adsorbate),
-            "method": method,
+            "method": method and re.sub(r"^\w+", lambda start: start[0].lower(), str(method)),
             "kind": kind,
         }
-        criteria = {FILTERS[name]: str(value) for name, value in given.items() if value}
-        criteria |= {f"output.labels.{k}": v for k, v in checked_labels(labels).items()}
+        criteria: dict[str, Any] = {
+            FILTERS[name]: str(value) for name, value in given.items() if value
+        }
+        if pairs := label_pairs(labels):
+            criteria["output.label_pairs"] = {"$all": pairs}
         return self._query(criteria | MARKER)
 
     def count(self) -> int:

@@ -6,6 +6,7 @@ A large Hessian goes in further rows, which the result names by jobflow referenc
 """
 
 import hashlib
+import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from hessflow.schemas.vibration import SCHEMA_VERSION, VibrationDocument
 Row = dict[str, Any]
 
 MARKER = {"hessflow": "vibration"}
+IDENTITY = "hessflow store identity"
 LARGEST_INLINE_ARRAY = 100_000  # numbers
 PART_LENGTH = 8 << 20  # characters; MongoDB takes 16 MB in a row
 # Lets jobflow hand a later job the document itself. hessflow never acts on these keys.
@@ -52,6 +54,10 @@ def from_row(row: Row, fetch: Callable[[Row], Row | None]) -> VibrationDocument:
             raise StoreError(f"part of the Hessian of result {row['_id']} has been deleted")
         array["parts"] = [part["output"] for part in parts if part]
     return VibrationDocument.model_validate(output)
+
+
+def identity_row() -> Row:
+    return _row(IDENTITY, secrets.token_hex(8))
 
 
 def _row(id: str, output: object) -> Row:

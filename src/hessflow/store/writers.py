@@ -6,6 +6,7 @@ from typing import Any
 from maggma.stores import MemoryStore, MongoStore
 from pymongo import UpdateOne, WriteConcern
 
+from hessflow.schemas.labels import merged
 from hessflow.store.embedded import EmbeddedStore
 from hessflow.store.rows import Row
 
@@ -35,8 +36,9 @@ def _add_to_mongodb(store: Any, rows: list[Row]) -> int:
     updates = []
     for row in rows:
         updates.append(UpdateOne({"_id": row["_id"]}, {"$setOnInsert": row}, upsert=True))
-        if labels := {f"output.labels.{name}": value for name, value in _labels(row).items()}:
-            updates.append(UpdateOne({"_id": row["_id"]}, {"$set": labels}))
+        if labels := _labels(row):
+            gain = {"$addToSet": {"output.label_pairs": {"$each": labels}}}
+            updates.append(UpdateOne({"_id": row["_id"]}, gain))
     new = set(journalled(store._collection).bulk_write(updates).upserted_ids.values())
     return sum(row["_id"] in new for row in rows if "hessflow" in row)
 
@@ -48,11 +50,11 @@ def _add_to_other(store: Any, rows: list[Row]) -> int:
             if (stored := store.query_one({"_id": row["_id"]})) is None:
                 store.update(row, key="_id")
                 new += "hessflow" in row
-            elif not _labels(row).items() <= _labels(stored).items():
-                _labels(stored).update(_labels(row))
+            elif not set(_labels(row)) <= set(_labels(stored)):
+                stored["output"]["label_pairs"] = merged(_labels(stored), _labels(row))
                 store.update(stored, key="_id")
     return new
 
 
-def _labels(row: Row) -> dict[str, str]:
-    return row["output"]["labels"] if "hessflow" in row else {}
+def _labels(row: Row) -> list[str]:
+    return row["output"]["label_pairs"] if "hessflow" in row else []

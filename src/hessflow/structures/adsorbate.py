@@ -8,14 +8,17 @@ from ase import Atoms
 
 from hessflow.arrays import Floats, Mask
 from hessflow.errors import AdsorbateError
-from hessflow.structures.bonds import TOUCHING, find_bonds, fragments, is_extended
+from hessflow.structures.bonds import BONDED, TOUCHING, find_bonds, fragments, is_extended
 from hessflow.structures.constraints import is_fixed
 from hessflow.structures.elements import ORGANIC, SMALLEST_SUBSTRATE, is_metal
 from hessflow.structures.indices import Selection, parse_indices
 from hessflow.structures.surface import find_surface
+from hessflow.structures.tags import follows_oc20
 
 Evidence = Literal["user", "tags", "geometry"]
 
+SMALLEST_FLAKE = 12  # atoms; fewer non-metal atoms are part of a molecule, not a support
+FULL_LAYER = 0.08  # atoms/Å²; the sulfur of MoS2 has 0.11
 ADATOM_HEIGHT = 0.8  # Å; a foreign metal atom below this is a dopant in the top layer
 LATTICE_HEIGHT = 1.5  # Å; no lattice H, C, N or O stands this far above the metal atoms
 
@@ -31,40 +34,32 @@ class Adsorbate(NamedTuple):
 def find_adsorbate(atoms: Atoms, selection: Selection | None = None) -> Adsorbate:
     """Follow the user's ``selection``, else OC20 tags, else geometry and chemistry."""
     if selection is not None:
-        indices = parse_indices(selection, len(atoms))
-        is_gas = len(indices) == len(atoms) and not is_extended(atoms)
-        return Adsorbate(indices, "user", is_gas)
-    if _has_oc20_tags(atoms):
+        return _selected(atoms, parse_indices(selection, len(atoms)))
+    if follows_oc20(atoms):
         return Adsorbate(np.flatnonzero(atoms.get_tags() == 2).tolist(), "tags", False)
-    if not is_extended(atoms, TOUCHING):
-        if is_metal(atoms).sum() >= SMALLEST_SUBSTRATE:
-            raise _unclear("this is a cluster, not a slab")
-        return Adsorbate(list(range(len(atoms))), "geometry", True)
-    return Adsorbate(np.flatnonzero(_by_geometry(atoms)).tolist(), "geometry", False)
+    if is_extended(atoms, TOUCHING):
+        return Adsorbate(np.flatnonzero(_by_geometry(atoms)).tolist(), "geometry", False)
+    if is_metal(atoms).sum() >= SMALLEST_SUBSTRATE:
+        raise _unclear("this is a cluster, not a slab")
+    return _gas(atoms, "geometry")
 
 
-def _has_oc20_tags(atoms: Atoms) -> bool:
-    """OC20 tags the bulk 0, the surface 1 and the adsorbate 2. ASE's builders number layers."""
-    tags, metal = atoms.get_tags(), is_metal(atoms)
-    surface, adsorbate = tags == 1, tags == 2
-    if not (np.isin(tags, (0, 1, 2)).all() and surface.any() and adsorbate.any()):
-        return False
-    slab_like = metal | np.isin(atoms.numbers, atoms.numbers[tags == 0])
-    if metal.any() and not slab_like[surface].any():
-        return False
-    # A molecule that is partly tagged 0 or 1 shows that the tags mean something else.
-    bonds = find_bonds(atoms)
-    bonds = bonds.select(~metal[bonds.first] & ~metal[bonds.second])
-    piece = fragments(len(atoms), bonds)
-    attached = np.isin(piece, piece[adsorbate]) & ~adsorbate
-    only_there = ~np.isin(atoms.numbers, atoms.numbers[~attached & ~adsorbate])
-    if (attached & only_there).any() and not is_extended(atoms[attached]):
-        return False
-    if not is_extended(atoms[~adsorbate], TOUCHING):
-        return False
-    if not metal[adsorbate].any():
-        return not is_extended(atoms[adsorbate])
-    return adsorbate.sum() < surface.sum() and not is_extended(atoms[adsorbate], TOUCHING)
+def _selected(atoms: Atoms, indices: list[int]) -> Adsorbate:
+    others = np.delete(is_metal(atoms), indices)
+    is_support = others.sum() >= SMALLEST_SUBSTRATE or len(others) >= SMALLEST_FLAKE
+    if is_support or is_extended(atoms, TOUCHING if len(others) else BONDED):
+        return Adsorbate(indices, "user", False)
+    if len(others):
+        raise AdsorbateError("this is a gas, so all its atoms vibrate; leave out --adsorbate")
+    return _gas(atoms, "user")
+
+
+def _gas(atoms: Atoms, evidence: Evidence) -> Adsorbate:
+    if molecules := fragments(len(atoms), find_bonds(atoms, TOUCHING)).max():
+        raise AdsorbateError(
+            f"this gas is {molecules + 1} separate molecules; give each its own file"
+        )
+    return Adsorbate(list(range(len(atoms))), evidence, True)
 
 
 def _is_lattice(atoms: Atoms, group: Mask) -> bool:
@@ -98,12 +93,38 @@ def _by_geometry(atoms: Atoms) -> Mask:
         raise _unclear("there are atoms on both sides of the slab")
     if not found:
         raise _unclear("every element is also found inside the slab or on both of its sides")
-    adsorbate = _completed(atoms, *found[0])
-    if is_extended(atoms[adsorbate]):
-        raise _unclear(f"the {_elements(atoms, adsorbate)} on top is a continuous layer")
+    candidates, upwards = found[0]
+    adsorbate = _completed(atoms, candidates, upwards)
+    if is_extended(atoms[adsorbate]) or _is_a_film(
+        atoms, adsorbate, upwards < outside, surface.area
+    ):
+        raise _unclear(f"the {_elements(atoms, adsorbate)} on top may be a layer of the slab")
+    buried = adsorbate & _is_buried(atoms, metal & ~adsorbate, upwards)
+    if buried.any() and (buried != adsorbate).any():
+        raise _unclear(f"there is {_elements(atoms, buried)} below the surface")
     if (fixed := adsorbate & is_fixed(atoms)).any():
         raise _unclear(f"the {_elements(atoms, fixed)} on top is fixed")
     return adsorbate
+
+
+def _is_a_film(atoms: Atoms, adsorbate: Mask, inside: Mask, area: float) -> bool:
+    """Whether some of ``adsorbate`` belongs to a compound on top, like FeO on platinum."""
+    numbers, counts = np.unique(atoms.numbers[adsorbate], return_counts=True)
+    commonest = counts[numbers > 1].max(initial=0)  # molecules are rich in hydrogen
+    if commonest < 3:
+        return False
+    overlayer = ~adsorbate & ~np.isin(atoms.numbers, atoms.numbers[inside])
+    in_a_compound = overlayer.sum() >= 3 and commonest >= 0.75 * overlayer.sum()
+    return in_a_compound or (commonest / area > FULL_LAYER and counts.min() < commonest)
+
+
+def _is_buried(atoms: Atoms, metal: Mask, heights: Floats) -> Mask:
+    """The atoms that are bonded to a ``metal`` atom straight above, or to three aslant."""
+    first, second, vectors = find_bonds(atoms)
+    lower, upper = np.r_[first, second], np.r_[second, first]
+    steepness = (heights[upper] - heights[lower]) / np.tile(np.linalg.norm(vectors, axis=1), 2)
+    cover = metal[upper] * np.select([steepness > 0.95, steepness > 0.25], [3, 1])
+    return np.bincount(lower, cover, len(atoms)) >= 3
 
 
 def _adatoms(atoms: Atoms, foreign: Mask, heights: Floats) -> Mask:

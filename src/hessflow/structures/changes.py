@@ -6,17 +6,23 @@ import numpy as np
 from ase import Atoms
 
 from hessflow.structures.bonds import BONDED, TOUCHING, find_bonds, fragments
+from hessflow.structures.elements import is_metal
 
 # Å; a bond must cross this margin to count as broken or formed, so a borderline one does neither.
 MARGIN = 0.2
 
 
-def lost_bonds(before: Atoms, after: Atoms) -> set[tuple[int, int]]:
-    """Bonds that are in ``before`` and not in ``after``. Swap the two for new bonds."""
+def lost_bonds(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> set[tuple[int, int]]:
+    """The adsorbate's bonds that are in ``before`` and not in ``after``; swap them for new ones.
+
+    Bonds to the slab's non-metal atoms count, as they make another molecule; those to metal do not.
+    """
+    inside, nonmetal = np.isin(np.arange(len(before)), adsorbate), ~is_metal(before)
 
     def bonded(atoms: Atoms, tolerance: float) -> set[tuple[int, int]]:
-        bonds = find_bonds(atoms, tolerance)
-        return set(zip(bonds.first.tolist(), bonds.second.tolist(), strict=True))
+        ends = np.stack(find_bonds(atoms, tolerance)[:2], axis=1)
+        counts = inside[ends].all(axis=1) | (inside[ends].any(axis=1) & nonmetal[ends].all(axis=1))
+        return set(map(tuple, ends[counts].tolist()))
 
     return bonded(before, BONDED) - bonded(after, BONDED + MARGIN)
 

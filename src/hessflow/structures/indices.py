@@ -3,10 +3,23 @@
 import re
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
+
+import numpy as np
 
 from hessflow.errors import AdsorbateError
 
 Selection = str | Sequence[int]
+
+
+def as_selection(given: Any) -> Selection:
+    """Text as it is; one index, several or a boolean mask as a list of indices."""
+    if isinstance(given, str):
+        return given
+    values = np.array(list(given) if np.iterable(given) else [given])
+    if values.ndim != 1 or (values.size and values.dtype.kind not in "biu"):
+        raise AdsorbateError(f"the adsorbate must be atom indices or a mask, not {given!r}")
+    return (np.flatnonzero(values) if values.dtype == bool else values).tolist()
 
 
 def parse_indices(selection: Selection, size: int) -> list[int]:
@@ -14,7 +27,7 @@ def parse_indices(selection: Selection, size: int) -> list[int]:
     if isinstance(selection, str):
         ranges = _ranges(selection, size)
     else:
-        ranges = [(int(index), int(index)) for index in selection]
+        ranges = [(int(index), int(index)) for index in as_selection(selection)]
     if not ranges:
         raise AdsorbateError("the adsorbate has no atoms")
     indices: set[int] = set()

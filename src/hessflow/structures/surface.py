@@ -12,10 +12,11 @@ THINNEST_VACUUM = 4.0  # Å
 
 
 class Surface(NamedTuple):
-    """The unit ``normal`` (of either sign), and each atom's height along it, unwrapped."""
+    """The unit ``normal`` (of either sign), each atom's unwrapped height, and the cell's area."""
 
     normal: Floats
     heights: Floats
+    area: float
 
 
 def find_surface(atoms: Atoms) -> Surface | None:
@@ -32,4 +33,6 @@ def find_surface(atoms: Atoms) -> Surface | None:
     if lattice.periodic[axis]:
         widest = gaps[:, axis].argmax()
         along = (along - ordered[widest, axis] - gaps[widest, axis] / 2) % 1
-    return Surface(lattice.inverse[:, axis] * lattice.widths[axis], along * lattice.widths[axis])
+    width = lattice.widths[axis]
+    area = abs(np.linalg.det(lattice.vectors)) / width
+    return Surface(lattice.inverse[:, axis] * width, along * width, float(area))

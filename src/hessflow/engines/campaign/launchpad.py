@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from fireworks import FWorker, LaunchPad, fw_config
 from monty.serialization import loadfn
+from pymongo.errors import DuplicateKeyError
 
 from hessflow.errors import SettingsError
 from hessflow.store.errors import store_errors
-from hessflow.store.opening import mongodb_options, named_location
+from hessflow.store.opening import is_uri, mongodb_options, named_location
 from hessflow.store.writers import journalled
 
 OURS = {"spec._hessflow.key": {"$exists": True}}
@@ -46,7 +48,8 @@ def open_launchpad(
 
 
 def describe(launchpad: LaunchPad) -> str:
-    return f"the launchpad in database {launchpad.name}"
+    host = launchpad.host.rpartition("://")[2].rpartition("@")[2].partition("/")[0]
+    return f"the launchpad {host}/{launchpad.name}"
 
 
 def prepare(launchpad: LaunchPad) -> None:
@@ -67,27 +70,41 @@ def keep_ids_unique(launchpad: LaunchPad) -> None:
     launchpad.fw_id_assigner = journalled(launchpad.fw_id_assigner)
 
 
-def load_fworker(file: Path | None, categories: list[str]) -> FWorker:
-    """``file``, else the usual my_fworker.yaml, narrowed to hessflow's jobs."""
+def claim_turn(launchpad: LaunchPad, name: str, seconds: float) -> bool:
+    """True for one caller, then false for all until ``seconds`` have passed or `end_turn`."""
+    now = datetime.now(UTC)
+    due = {"_id": name, "at": {"$lt": now - timedelta(seconds=seconds)}}
+    try:
+        launchpad.db.hessflow_turns.update_one(due, {"$set": {"at": now}}, upsert=True)
+    except DuplicateKeyError:
+        return False
+    return True
+
+
+def end_turn(launchpad: LaunchPad, name: str) -> None:
+    launchpad.db.hessflow_turns.delete_one({"_id": name})
+
+
+def load_fworker(file: Path | None, categories: list[str], store_identity: str) -> FWorker:
+    """``file``, else the usual my_fworker.yaml, narrowed to hessflow's jobs for this store."""
     location = file or fw_config.FWORKER_LOC
     try:
         fworker = FWorker.from_file(str(location)) if location else FWorker("hessflow")
     except Exception as error:
         raise SettingsError(f"cannot read the worker file {location} ({error!r})") from None
-    # The second test admits hessflow jobs that went through jobflow's own flow_to_workflow.
-    ours = {"$or": [OURS, {"spec._tasks.job.function.@module": {"$regex": r"^hessflow\."}}]}
+    ours = OURS | {"spec._hessflow.store": {"$in": [None, store_identity]}}
     query = {"$and": [fworker._query, ours]}
     return FWorker(fworker.name, categories or fworker.category, query, fworker.env)
 
 
 def _connect(launchpad: str | Path | None, store: str | Path | None) -> LaunchPad:
     store = named_location(store)
-    location = launchpad or fw_config.LAUNCHPAD_LOC or ("://" in str(store) and store)
+    location = launchpad or fw_config.LAUNCHPAD_LOC or (is_uri(store) and store)
     if not location:
         raise SettingsError(
             "no launchpad is configured; run `hessflow setup`, or give a mongodb:// URI as --store"
         )
-    if "://" in str(location):
+    if is_uri(location):
         return LaunchPad.from_dict(uri_settings(str(location)) | {"strm_lvl": "ERROR"})
     try:
         return LaunchPad.from_dict(loadfn(location) | {"strm_lvl": "ERROR"})

@@ -7,36 +7,41 @@ FireWorks changes a job's state in several writes, and can be stopped between an
 import logging
 import time
 from collections.abc import Collection
-from datetime import UTC, datetime, timedelta
 
 from fireworks import FWAction, LaunchPad
-from pymongo.errors import DuplicateKeyError
 
 from hessflow.engines.campaign.launchpad import OURS
 from hessflow.engines.campaign.status import JobStatus, State, job_statuses
 from hessflow.engines.campaign.task import lost_after
 from hessflow.errors import SettingsError
 
-MAX_ATTEMPTS = 5  # a job that kills its worker, by using all memory, must not go on for ever
+MOST_LOSSES = 5  # a job that kills its worker, by using all memory, must not go on for ever
 LONGEST_LOCK = 5.0  # seconds; a live worker holds a workflow's lock for milliseconds
 UNSETTLED = ["RESERVED", "RUNNING", "FIZZLED"]
 
 logger = logging.getLogger(__name__)
 
 
-def recover(launchpad: LaunchPad, dead_folders: tuple[str, ...] = ()) -> int:
-    """Requeue lost jobs, and at once those running in ``dead_folders``. Returns their number."""
+def recover(
+    launchpad: LaunchPad, crashed: tuple[str, ...] = (), stopped: tuple[str, ...] = ()
+) -> int:
+    """Requeue lost jobs, and return their number.
+
+    ``crashed`` and ``stopped`` start the folder names of workers that are known to be gone, so
+    their jobs need not wait. Being stopped does not count against a job.
+    """
     _break_stale_locks(launchpad)
     requeued = 0
     for job in job_statuses(launchpad, UNSETTLED):
-        is_dead = job.state is State.RUNNING and (job.launch_dir or "").startswith(dead_folders)
-        if job.state is not State.LOST and not is_dead:
+        folder = (job.launch_dir or "") if job.state is State.RUNNING else ""
+        if job.state is not State.LOST and not folder.startswith(crashed + stopped):
             continue
         if _delete_if_orphan(launchpad, job.fw_id):
             continue
-        if job.attempts >= MAX_ATTEMPTS and job.launch_id and not _has_finished(launchpad, job):
+        losses = job.losses + (not folder.startswith(stopped))
+        if losses >= MOST_LOSSES and job.launch_id and not _has_finished(launchpad, job):
             _give_up(launchpad, job)
-        elif _requeue(launchpad, job):
+        elif _requeue(launchpad, job, losses):
             logger.warning("job %d (%s) was lost and is queued again", job.fw_id, job.name)
             requeued += 1
     return requeued
@@ -51,18 +56,7 @@ def rerun(launchpad: LaunchPad, fw_ids: Collection[int] = ()) -> list[JobStatus]
     return [job for job in jobs if (not fw_ids or job.fw_id in fw_ids) and _requeue(launchpad, job)]
 
 
-def claim_turn(launchpad: LaunchPad, interval: float) -> bool:
-    """True for one caller per ``interval``, however many workers ask."""
-    now = datetime.now(UTC)
-    due = {"_id": "recovery", "at": {"$lt": now - timedelta(seconds=interval)}}
-    try:
-        launchpad.db.hessflow_turns.update_one(due, {"$set": {"at": now}}, upsert=True)
-    except DuplicateKeyError:
-        return False
-    return True
-
-
-def _requeue(launchpad: LaunchPad, job: JobStatus) -> bool:
+def _requeue(launchpad: LaunchPad, job: JobStatus, losses: int = 0) -> bool:
     if not _is_unchanged(launchpad, job):
         return False
     if _has_finished(launchpad, job):
@@ -70,6 +64,9 @@ def _requeue(launchpad: LaunchPad, job: JobStatus) -> bool:
         return True
     stale = {"fw_id": job.fw_id, "state": "RUNNING"}
     launchpad.launches.update_many(stale, {"$set": {"state": "FIZZLED"}})
+    launchpad.fireworks.update_one(
+        {"fw_id": job.fw_id}, {"$set": {"spec._hessflow_losses": losses}}
+    )
     launchpad.rerun_fw(job.fw_id)
     return True
 
@@ -77,7 +74,9 @@ def _requeue(launchpad: LaunchPad, job: JobStatus) -> bool:
 def _give_up(launchpad: LaunchPad, job: JobStatus) -> None:
     if not _is_unchanged(launchpad, job):
         return
-    reason = f"lost {job.attempts} times; it may need more memory or time ({job.error})"
+    reason = (
+        f"lost {MOST_LOSSES} times; last, {job.error or 'its worker died, perhaps out of memory'}"
+    )
     failure = FWAction(stored_data={"_exception": {"_details": {"reason": reason}}})
     launchpad.complete_launch(job.launch_id, failure, "FIZZLED")
 

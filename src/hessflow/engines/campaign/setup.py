@@ -5,17 +5,24 @@ import os
 from pathlib import Path
 
 import jobflow
+from fireworks import fw_config
 from ruamel.yaml import YAML
 
 from hessflow.engines.campaign.launchpad import open_launchpad, prepare, uri_settings
 from hessflow.errors import SettingsError
 from hessflow.store import open_store
-from hessflow.store.opening import COLLECTION, mongodb_options
+from hessflow.store.opening import job_store_settings
 
 
 def set_up(uri: str, folder: Path | None = None, replace: bool = False) -> list[Path]:
     """Prepare the database, and write the files where the tools look, or into ``folder``."""
     files = {path: _yaml(content) for path, content in _configuration(uri, folder).items()}
+    if (
+        not folder
+        and (current := fw_config.LAUNCHPAD_LOC)
+        and Path(current).absolute() not in files
+    ):
+        raise SettingsError(f"FireWorks would go on using {current}; move that, or use --folder")
     different = [path for path, text in files.items() if path.exists() and path.read_text() != text]
     if different and not replace:
         raise SettingsError(
@@ -35,9 +42,7 @@ def set_up(uri: str, folder: Path | None = None, replace: bool = False) -> list[
 
 
 def _configuration(uri: str, folder: Path | None) -> dict[Path, object]:
-    database, options = mongodb_options(uri)
-    connection = {"uri": uri, "database": database, "mongoclient_kwargs": options}
-    store = {"docs_store": {"type": "MongoStore", **connection, "collection_name": COLLECTION}}
+    store = job_store_settings(uri)
     if folder is None:
         return {
             Path.home() / ".fireworks" / "my_launchpad.yaml": uri_settings(uri),

@@ -15,7 +15,7 @@ Document = dict[str, Any]
 
 FIREWORK_FIELDS = [
     *("fw_id", "name", "state", "updated_on", "launches", "archived_launches"),
-    *("spec._category", "spec._exception_details"),
+    *("spec._category", "spec._hessflow_losses", "spec._exception_details"),
 ]
 LAUNCH_FIELDS = [
     *("launch_id", "state", "state_history", "host", "launch_dir"),
@@ -53,6 +53,7 @@ class JobStatus:
     category: str | None
     state: State
     attempts: int
+    losses: int
     updated_at: datetime
     error: str | None = None
     launch_id: int | None = None
@@ -77,6 +78,7 @@ def job_statuses(launchpad: LaunchPad, states: list[str] | None = None) -> Itera
             category=firework["spec"].get("_category"),
             state=state,
             attempts=len(firework["launches"]) + len(firework["archived_launches"]),
+            losses=firework["spec"].get("_hessflow_losses", 0),
             updated_at=_moment(firework["updated_on"]),
             error=error,
             launch_id=max(firework["launches"], default=None),

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stderr
 from itertools import islice
@@ -15,14 +16,15 @@ from jobflow import Flow, Job
 from jobflow.managers.fireworks import flow_to_workflow
 from pymongo import UpdateOne
 
-from hessflow.engines.campaign.launchpad import open_launchpad, prepare
+from hessflow.engines.campaign.launchpad import claim_turn, end_turn, open_launchpad, prepare
 from hessflow.engines.campaign.task import adopt
 from hessflow.errors import SettingsError
 from hessflow.store.opening import open_configured_store
 from hessflow.store.writers import journalled
 
-PENDING = ["READY", "RESERVED", "RUNNING", "PAUSED"]
+PENDING = ["READY", "RESERVED", "RUNNING", "PAUSED", "DEFUSED"]
 WORKFLOWS_AT_ONCE = 250
+LONGEST_TURN = 30  # seconds; adding that many takes well under one
 
 
 class Submission(NamedTuple):
@@ -39,20 +41,25 @@ def submit(
 ) -> list[Submission]:
     """Submit ``work``, with one workflow for each group of jobs that depend on each other.
 
-    Workers that write to another store than ``store`` (by default, the configured one) refuse
-    these jobs. Work that finished or failed earlier is queued again, and reuses stored results.
+    Workers that write to another store than ``store`` (by default, the configured one) do not
+    run these jobs. Work that finished or failed earlier is queued again, and reuses stored results.
     """
-    address = None
+    identity = None
     if results := open_configured_store(store):
         with results:
-            address = results.address
+            identity = results.identity
     items = [work] if isinstance(work, Job | Flow) else work
     workflows = (part for item in items for part in _independent_parts(flow_to_workflow(item)))
     submissions = []
     with open_launchpad(launchpad, store) as opened:
         prepare(opened)
         while some := list(islice(workflows, WORKFLOWS_AT_ONCE)):
-            submissions += _add(opened, some, address)
+            while not claim_turn(opened, "submit", LONGEST_TURN):  # or two could add the same work
+                time.sleep(0.1)
+            try:
+                submissions += _add(opened, some, identity)
+            finally:
+                end_turn(opened, "submit")
     return submissions
 
 
@@ -64,7 +71,7 @@ def _independent_parts(workflow: Workflow) -> Iterator[Workflow]:
         yield Workflow(fireworks, {id: workflow.links[id] for id in ids}, fireworks[0].name)
 
 
-def _key(workflow: Workflow, address: str | None) -> str:
+def _key(workflow: Workflow, identity: str | None) -> str:
     """A hash of the jobs and their inputs, with jobflow's random ids counted off instead."""
     jobs = [firework.tasks[0]["job"] for firework in workflow.fws]
     described = [job.as_dict() for job in jobs]
@@ -73,15 +80,15 @@ def _key(workflow: Workflow, address: str | None) -> str:
             "workers cannot import a job that is defined in the submitting script; "
             "move it to a module on their PYTHONPATH"
         )
-    text = json.dumps([address, described], sort_keys=True, default=str)
+    text = json.dumps([identity, described], sort_keys=True, default=str)
     ids = dict.fromkeys(id for job in jobs for id in (job.uuid, *job.hosts))
     for number, id in enumerate(ids):
         text = text.replace(id, str(number))
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-def _add(launchpad: LaunchPad, workflows: list[Workflow], address: str | None) -> list[Submission]:
-    keys = [_key(workflow, address) for workflow in workflows]
+def _add(launchpad: LaunchPad, workflows: list[Workflow], identity: str | None) -> list[Submission]:
+    keys = [_key(workflow, identity) for workflow in workflows]
     known = {"spec._hessflow.key": {"$in": keys}, "state": {"$ne": "ARCHIVED"}}
     earlier = list(launchpad.fireworks.find(known, ["fw_id", "state", "spec._hessflow.key"]))
     first_ids: dict[str, int] = {}
@@ -95,7 +102,7 @@ def _add(launchpad: LaunchPad, workflows: list[Workflow], address: str | None) -
     new: dict[str, Workflow] = {}
     for key, workflow in zip(keys, workflows, strict=True):
         if key not in first_ids and key not in new:
-            adopt(workflow, {"key": key, "store": address})
+            adopt(workflow, {"key": key, "store": identity})
             new[key] = workflow
     if new:
         with redirect_stderr(io.StringIO()):  # FireWorks draws a progress bar for every call
@@ -111,7 +118,9 @@ def _add(launchpad: LaunchPad, workflows: list[Workflow], address: str | None) -
 
 def _archive(launchpad: LaunchPad, fw_ids: list[int]) -> None:
     """Retire ended workflows that are submitted again, so that each system is counted once."""
-    if not fw_ids:
+    workflows = launchpad.workflows.find({"nodes": {"$in": fw_ids}}, ["nodes"])
+    ended = set(fw_ids)  # a workflow to which someone has added fireworks stays
+    if not (fw_ids := [id for wf in workflows if ended >= set(wf["nodes"]) for id in wf["nodes"]]):
         return
     retire = {
         "state": "ARCHIVED",

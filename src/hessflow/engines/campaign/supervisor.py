@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import multiprocessing
 import os
 import re
@@ -16,9 +17,10 @@ import psutil
 from fireworks import LaunchPad
 
 from hessflow.engines.campaign import recovery
-from hessflow.engines.campaign.launchpad import describe, load_fworker, open_launchpad, prepare
+from hessflow.engines.campaign.launchpad import OURS, claim_turn, describe, open_launchpad, prepare
 from hessflow.engines.campaign.task import lost_after, worker_store
 from hessflow.engines.campaign.worker import (
+    GAVE_UP,
     POLL_SECONDS,
     StopRequest,
     WorkerSettings,
@@ -27,6 +29,7 @@ from hessflow.engines.campaign.worker import (
 )
 from hessflow.errors import SettingsError
 from hessflow.store.errors import briefly
+from hessflow.store.results import LONGEST_OUTAGE
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 BUSY = {"$or": [{"state": {"$in": ["READY", "RUNNING"]}}, {"state": "RESERVED", "launches": []}]}
@@ -75,17 +78,18 @@ class Supervisor:
     def __init__(self, settings: WorkerSettings, processes: int, wait: bool, grace: float) -> None:
         self.settings, self.wait, self.grace = settings, wait, grace
         self.environments = process_environments(processes)
-        self.query = load_fworker(settings.fworker, settings.categories).query
+        self.query = settings.load_fworker().query
         self.lost_after = lost_after()
         self._workers: list[WorkerProcess] = []
-        self._dead_folders: tuple[str, ...] = ()
-        self._last_busy = time.monotonic()
+        self._crashed: tuple[str, ...] = ()
+        self._last_busy = self._last_answer = time.monotonic()
+        self._last_outage = -math.inf
 
     def run(self) -> None:
         log_one_line_per_event()
-        store = worker_store(self.settings.store)
         with open_launchpad(self.settings.launchpad, self.settings.store) as launchpad:
             prepare(launchpad)
+            store = worker_store(self.settings.store)
             logger.info("taking jobs from %s; results go to %s", describe(launchpad), store.name)
             stop = StopRequest(signal.SIGTERM, signal.SIGINT)
             self._workers = [WorkerProcess(self.settings, share) for share in self.environments]
@@ -93,32 +97,49 @@ class Supervisor:
                 while not stop.made and self._tend(launchpad):
                     time.sleep(POLL_SECONDS)
             finally:
-                self._stop_workers()
-            if self._dead_folders:
-                recovery.recover(launchpad, self._dead_folders)
-        logger.info("stopped" if stop.made else "no jobs are left for this worker")
+                stopped = self._stop_workers()
+            if stopped or self._crashed:
+                recovery.recover(launchpad, self._crashed, stopped)
+            if stop.made:
+                logger.info("stopped")
+                return
+            others = launchpad.fireworks.count_documents(OURS | {"state": "READY"})
+        note = f"; {others} wait for a worker of another category or store" if others else ""
+        logger.info("no jobs are left for this worker%s", note)
 
     def _tend(self, launchpad: LaunchPad) -> bool:
         """Returns whether to go on."""
         self._restart_dead_workers()
         try:
-            self._recover(launchpad)
-            return self.wait or not self._is_finished(launchpad)
+            # After an outage every heartbeat is old, so give the living time to send another.
+            if time.monotonic() - self._last_outage < self.lost_after / 2:
+                launchpad.db.command("ping")
+                go_on = True
+            else:
+                self._recover(launchpad)
+                go_on = self.wait or not self._is_finished(launchpad)
         except Exception as error:  # FireWorks wraps an outage in errors of its own
+            self._last_outage = time.monotonic()
+            if not self.wait and self._last_outage - self._last_answer > LONGEST_OUTAGE:
+                raise
             logger.warning("waiting for the launchpad: %s", briefly(error))
             return True
+        self._last_answer = time.monotonic()
+        return go_on
 
     def _restart_dead_workers(self) -> None:
         for index, worker in enumerate(self._workers):
-            if not worker.process.is_alive():
-                logger.warning("a worker process ended with status %s", worker.process.exitcode)
-                self._dead_folders += (str(worker.folder_prefix),)
+            if (status := worker.process.exitcode) == GAVE_UP:
+                raise SettingsError("this worker cannot launch jobs; the lines above say why")
+            if status is not None:
+                logger.warning("a worker process ended with status %s", status)
+                self._crashed += (str(worker.folder_prefix),)
                 self._workers[index] = WorkerProcess(self.settings, worker.environment)
 
     def _recover(self, launchpad: LaunchPad) -> None:
-        if self._dead_folders or recovery.claim_turn(launchpad, self.lost_after / 4):
-            recovery.recover(launchpad, self._dead_folders)
-            self._dead_folders = ()
+        if self._crashed or claim_turn(launchpad, "recovery", self.lost_after / 4):
+            recovery.recover(launchpad, self._crashed)
+            self._crashed = ()
 
     def _is_finished(self, launchpad: LaunchPad) -> bool:
         def any_job(state: object) -> bool:
@@ -138,13 +159,14 @@ class Supervisor:
             return False
         return not recovery.recover(launchpad) and not any_job({"state": "READY"})
 
-    def _stop_workers(self) -> None:
-        """Jobs get ``grace`` seconds to finish; the rest go back to the queue."""
+    def _stop_workers(self) -> tuple[str, ...]:
+        """Give jobs ``grace`` seconds to finish. Returns the folders of the workers it killed."""
         for worker in self._workers:
             worker.process.terminate()
         deadline = time.monotonic() + self.grace
         for worker in self._workers:
             worker.process.join(max(0, deadline - time.monotonic()))
-            if worker.process.is_alive():
-                worker.kill()
-                self._dead_folders += (str(worker.folder_prefix),)
+        late = [worker for worker in self._workers if worker.process.is_alive()]
+        for worker in late:
+            worker.kill()
+        return tuple(str(worker.folder_prefix) for worker in late)

@@ -15,10 +15,15 @@ from jobflow.managers.fireworks import JobFiretask
 from pymongo.errors import PyMongoError
 
 from hessflow.engines.campaign.launchpad import keep_ids_unique
-from hessflow.errors import HessflowError, SettingsError, StoreError
+from hessflow.errors import HessflowError, SettingsError, StoreError, without_password
 from hessflow.store import ResultStore
-from hessflow.store.errors import is_outage, without_password
-from hessflow.store.opening import NO_PERSISTENT_STORE, open_configured_store
+from hessflow.store.errors import is_outage
+from hessflow.store.opening import (
+    NO_PERSISTENT_STORE,
+    is_uri,
+    named_location,
+    open_configured_store,
+)
 from hessflow.store.writers import journal_job_records
 
 HEARTBEATS_MISSED = 6
@@ -62,7 +67,7 @@ class HessflowTask(JobFiretask):
         keep_ids_unique(self.launchpad)
         try:
             with _heartbeat(self.launchpad, self.fw_id):
-                _check_store(worker_store(), marker["store"])
+                _check_store(marker["store"])
                 if not callable(self["job"].function):  # monty leaves what it cannot import
                     raise SettingsError("the worker cannot import this job's Maker or function")
                 action = super().run_task(fw_spec)
@@ -81,6 +86,7 @@ def adopt(workflow: Workflow, marker: dict[str, Any]) -> None:
     for firework in workflow.fws:
         firework.tasks = [HessflowTask(job=task["job"], store=None) for task in firework.tasks]
         firework.spec["_hessflow"] = marker
+        firework.spec.setdefault("_category", "ml")  # else no worker with a category would run it
 
 
 def worker_store(location: str | None = None) -> ResultStore:
@@ -94,11 +100,15 @@ def worker_store(location: str | None = None) -> ResultStore:
     return _store
 
 
-def _check_store(store: ResultStore, expected: str | None) -> None:
-    if expected not in (None, store.address):
+def _check_store(expected: str | None) -> None:
+    # Under rlaunch the store is first opened here, inside one launch's own folder.
+    location = None if _store else named_location(None)
+    if location and not is_uri(location) and not Path(location).expanduser().is_absolute():
+        raise StoreError(f"HESSFLOW_STORE is {location}; on a worker it must be an absolute path")
+    if expected not in (None, (store := worker_store()).identity):
         raise StoreError(
-            f"this job was submitted for the store {expected}, but the worker writes to "
-            f"{store.address}; give both the same --store or jobflow.yaml"
+            f"this job was submitted for another store than the worker's, {store.name}; "
+            "give both the same --store or jobflow.yaml"
         )
 
 

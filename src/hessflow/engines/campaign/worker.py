@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import shutil
 import signal
+import sys
 import tempfile
 import time
 from contextlib import chdir
@@ -16,9 +17,11 @@ from fireworks.core.rocket import Rocket
 
 from hessflow.engines.campaign.launchpad import keep_ids_unique, load_fworker, open_launchpad
 from hessflow.engines.campaign.task import worker_store
-from hessflow.store.errors import briefly
+from hessflow.store.errors import briefly, is_outage
 
 POLL_SECONDS = 0.5
+MOST_FAILURES = 10  # in a row, outages apart
+GAVE_UP = 75  # the exit status after that
 CHATTY_LOGGERS = ("rocket.launcher", "launchpad", "jobflow.core.job")
 
 logger = logging.getLogger(__name__)
@@ -30,6 +33,9 @@ class WorkerSettings:
     launchpad: str | None
     fworker: Path | None
     categories: list[str]
+
+    def load_fworker(self) -> FWorker:
+        return load_fworker(self.fworker, self.categories, worker_store(self.store).identity)
 
 
 class StopRequest:
@@ -46,19 +52,19 @@ def work(settings: WorkerSettings, folder_prefix: Path) -> None:
     stop = StopRequest(signal.SIGTERM)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent, which decides
     log_one_line_per_event()
-    parent, fworker = (
-        multiprocessing.parent_process(),
-        load_fworker(settings.fworker, settings.categories),
-    )
+    parent, failures = multiprocessing.parent_process(), 0
     with open_launchpad(settings.launchpad, settings.store) as launchpad:
         keep_ids_unique(launchpad)
+        fworker = None
         while not stop.made and (parent is None or parent.is_alive()):
             try:
-                worker_store(settings.store)
-                launched = _launch(launchpad, fworker, folder_prefix)
+                fworker = fworker or settings.load_fworker()
+                launched, failures = _launch(launchpad, fworker, folder_prefix), 0
             except Exception as error:  # whatever is left half done, recovery will find
-                logger.warning("launch failed, trying again: %s", briefly(error))
-                launched = False
+                logger.warning("cannot launch a job: %s", briefly(error))
+                launched, failures = False, failures + (not is_outage(error))
+                if failures == MOST_FAILURES:
+                    sys.exit(GAVE_UP)
             if not launched:
                 time.sleep(POLL_SECONDS)
 

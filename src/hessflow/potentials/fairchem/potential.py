@@ -13,11 +13,9 @@ from hessflow.potentials.fairchem.stock import BoundStock
 from hessflow.potentials.fairchem.tuned import tuned_binder
 from hessflow.potentials.hardware import best_device
 from hessflow.potentials.interface import BoundPotential, Potential
-from hessflow.potentials.names import PotentialName, file_fingerprint
+from hessflow.potentials.names import SURFACE_TASKS, PotentialName, file_fingerprint
 from hessflow.potentials.self_check import Binder, checked
 from hessflow.schemas.method import Method
-
-SURFACE_TASKS = ("oc20", "oc22", "oc25")
 
 
 class FairchemPotential(Potential):

@@ -13,14 +13,12 @@ from hessflow.errors import PotentialError
 from hessflow.potentials.calculators import BoundCalculator
 from hessflow.potentials.hardware import best_device, full_precision
 from hessflow.potentials.interface import BoundPotential, Evaluation, Potential
-from hessflow.potentials.names import PotentialName, file_fingerprint
+from hessflow.potentials.names import SURFACE_TASKS, PotentialName, file_fingerprint
 from hessflow.potentials.self_check import Binder, checked
 from hessflow.potentials.sevennet.frozen_slab import BoundSevenNet
 from hessflow.potentials.sevennet.network import Network
 from hessflow.schemas.method import Method
 from hessflow.structures.neighbours import padded_to_periodic
-
-SURFACE_TASKS = ("oc20", "oc22")
 
 
 class SevenNetPotential(Potential):
