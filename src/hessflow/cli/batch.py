@@ -1,5 +1,6 @@
 """Run many structures with a progress bar. One that fails does not stop the others."""
 
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
@@ -34,7 +35,13 @@ def read_inputs(files: Sequence[str]) -> list[Input]:
 def announce_potential(name: str, tuned: bool) -> None:
     """Load it now, so that a wrong name fails once and before any work."""
     with redirect_stdout(sys.stderr), console(stderr=True).status("Loading the potential"):
-        potential = load_potential(name, tuned)
+        # What is loaded here stays, so searching it for garbage only costs time.
+        gc.disable()
+        try:
+            potential = load_potential(name, tuned)
+        finally:
+            gc.freeze()
+            gc.enable()
     note(f"{name} on {potential.device}, {'tuned' if potential.tuned else 'stock'} path")
 
 

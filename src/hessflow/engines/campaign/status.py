@@ -63,8 +63,11 @@ class JobStatus:
 
 def job_statuses(launchpad: LaunchPad, states: list[str] | None = None) -> Iterator[JobStatus]:
     """Every hessflow job, or those in the given FireWorks ``states``, in order of submission."""
-    query = OURS | {"state": {"$in": states or list(STATES)}}
-    fireworks = list(launchpad.fireworks.find(query, FIREWORK_FIELDS))
+    # Asking for states uses their index, which can miss a job as its state changes. Recovery
+    # looks again soon; a full count must not miss any.
+    query = OURS | ({"state": {"$in": states}} if states else {})
+    everything = launchpad.fireworks.find(query, FIREWORK_FIELDS)
+    fireworks = [firework for firework in everything if firework["state"] in STATES]
     open_ids = [id for fw in fireworks if fw["state"] != "COMPLETED" for id in fw["launches"]]
     found = launchpad.launches.find({"launch_id": {"$in": open_ids}}, LAUNCH_FIELDS)
     launches = {launch["launch_id"]: launch for launch in found}

@@ -89,8 +89,10 @@ def _key(workflow: Workflow, identity: str | None) -> str:
 
 def _add(launchpad: LaunchPad, workflows: list[Workflow], identity: str | None) -> list[Submission]:
     keys = [_key(workflow, identity) for workflow in workflows]
-    known = {"spec._hessflow.key": {"$in": keys}, "state": {"$ne": "ARCHIVED"}}
-    earlier = list(launchpad.fireworks.find(known, ["fw_id", "state", "spec._hessflow.key"]))
+    # By key alone: a search through the index of states can miss a job as its state changes.
+    known = {"spec._hessflow.key": {"$in": keys}}
+    found = launchpad.fireworks.find(known, ["fw_id", "state", "spec._hessflow.key"])
+    earlier = [firework for firework in found if firework["state"] != "ARCHIVED"]
     first_ids: dict[str, int] = {}
     for firework in earlier:
         if firework["state"] in PENDING:

@@ -4,6 +4,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import torch
 from ase import Atoms
 from sevenn import util
 from sevenn.calculator import SevenNetCalculator
@@ -49,7 +50,8 @@ class SevenNetPotential(Potential):
         def build_tuned() -> Binder:
             return partial(BoundSevenNet, Network(model, task))
 
-        with full_precision():
+        # TorchScript would spend a second optimising the stock model for the check's two calls.
+        with full_precision(), torch.jit.optimized_execution(False):
             binder = checked(str(name), build_tuned, self._stock, self.elements) if tuned else None
         self.tuned = binder is not None
         self._binder = binder or self._stock
