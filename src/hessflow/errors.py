@@ -17,6 +17,11 @@ class HessflowError(Exception):
     """A failure that the user can act on."""
 
 
+def reason_for(error: Exception) -> str:
+    """Our errors explain themselves; others need their type."""
+    return str(error) if isinstance(error, HessflowError) else repr(error)
+
+
 class StructureError(HessflowError):
     """A structure cannot be read or makes no physical sense."""
 

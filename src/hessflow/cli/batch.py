@@ -14,7 +14,7 @@ from hessflow.analysis.gibbs import Conditions
 from hessflow.analysis.summary import Row, summarise
 from hessflow.cli.console import console, note, report_error
 from hessflow.engines.local import run
-from hessflow.errors import HessflowError, StoreError, StructureError
+from hessflow.errors import StoreError, StructureError, reason_for
 from hessflow.potentials import load_potential
 from hessflow.readers.structures import read_structures
 from hessflow.store import ResultStore
@@ -82,7 +82,7 @@ def run_batch(
 
 
 def report_failure(source: str, error: Exception) -> Row:
-    message = f"{source}: {error if isinstance(error, HessflowError) else repr(error)}"
+    message = f"{source}: {reason_for(error)}"
     report_error(message)
     return {"source": source, "error": message}
 

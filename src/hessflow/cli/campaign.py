@@ -1,6 +1,5 @@
 """Commands for campaigns on a launchpad."""
 
-import os
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -26,9 +25,10 @@ def setup(
 ) -> None:
     """Configure the launchpad and the store from one MongoDB URI."""
     from hessflow.engines.campaign.setup import set_up
+    from hessflow.store.opening import named_location
 
-    uri = uri or store or os.environ.get("HESSFLOW_STORE")
-    for path in set_up(uri or prompt("MongoDB URI", hide_input=True), folder, replace):
+    location = named_location(uri or store) or prompt("MongoDB URI", hide_input=True)
+    for path in set_up(str(location), folder, replace):
         note(f"Wrote {path}")
     if folder:
         note("To use them, set:")

@@ -1,6 +1,6 @@
 """Hessians by central differences, and a test of their imaginary modes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -31,6 +31,10 @@ def central_differences(bound: BoundPotential, positions: Floats, step: float) -
     )
 
 
+def count_real(drops: Iterable[float]) -> int:
+    return sum(drop > REAL_DROP for drop in drops)
+
+
 def probe_imaginary_modes(
     bound: BoundPotential, positions: Floats, hessian: Hessian, modes: Modes, enough: int
 ) -> list[float]:
@@ -41,7 +45,7 @@ def probe_imaginary_modes(
     """
     drops: list[float] = []
     for displacement in modes.displacements[modes.frequencies_cm < 0]:
-        if sum(drop > REAL_DROP for drop in drops) == enough:
+        if count_real(drops) == enough:
             break
         drops.append(0.0)
         for drop in _drops_along(displacement, bound, positions, hessian):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ase import Atoms
 
-from hessflow.methods.hessian import REAL_DROP
+from hessflow.methods.hessian import count_real
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import Hessian, Kind, Relaxation
 from hessflow.structures.changes import has_left_surface, lost_bonds
@@ -14,7 +14,7 @@ LARGE_ASYMMETRY = 1.0  # eV/Å²; conservative float32 models stay below 0.1
 
 
 def hessian_flags(kind: Kind, hessian: Hessian, drops: Sequence[float]) -> list[Flag]:
-    unstable, is_saddle = sum(drop > REAL_DROP for drop in drops), kind is Kind.TRANSITION_STATE
+    unstable, is_saddle = count_real(drops), kind is Kind.TRANSITION_STATE
     return _raised(
         (Flag.IMAGINARY_MODE, not is_saddle and unstable > 0),
         (Flag.NO_REACTION_MODE, is_saddle and unstable == 0),

@@ -22,13 +22,14 @@ def substituted_masses(atoms: Atoms, substitutions: Sequence[str]) -> Floats:
     """
     masses = atoms.get_masses()
     for text in substitutions:
-        formula = atoms.get_chemical_formula()
         target, number, mass = parse_substitution(text)
         if target is None:
             masses[atoms.numbers == number] = mass
         elif target >= len(atoms):
+            formula = atoms.get_chemical_formula()
             raise SettingsError(f"isotope {text!r}: {formula} has no atom {target}")
         elif number not in (None, atoms.numbers[target]):
+            formula = atoms.get_chemical_formula()
             raise SettingsError(
                 f"isotope {text!r}: atom {target} of {formula} is {atoms.symbols[target]}"
             )

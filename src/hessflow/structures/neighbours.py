@@ -25,6 +25,12 @@ class Pairs(NamedTuple):
     def select(self, keep: Mask | Ints | slice) -> "Pairs":
         return Pairs(self.first[keep], self.second[keep], self.vectors[keep])
 
+    def spread(self, reached: Mask) -> Mask:
+        """The ``reached`` atoms and their partners."""
+        touching, further = reached[self.first] | reached[self.second], reached.copy()
+        further[self.first[touching]] = further[self.second[touching]] = True
+        return further
+
 
 class Lattice:
     """The periodic directions of a structure. The other cell vectors play no part."""
@@ -76,6 +82,33 @@ class Lattice:
     def _wrapped(self, positions: Floats) -> Floats:
         fractions = positions.reshape(-1, 3) @ self.inverse
         return fractions - np.floor(fractions) * self.periodic
+
+
+class SplitNeighbours:
+    """A structure's pairs: those among frozen atoms, found once, and those of ``moving`` atoms."""
+
+    def __init__(self, atoms: Atoms, moving: Ints, cutoff: float) -> None:
+        self._lattice, self._moving, self._cutoff = Lattice(atoms), moving, cutoff
+        self._frozen = np.setdiff1d(np.arange(len(atoms)), moving)
+        self._frozen_positions = atoms.positions[self._frozen]
+        first, second, vectors = self._lattice.pairs_among(self._frozen_positions, cutoff)
+        self.frozen_pairs = Pairs(self._frozen[first], self._frozen[second], vectors)
+
+    def moving_pairs(self, positions: Floats, skin: float = 0.0) -> tuple[Pairs, Ints]:
+        """The pairs that include a moving atom, and the geometry of each, in ascending order.
+
+        ``positions`` is (geometry, moving atom, 3); the pairs number atoms as the structure does.
+        """
+        cutoff, count = self._cutoff + skin, len(self._moving)
+        outer = self._lattice.pairs_between(
+            positions.reshape(-1, 3), self._frozen_positions, cutoff
+        )
+        inner = self._lattice.pairs_among(positions, cutoff)
+        geometry, first = np.divmod(np.concatenate([outer.first, inner.first]), count)
+        second = np.concatenate([self._frozen[outer.second], self._moving[inner.second % count]])
+        pairs = Pairs(self._moving[first], second, np.concatenate([outer.vectors, inner.vectors]))
+        order = np.argsort(geometry, kind="stable")
+        return pairs.select(order), geometry[order]
 
 
 def padded_to_periodic(atoms: Atoms, vacuum: float = 30.0) -> Atoms:

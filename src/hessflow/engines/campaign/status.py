@@ -19,7 +19,7 @@ FIREWORK_FIELDS = [
 ]
 LAUNCH_FIELDS = [
     *("launch_id", "state", "state_history", "host", "launch_dir"),
-    *("action.stored_data._exception",),
+    "action.stored_data._exception",
 ]
 
 
@@ -73,7 +73,8 @@ def job_statuses(launchpad: LaunchPad, states: list[str] | None = None) -> Itera
     launches = {launch["launch_id"]: launch for launch in found}
     deadline = datetime.now(UTC) - timedelta(seconds=lost_after())
     for firework in sorted(fireworks, key=lambda firework: firework["fw_id"]):
-        launch = launches.get(max(firework["launches"], default=None), {})
+        launch_id = max(firework["launches"], default=None)
+        launch = launches.get(launch_id, {})
         state, error = _verdict(firework, launch, deadline)
         yield JobStatus(
             fw_id=firework["fw_id"],
@@ -84,7 +85,7 @@ def job_statuses(launchpad: LaunchPad, states: list[str] | None = None) -> Itera
             losses=firework["spec"].get("_hessflow_losses", 0),
             updated_at=_moment(firework["updated_on"]),
             error=error,
-            launch_id=max(firework["launches"], default=None),
+            launch_id=launch_id,
             host=launch.get("host"),
             launch_dir=launch.get("launch_dir"),
         )

@@ -15,7 +15,7 @@ from jobflow.managers.fireworks import JobFiretask
 from pymongo.errors import PyMongoError
 
 from hessflow.engines.campaign.launchpad import keep_ids_unique
-from hessflow.errors import HessflowError, SettingsError, StoreError, without_password
+from hessflow.errors import HessflowError, SettingsError, StoreError, reason_for, without_password
 from hessflow.store import ResultStore
 from hessflow.store.errors import is_outage
 from hessflow.store.opening import (
@@ -46,7 +46,7 @@ class JobError(HessflowError):
 
     def __init__(self, error: Exception) -> None:
         expected = isinstance(error, HessflowError)
-        self.reason = without_password(str(error) if expected else repr(error))
+        self.reason = without_password(reason_for(error))
         self.transient = is_outage(error)
         trace = "" if expected else without_password("".join(traceback.format_exception(error)))
         super().__init__(f"{self.reason}\n{trace}".strip())

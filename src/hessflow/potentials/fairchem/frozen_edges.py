@@ -73,13 +73,6 @@ class _PathSums(torch.autograd.Function):
         return by_features.view(shape), None, None, None
 
 
-def spread(edges: Pairs, influenced: Mask) -> Mask:
-    """The atoms that are influenced after one more layer."""
-    reached = influenced.copy()
-    reached[edges.first[influenced[edges.second]]] = True
-    return reached
-
-
 def grouped(edges: Pairs, influenced_by_layer: list[Mask], size: int) -> Iterator[Pairs]:
     """Groups of at most ``size`` edges, each first influenced in the same layer."""
     idle_layers = sum(~(mask[edges.first] | mask[edges.second]) for mask in influenced_by_layer)

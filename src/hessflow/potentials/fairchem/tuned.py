@@ -22,7 +22,7 @@ from hessflow.potentials.fairchem.convolution import Convolution
 from hessflow.potentials.fairchem.edges import Edges
 from hessflow.potentials.fairchem.experts import merged_blocks
 from hessflow.potentials.fairchem.frames import Frame
-from hessflow.potentials.fairchem.frozen_edges import FrozenEdges, grouped, spread
+from hessflow.potentials.fairchem.frozen_edges import FrozenEdges, grouped
 from hessflow.potentials.fairchem.isolation import private_torch_generators
 from hessflow.potentials.fairchem.model import TaskModel
 from hessflow.potentials.fairchem.stock import BoundStock
@@ -81,7 +81,7 @@ class BoundTuned(BoundStock):
         for _ in self._blocks:
             yield influenced
             # Balancing the charge or spin shifts every atom's features by a system-wide mean.
-            influenced = spread(self.graph.frozen_edges, influenced) | self._balanced
+            influenced = self.graph.frozen_edges.spread(influenced) | self._balanced
 
     def _in_batches(self, positions: Floats, degrees: Ints) -> Evaluation:
         frozen = len(self.graph.frozen_edges.first)

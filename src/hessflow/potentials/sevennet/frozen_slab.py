@@ -18,7 +18,7 @@ from hessflow.potentials.interface import BoundPotential, Evaluation
 from hessflow.potentials.sevennet.batches import map_batches, one_thread_per_operation
 from hessflow.potentials.sevennet.convolution import EdgeWeights
 from hessflow.potentials.sevennet.network import Edges, Features, Network
-from hessflow.structures.neighbours import Lattice, Pairs
+from hessflow.structures.neighbours import Pairs, SplitNeighbours
 
 SKIN = 0.5  # Å; once the moving atoms wander, the first shell is grown this far ahead of them
 EDGES_AT_ONCE = 20_000  # bounds the memory of the constant sums
@@ -109,16 +109,12 @@ class FrozenSlab:
 class BoundSevenNet(BoundPotential):
     def __init__(self, network: Network, atoms: Atoms, moving: Ints) -> None:
         super().__init__(atoms, moving)
-        self._network, self._lattice = network, Lattice(atoms)
-        self._frozen = np.setdiff1d(np.arange(len(atoms)), moving)
-        first, second, vectors = self._lattice.pairs_among(
-            atoms.positions[self._frozen], network.cutoff
-        )
-        self._frozen_pairs = Pairs(self._frozen[first], self._frozen[second], vectors)
+        self._network = network
+        self._neighbours = SplitNeighbours(atoms, moving, network.cutoff)
         self._slab: FrozenSlab | None = None
 
     def _evaluate(self, positions: Floats) -> Evaluation:
-        pairs, geometry = self._moving_pairs(positions, self._network.cutoff)
+        pairs, geometry = self._neighbours.moving_pairs(positions)
         with full_precision(), one_thread_per_operation() as cores:
             slab = self._slab_reaching(pairs, positions)
 
@@ -136,40 +132,25 @@ class BoundSevenNet(BoundPotential):
         np.subtract.at(forces, (geometry, slot[pairs.second]), gradient)
         return Evaluation(energies, forces[:, :-1])
 
-    def _moving_pairs(self, positions: Floats, cutoff: float) -> tuple[Pairs, Ints]:
-        """The pairs that include a moving atom, and the geometry of each, in ascending order."""
-        outer = self._lattice.pairs_between(
-            positions.reshape(-1, 3), self.atoms.positions[self._frozen], cutoff
-        )
-        inner = self._lattice.pairs_among(positions, cutoff)
-        geometry, first = np.divmod(np.concatenate([outer.first, inner.first]), len(self.moving))
-        second = [self._frozen[outer.second], self.moving[inner.second % len(self.moving)]]
-        vectors = np.concatenate([outer.vectors, inner.vectors])
-        order = np.argsort(geometry, kind="stable")
-        pairs = Pairs(self.moving[first], np.concatenate(second), vectors)
-        return pairs.select(order), geometry[order]
-
     def _slab_reaching(self, pairs: Pairs, positions: Floats) -> FrozenSlab:
         shell = np.union1d(self.moving, pairs.second)
         if self._slab is not None:
             if np.isin(shell, self._slab.first_shell).all():
                 return self._slab
-            ahead, _ = self._moving_pairs(positions, self._network.cutoff + SKIN)
+            ahead, _ = self._neighbours.moving_pairs(positions, SKIN)
             shell = np.union1d(self._slab.first_shell, ahead.second)
             self._slab = None  # free it before building the next
-        self._slab = FrozenSlab(self._network, self.atoms.numbers, self._frozen_pairs, shell)
+        self._slab = FrozenSlab(
+            self._network, self.atoms.numbers, self._neighbours.frozen_pairs, shell
+        )
         return self._slab
 
 
 def _by_shell(size: int, pairs: Pairs, first_shell: Ints, depth: int) -> tuple[Ints, list[int]]:
     """The atoms in order of their shell, and how many lie within each of ``depth`` shells."""
-    reached = np.isin(np.arange(size), first_shell)
-    shells = [reached]
+    shells = [np.isin(np.arange(size), first_shell)]
     for _ in range(depth - 1):
-        touching = reached[pairs.first] | reached[pairs.second]
-        reached = reached.copy()
-        reached[pairs.first[touching]] = reached[pairs.second[touching]] = True
-        shells.append(reached)
+        shells.append(pairs.spread(shells[-1]))
     return np.argsort(-np.sum(shells, axis=0), kind="stable"), [int(s.sum()) for s in shells]
 
 
