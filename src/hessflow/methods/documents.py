@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from hessflow.arrays import Floats
 from hessflow.methods.hessian import harmonic_drops
 from hessflow.methods.system import System
 from hessflow.methods.verdicts import geometry_flags, hessian_flags
@@ -22,11 +23,13 @@ def vibration_document(
     method: Method,
     drops: list[float] | None = None,
     relaxation: Relaxation | None = None,
+    forces: Floats | None = None,
     **fields: Any,
 ) -> VibrationDocument:
     """``fields`` are ``id``, ``settings``, ``source``, ``provenance`` and any optional ones.
 
-    Without probed ``drops``, as for DFT, they are estimated from the curvature.
+    Without probed ``drops``, as for DFT, they are estimated from the curvature. ``forces``
+    (atom, 3) are on all atoms at the undisplaced geometry, if they are known.
     """
     atoms, indices, kind = system.atoms, system.indices, system.kind
     if drops is None:

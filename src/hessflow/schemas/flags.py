@@ -22,6 +22,11 @@ class Flag(StrEnum):
     BARRIERLESS = "barrierless"
     SAME_END_POINTS = "same_end_points"
     OTHER_END_POINTS = "other_end_points"
+    STRAINED_SLAB = "strained_slab"
+    UNCHECKED_SLAB = "unchecked_slab"
+    RECONSTRUCTED = "reconstructed"
+    CUT_MOLECULE = "cut_molecule"
+    LEFT_SITE = "left_site"
 
     @property
     def meaning(self) -> str:
@@ -47,4 +52,14 @@ MEANINGS = {
     Flag.BARRIERLESS: "The energy has no maximum between the end points; this is no saddle.",
     Flag.SAME_END_POINTS: "The descents on both sides did not end in two different minima.",
     Flag.OTHER_END_POINTS: "The saddle joins other minima than the given end points.",
+    Flag.STRAINED_SLAB: (
+        "A free slab atom feels over 0.1 eV/Å: G is sound, but E is not that of a state at rest."
+    ),
+    Flag.UNCHECKED_SLAB: "The forces on the slab are not known, so E may include its strain.",
+    Flag.RECONSTRUCTED: "A slab atom moved by over 1 Å, so this is another surface.",
+    Flag.CUT_MOLECULE: "The vibrating atoms are only part of a molecule.",
+    Flag.LEFT_SITE: "The adsorbate moved to another site; its label describes where it started.",
 }
+
+# These doubt the total energy or a label. Frequencies and Gibbs corrections still count.
+HARMLESS_TO_MODES = frozenset({Flag.STRAINED_SLAB, Flag.UNCHECKED_SLAB, Flag.LEFT_SITE})

@@ -34,6 +34,7 @@ class EndPoints(StrEnum):
     GIVEN_BONDS = "given_bonds"  # in the intended molecules, at any site and in any conformation
     OTHER = "other"
     SAME = "same"  # or not in minima at all
+    DESORBED = "desorbed"  # one of them with an atom or a radical off the surface
 
 
 class Verdict(Record):

@@ -1,5 +1,6 @@
 """The document that holds a Hessian, whatever produced it."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, Self
 
@@ -11,9 +12,11 @@ from hessflow.arrays import Floats
 from hessflow.physics.modes import Modes, normal_modes, rigid_motions
 from hessflow.schemas.document import Document
 from hessflow.schemas.fields import FloatArray, Record
+from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
 from hessflow.structures.adsorbate import Evidence
 from hessflow.structures.bonds import isolated
+from hessflow.structures.changes import names_a_site
 
 DEFAULT_STEP = 0.0075  # Å, as in the paper
 
@@ -95,6 +98,14 @@ class VibrationDocument(Document):
     imaginary_mode_drops_ev: list[float] = Field(
         description="Energy drops along imaginary modes, lowest first, until the flags were sure"
     )
+    slab_force: float | None = Field(
+        default=None,
+        description="The largest on the slab's free atoms, eV/Å; None if unknown or none is free",
+    )
+    left_site: bool = Field(
+        default=False, description="Whether the relaxation took the adsorbate to another site"
+    )
+    checks_version: int = Field(default=0, description="Of the checks that gave flags and species")
 
     @property
     def energy_ev(self) -> float | None:
@@ -112,6 +123,10 @@ class VibrationDocument(Document):
             return None
         shifts = np.subtract(self.geometry.positions, self.relaxation.initial_geometry.positions)
         return float(np.linalg.norm(shifts[self.adsorbate_indices].mean(axis=0)))
+
+    def site_flags(self, label_pairs: Iterable[str]) -> list[Flag]:
+        """``left_site``, if one of these ``name=value`` labels names the site that it left."""
+        return [Flag.LEFT_SITE] if self.left_site and any(map(names_a_site, label_pairs)) else []
 
     def modes(self) -> Modes:
         vibrating = self.geometry.to_atoms(constrained=False)[self.adsorbate_indices]

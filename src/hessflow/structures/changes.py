@@ -1,5 +1,6 @@
 """Whether an adsorbate is still the same molecule, and still on the surface."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,10 @@ from hessflow.structures.elements import is_metal
 
 # Å; a bond must cross this margin to count as broken or formed, so a borderline one does neither.
 MARGIN = 0.2
+
+SITE_LABELS = {"site", "sites", "position", "place"}
+SITES = {"top", "atop", "ontop", "bridge", "shortbridge", "longbridge", "hollow", "fcc", "hcp"}
+NO_SITE_LABELS = {"start", "initial", "surface", "slab", "facet", "lattice", "crystal", "phase"}
 
 
 def lost_bonds(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> set[tuple[int, int]]:
@@ -27,9 +32,24 @@ def lost_bonds(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> set[tup
     return bonded(before, BONDED) - bonded(after, BONDED + MARGIN)
 
 
+def detached_pieces(atoms: Atoms, adsorbate: Sequence[int]) -> list[list[int]]:
+    """The molecules of the adsorbate, as atom indices, that no path of contacts ties to the slab."""
+    contact = fragments(len(atoms), find_bonds(atoms, TOUCHING))
+    slab, indices = np.delete(contact, adsorbate), np.array(adsorbate)
+    adrift = indices[~np.isin(contact[indices], slab)]
+    if not len(slab) or not len(adrift):
+        return []
+    molecule = fragments(len(adrift), find_bonds(atoms[adrift]))
+    return [adrift[molecule == number].tolist() for number in range(molecule.max() + 1)]
+
+
 def has_left_surface(atoms: Atoms, adsorbate: Sequence[int], any_piece: bool) -> bool:
     """Whether the whole adsorbate, or ``any_piece`` of it, has no path of contacts to the slab."""
-    piece = fragments(len(atoms), find_bonds(atoms, TOUCHING))
-    slab = np.delete(piece, adsorbate)
-    adrift = ~np.isin(piece[list(adsorbate)], slab)
-    return bool(len(slab)) and bool(adrift.any() if any_piece else adrift.all())
+    adrift = sum(map(len, detached_pieces(atoms, adsorbate)))
+    return adrift > 0 if any_piece else adrift == len(adsorbate)
+
+
+def names_a_site(label: str) -> bool:
+    """Whether a label tells where an adsorbate sits, as ``site=2`` and ``name=O_top`` do."""
+    name, _, value = (set(re.findall("[a-z]+", part)) for part in label.lower().partition("="))
+    return not name & NO_SITE_LABELS and bool(name & SITE_LABELS or value & SITES)
