@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from hessflow import HessflowError
 from hessflow.readers.reactions import read_reactions
+from hessflow.readers.reactions.settings import assign
 
 ARROWS = ["->", "-->", "<->", "<=>", "=>", "=", "→", "⇌", "⟶", "–>"]
 
@@ -97,7 +98,7 @@ def test_ranges_include_their_end():
         ("pressure CO = 5 kPa", "numbers in bar"),
         ("temperature 25 C", "numbers in K"),
         ("temperature 1:1e9:1", "up to 10000"),
-        ("correction O2 1\ncorrection OO 2", "each gas one"),
+        ("correction O2 1\ncorrection OO 2", "each species one"),
         ("# nothing", "no reactions"),
         ("O* -> O*\n" * 2001, "2000 steps"),
     ],
@@ -106,6 +107,70 @@ def test_ranges_include_their_end():
 def test_bad_text_is_refused(text, message):
     with pytest.raises(HessflowError, match=message):
         read_reactions(text)
+
+
+NITROGEN = """
+N2(g) + * -> N2*
+split: N2* + * -> N-N* -> 2 N*
+N* + H* -> TS2 -> NH*[site=fcc] + *
+NH*[site=fcc] -> NH*[site=hcp]
+"""
+
+
+def assigned(settings, keyword="correction", steps=NITROGEN):
+    mechanism = read_reactions([settings, steps])
+    values = mechanism.settings[keyword]
+    keys = assign(keyword, values, mechanism.steps)
+    return {each.between or str(each): values[key] for each, key in keys.items()}
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("correction N2* = -0.2", {"N2*": -0.2}),
+        ("correction *N₂ −0.2\ncorrection N2 (g): 1", {"N2*": -0.2, "N2(g)": 1}),
+        ("correction N2(ads) = 1\ncorrection N2 = 2", {"N2*": 1, "N2(g)": 2}),
+        (
+            "correction HN*[site=hcp] = 2\ncorrection NH* = 1",
+            {"NH*[site=fcc]": 1, "NH*[site=hcp]": 2},
+        ),
+        ("correction N-N* = 1", {"2 N* ⇌ N2*": 1}),
+        ("correction TS(split) = 1", {"2 N* ⇌ N2*": 1}),
+        ("correction ts2 = 1", {"H* + N* ⇌ NH*[site=fcc]": 1}),
+        ("correction TS(3) = 1", {"H* + N* ⇌ NH*[site=fcc]": 1}),
+    ],
+)
+def test_a_correction_keeps_its_phase(settings, expected):
+    assert assigned(settings) == expected
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("correction NH = 1", r"names no gas.*for NH\*\[site=fcc\], write it so"),
+        ("correction NH2* = 1", "names no adsorbate"),
+        ("correction NH*[site=top] = 1", "names no adsorbate"),
+        ("correction TS = 1", r"several transition states.*TS\(split\), TS\(3\)"),
+        ("correction TS1 = 1", "no transition states"),
+        ("correction * = 1", "needs a species"),
+        ("correction H+ = 1", "set by the potential"),
+        ("pressure N2* = 1", "is for gases"),
+        ("sticking N2* = 1", "is for gases"),
+        ("energy N2* = 1", "is for gases"),
+        ("energy TS2 = 1", "is for gases"),
+    ],
+)
+def test_a_setting_that_fits_nothing_is_refused(setting, message):
+    with pytest.raises(HessflowError, match=message):
+        assigned(setting, setting.split()[0])
+
+
+def test_a_corrected_adsorbate_is_not_forgotten_beside_another():
+    steps = "OH* + H* -> (OH+H)**"
+    with pytest.raises(HessflowError, match="which holds it, has none"):
+        assigned("correction OH* = 1", steps=steps)
+    both = assigned("correction OH* = 1\ncorrection (H + HO)* = 2", steps=steps)
+    assert both == {"OH*": 1, "(OH+H)**": 2}
 
 
 def test_an_error_names_the_file_and_the_line():

@@ -65,7 +65,7 @@ def formula_named(name: str) -> str:
 
 def _formula(text: str) -> Formula:
     try:
-        if len(formula := Formula(text, strict=True)):
+        if any((formula := Formula(text, strict=True)).count().values()):
             return formula
     except (ValueError, IndexError):
         pass

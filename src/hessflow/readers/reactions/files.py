@@ -3,20 +3,22 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from hessflow.errors import SettingsError
-from hessflow.readers.reactions.equations import ARROW, parse_step, plain
+from hessflow.readers.reactions.equations import ARROW, LONGEST_LINE, parse_step, plain
 from hessflow.readers.reactions.settings import KEYWORDS, add_settings
 from hessflow.readers.reactions.steps import Step
 
 Reactions = str | Path | Iterable[str | Path]
 
 SETTING = re.compile(rf"(?i)({'|'.join(KEYWORDS)})s?\b(?![*(]|\s*\+)\s*[=:]?(.*)")
+COMMENT = re.compile(r"(\{[^{}]*\})|(?:^|(?<=[\s*)}]))#.*")  # not in {CC(C)C#N} or C40H82#1a2b3c
 LARGEST_FILE = 1 << 20  # bytes
-LONGEST_LINE = 500
 MOST_STEPS = 2000
+MOST_SETTINGS = 2000
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,11 @@ class Mechanism:
 def read_reactions(reactions: Reactions) -> Mechanism:
     """From text, or from the file at a `Path`, or from several of these in turn."""
     steps, settings = list[Step](), dict[str, Any]()
-    for place, line in _lines(reactions):
+    lines = list(islice(_lines(reactions), MOST_STEPS + MOST_SETTINGS + 1))
+    _check_size(lines)
+    for place, line in lines:
         try:
-            if len(line) > LONGEST_LINE or len(steps) == MOST_STEPS:
-                raise SettingsError(
-                    f"the limits are {MOST_STEPS} steps and {LONGEST_LINE} characters on a line"
-                )
-            if (setting := SETTING.fullmatch(line)) and not ARROW.search(plain(line)):
+            if setting := _setting(line):
                 add_settings(settings, setting[1].lower(), [setting[2]])
             else:
                 steps.append(parse_step(line, str(len(steps) + 1)))
@@ -45,20 +45,41 @@ def read_reactions(reactions: Reactions) -> Mechanism:
     return Mechanism(steps, settings)
 
 
+def _setting(line: str) -> re.Match[str] | None:
+    setting = SETTING.fullmatch(line)
+    return setting if setting and not ARROW.search(plain(line)) else None
+
+
+def _check_size(lines: list[tuple[str, str]]) -> None:
+    """Before any name is read, which is the slow part."""
+    steps = settings = 0
+    for place, line in lines:
+        is_setting = len(line) <= LONGEST_LINE and bool(_setting(line))
+        steps, settings = steps + (not is_setting), settings + is_setting
+        if len(line) > LONGEST_LINE or steps > MOST_STEPS or settings > MOST_SETTINGS:
+            raise SettingsError(
+                f"{place}{line[:80]!r}: the limits are {MOST_STEPS} steps, {MOST_SETTINGS} "
+                f"settings and {LONGEST_LINE} characters on a line"
+            )
+
+
 def _lines(reactions: Reactions) -> Iterator[tuple[str, str]]:
     for source in [reactions] if isinstance(reactions, str | Path) else reactions:
         text = _read(source) if isinstance(source, Path) else source
+        if len(text) > LARGEST_FILE:
+            raise SettingsError("the text is over the limit of 1 MB for reactions")
         for number, line in enumerate(text.splitlines(), 1):
-            # A # inside a name, as in C6H6#1a2b3c, is part of it.
-            if line := re.sub(r"(^|(?<=[\s*)]))#.*", "", line).strip():
+            if line := COMMENT.sub(r"\1", line).strip():
                 yield f"{source}, line {number}, " * isinstance(source, Path), line
 
 
 def _read(path: Path) -> str:
     try:
-        if path.stat().st_size > LARGEST_FILE:
+        with path.open("rb") as file:  # a pipe tells no size
+            content = file.read(LARGEST_FILE + 1)
+        if len(content) > LARGEST_FILE:
             raise SettingsError(f"{path} is over the limit of 1 MB for a reactions file")
-        return path.read_text("utf-8-sig")
+        return content.decode("utf-8-sig")
     except OSError as error:
         raise SettingsError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -1,5 +1,6 @@
 """Species and the balanced steps between them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -65,6 +66,7 @@ class Step:
     reactants: Side
     products: Side
     transition_state: Species | None
+    transition_state_name: str = field(default="", compare=False)  # as between the arrows
 
     def __str__(self) -> str:
         middle = [str(self.transition_state)] if self.transition_state else []
@@ -134,8 +136,8 @@ def _composition(name: str) -> dict[str, int]:
 
 
 def _sites(side: Side) -> Fraction:
-    stars = (each.written.partition("[")[0].count("*") * count for each, count in side.items())
-    return sum(stars, Fraction())
+    outside = {each: re.sub(r"\{[^}]*\}|\[.*", "", each.written) for each in side}
+    return sum((outside[each].count("*") * count for each, count in side.items()), Fraction())
 
 
 def _charge(side: Side) -> Fraction:
