@@ -21,7 +21,7 @@ from ase.constraints import FixAtoms, Hookean
 from ase.io import read
 from ase.optimize import BFGS
 
-from benchmarks.hessians import stock_calculator
+from benchmarks.models import stock_calculator
 from hessflow import CPESMaker, gibbs_correction, open_store, run
 from hessflow.methods.cpes.molecule import SLACK, SPRING, Molecule
 from hessflow.methods.cpes.slab import SLAB_RELAXATION

@@ -1,11 +1,11 @@
-"""CPU time of an epoch, beside the package's own training on the same displaced geometries.
+"""Time an epoch beside the package's own training on the same displaced geometries.
 
     python -m benchmarks.finetuning_speed DATA/ru0001-hessians.db sevennet:7net-0 [SYSTEMS]
     python -m benchmarks.finetuning_speed DATA/ru0001-hessians.db fairchem:uma-small [SYSTEMS]
 
 Both take one step for each system, on the energies and forces of as many geometries. The anchors
-are further structures that only hessflow trains on. Scoring and loading are not timed. uma-small
-is untrained.
+are further structures that only hessflow trains on. Scoring and loading are not timed. Without a
+GPU, the times are CPU seconds.
 """
 
 import sys
@@ -17,11 +17,13 @@ from functools import partial
 import numpy as np
 import torch
 
+from benchmarks.models import resolved
 from hessflow import FineTuneMaker, import_runs, open_store
 from hessflow.methods.finetuning.examples import usable_examples
 from hessflow.methods.finetuning.files import frames_of
 from hessflow.methods.finetuning.lessons import Lessons
 from hessflow.methods.finetuning.scores import energies_of
+from hessflow.potentials.hardware import best_device
 from hessflow.potentials.names import PotentialName
 from hessflow.potentials.students import load_student
 
@@ -36,7 +38,7 @@ def sevennet_epoch(name, batches):
 
     model = load_checkpoint(name.model).build_model()
     losses = [(kind(criterion=torch.nn.HuberLoss()), 1) for kind in (PerAtomEnergyLoss, ForceLoss)]
-    trainer = Trainer(model, losses, torch.optim.Adam, {"lr": 1e-5})
+    trainer = Trainer(model, losses, torch.optim.Adam, {"lr": 1e-5}, device=best_device())
 
     def graph(atoms):
         arrays = atoms_to_graph(atoms, model.cutoff, y_from_calc=True, allow_unlabeled=True)
@@ -51,7 +53,7 @@ def fairchem_epoch(name, batches):
     from fairchem.core.datasets.atomic_data import AtomicData, atomicdata_list_to_batch
     from fairchem.core.units.mlip_unit.utils import load_inference_model
 
-    model = load_inference_model(name.model, return_checkpoint=False).train()
+    model = load_inference_model(name.model, return_checkpoint=False).train().to(best_device())
     model.backbone.regress_config.stress = False
     optimiser = torch.optim.AdamW(model.parameters(), 1e-5)
     loader = [
@@ -61,7 +63,7 @@ def fairchem_epoch(name, batches):
 
     def epoch():
         for batch in loader:
-            output = model(batch.clone())
+            output = model(batch.clone().to(best_device()))
             errors = (output[f"{name.task}_{key}"][key] for key in ("energy", "forces"))
             sum(each.abs().mean() for each in errors).backward()
             optimiser.step()
@@ -72,9 +74,16 @@ def fairchem_epoch(name, batches):
 
 def seconds_of(epoch):
     epoch()  # TorchScript and numba compile, and the optimisers take their memory
-    started = time.process_time()
+    started = clock()
     epoch()
-    return time.process_time() - started
+    return clock() - started
+
+
+def clock():
+    if best_device() == "cpu":
+        return time.process_time()
+    torch.cuda.synchronize()
+    return time.perf_counter()
 
 
 def main(file, potential, systems="6"):
@@ -82,10 +91,7 @@ def main(file, potential, systems="6"):
     with tempfile.TemporaryDirectory() as folder, open_store(f"{folder}/results.db") as store:
         import_runs(file, store, method="qe:BEEF-vdW")
         examples = usable_examples(store.find(), named=False, flagged=False)[0][: int(systems)]
-        if potential == "fairchem:uma-small":
-            from tests.fairchem_checkpoints import uma_small_checkpoint
-
-            potential = f"fairchem:{uma_small_checkpoint(f'{folder}/uma.pt')}:oc20"
+        potential = resolved(potential, folder)
         name, settings = PotentialName.parse(potential), FineTuneMaker(potential).settings()
         student = load_student(potential, {z for each in examples for z in each.atoms.numbers})
         ours, rng = {}, np.random.default_rng(0)

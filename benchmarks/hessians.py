@@ -4,7 +4,6 @@
 
 Both sides use the same step, atoms and threads, and a model that is loaded and warm. hessflow's
 time is the whole job: checks, set-up, forces, probes of imaginary modes and the write to a store.
-`fairchem:uma-small` builds an untrained checkpoint of UMA-small's architecture.
 """
 
 import argparse
@@ -17,8 +16,8 @@ from statistics import geometric_mean
 from ase.build import fcc111, hcp0001, molecule
 from ase.io import read
 
+from benchmarks.models import resolved, stock_calculator
 from hessflow import MLVibrationMaker, open_store, run
-from hessflow.potentials.names import PotentialName
 from tests.systems import ase_frequencies, with_adsorbate
 
 
@@ -36,26 +35,6 @@ def close_packed_slabs():
         slab = with_adsorbate(slab, adsorbate, height, site)
         slab.info.clear()
         yield slab
-
-
-def resolved(potential, folder):
-    if potential != "fairchem:uma-small":
-        return potential
-    from tests.fairchem_checkpoints import uma_small_checkpoint
-
-    return f"fairchem:{uma_small_checkpoint(folder / 'uma-small.pt')}:oc20"
-
-
-def stock_calculator(potential):
-    name = PotentialName.parse(potential)
-    if name.backend == "sevennet":
-        from sevenn.calculator import SevenNetCalculator
-
-        return SevenNetCalculator(name.model, modal=name.task)
-    from fairchem.core import FAIRChemCalculator
-    from fairchem.core.units.mlip_unit import load_predict_unit
-
-    return FAIRChemCalculator(load_predict_unit(name.model, "batch"), name.task)
 
 
 def compare(atoms, maker, store, calculator):
@@ -83,7 +62,7 @@ def main():
     sets |= {"close-packed": list(close_packed_slabs())} if arguments.metals else {}
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder, open_store(f"{folder}/results.db") as store:
-        maker = MLVibrationMaker(resolved(arguments.potential, Path(folder)))
+        maker = MLVibrationMaker(resolved(arguments.potential, folder))
         calculator = stock_calculator(maker.potential)
         warm_up = with_adsorbate(fcc111("Ag", (2, 2, 2), vacuum=8, periodic=True), "O", 1.3, "fcc")
         warm_up.info.clear()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ase.io import write
 
-from benchmarks.hessians import resolved
+from benchmarks.models import resolved
 from hessflow import open_store
 from tests.systems import methoxy_on_platinum
 

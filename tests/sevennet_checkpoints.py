@@ -1,5 +1,6 @@
 """Small untrained SevenNet checkpoints, saved as sevenn's trainer saves them."""
 
+import re
 from copy import deepcopy
 
 import sevenn
@@ -33,6 +34,16 @@ OMNI_LIKE = {
     "use_modal_wise_shift": False,
     "use_modal_wise_scale": False,
 }
+
+
+def omni_sized_checkpoint(path):
+    """With all the channels and elements, as in sevenn's preset mf_ompa_fine_tune.yaml."""
+    widths = {"8x0": "128x0", "4x1": "64x1", "4x2": "32x2", "4x3": "32x3"}
+    irreps = [re.sub(r"\dx\d", lambda x: widths[x[0]], each) for each in OMNI_LIKE["irreps_manual"]]
+    sizes = {"irreps_manual": irreps, "channel": 128, "conv_denominator": 40.0}
+    smooth = {"cutoff_function": {"cutoff_function_name": "XPLOR", "cutoff_on": 5.5}}
+    elements = util.chemical_species_preprocess([], universal=True)
+    return checkpoint(path, **OMNI_LIKE | sizes | smooth | elements)
 
 
 def checkpoint(path, seed=0, **changes):
