@@ -32,6 +32,8 @@ def result_lines(document: Document, row: Row) -> Lines:
     if row["max_force_ev_per_a"] is not None:
         yield "largest force", f"{row['max_force_ev_per_a']:.3f} eV/Å"
     if isinstance(document, VibrationDocument):
+        if document.slab_force is not None:
+            yield "", f"{document.slab_force:.3f} eV/Å on the slab's free atoms"
         yield from _vibration_lines(document, row)
 
 
@@ -75,8 +77,12 @@ def _vibration_lines(document: VibrationDocument, row: Row) -> Lines:
             f"{'adsorbate' if settings.freeze_slab else 'free atoms'}, {relaxation.steps} steps "
             f"towards {settings.fmax:g} eV/Å, "
             f"{document.energy_ev - relaxation.initial_energy_ev:+.4f} eV; "
-            f"the adsorbate moved {document.adsorbate_shift_a:.2f} Å",
+            f"the adsorbate moved {document.adsorbate_shift_a:.2f} Å"
+            + ", to another site"
+            * document.left_site,
         )
+    if document.held_atoms is not None:
+        yield "held atoms", str(document.held_atoms or "none")
 
 
 def map_lines(row: Row) -> Lines:

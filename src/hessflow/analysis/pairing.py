@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from hessflow.errors import SettingsError
 from hessflow.physics.spectra import Spectra
-from hessflow.schemas.flags import Flag
+from hessflow.schemas.flags import HARMLESS_TO_MODES, Flag
 from hessflow.schemas.vibration import Kind
 from hessflow.store import ResultStore
 from hessflow.store.digests import Digest, numbers
@@ -103,7 +103,13 @@ def pair(
 
 
 def digest_frame(store: ResultStore, **filters: Any) -> pd.DataFrame:
-    return pd.DataFrame(store.digests(**filters), columns=Digest._fields)
+    """Its ``flags`` are only those that cast doubt on a Hessian."""
+    frame = pd.DataFrame(store.digests(**filters), columns=Digest._fields)
+    doubts = {
+        flags: " ".join(flag for flag in flags.split() if flag not in HARMLESS_TO_MODES)
+        for flags in frame["flags"].unique()
+    }
+    return frame.assign(flags=frame["flags"].map(doubts))
 
 
 def spectra_of(results: pd.DataFrame, kinds: pd.Series | None = None) -> Spectra:

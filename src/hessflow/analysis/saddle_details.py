@@ -11,6 +11,7 @@ END_POINTS = {
     EndPoints.GIVEN_BONDS: "changes the intended bonds",
     EndPoints.OTHER: "not the intended minima",
     EndPoints.SAME: "not two different minima",
+    EndPoints.DESORBED: "an atom or radical leaves the surface",
 }
 
 

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from hessflow.errors import SettingsError
 from hessflow.schemas.flags import Flag
-from hessflow.schemas.saddle import DFTCheck, DFTPoint, SaddleDocument
+from hessflow.schemas.saddle import DFTCheck, DFTPoint, SaddleDocument, second_search_id
 from hessflow.store import ResultStore, accepts_location
 
 REFERENCE = "reference_ev"  # the label that holds the DFT total energy of the true saddle
 SUCCESS = 0.1  # eV
+ANOTHER_STATE = {Flag.DESORBED, Flag.RECONSTRUCTED, Flag.CUT_MOLECULE}
 
 
 def search_summary(document: SaddleDocument) -> dict[str, Any]:
@@ -56,7 +57,9 @@ def search_statistics(
     documents = list(store.find(SaddleDocument, **filters))
     checks = _checks([each.dft for each in documents if each.dft], dft)
     campaigns = defaultdict(list)
-    for document in (each for each in documents if not each.dft):
+    ids = {each.id for each in documents}
+    # A search that was made again, to find the surface path, counts once.
+    for document in (d for d in documents if not d.dft and second_search_id(d.id) not in ids):
         campaigns[document.method.name, document.search.settings.preset].append(document)
     rows = []
     for (method, preset), searches in sorted(campaigns.items()):
@@ -95,7 +98,7 @@ def _choices(document: SaddleDocument, check: DFTCheck | None) -> dict[str, Choi
     saddle, top = (check.saddle, check.band_top) if check else (None, None)
     choices = {
         "any converged": (sella or bool(band and band.converged), saddle if sella else top),
-        "verified": (document.verified, saddle),
+        "verified": (document.verified and not ANOTHER_STATE & set(document.flags), saddle),
     }
     if band:
         choices["NEB alone"] = band.converged, top

@@ -85,6 +85,7 @@ def _vibrations(document: VibrationDocument, conditions: Conditions) -> Row:
     if models := correction.pop("models"):
         assert isinstance(document, CPESDocument)
         correction |= map_summary(document, models)
+    correction["flags"] = correction["flags"] + document.site_flags(document.label_pairs)
     return {
         "kind": document.kind,
         "adsorbate": document.species,
@@ -93,7 +94,10 @@ def _vibrations(document: VibrationDocument, conditions: Conditions) -> Row:
         "adsorbate_evidence": document.adsorbate_evidence,
         "relaxed": document.relaxation is not None,
         "adsorbate_shift_a": document.adsorbate_shift_a,
+        "left_site": document.left_site,
+        "held_atoms": document.held_atoms,
         "energy_ev": document.energy_ev,
         "max_force_ev_per_a": document.hessian.max_force,
+        "slab_force_ev_per_a": document.slab_force,
         **correction,
     }

@@ -25,7 +25,7 @@ def _lines(document: Document, row: Row) -> Lines:
     yield "structure", ", ".join(filter(None, (document.formula, document.source)))
     for name, value in document.labels.items():
         yield "label", f"{name}={value}"
-    for flag in document.flags:
+    for flag in row["flags"]:
         yield "flag", f"{flag}: {flag.meaning}"
     yield from result_lines(document, row)
     if isinstance(document, CPESDocument):

@@ -28,6 +28,7 @@ REFINE = (
     tables.ID,
     tables.STRUCTURE,
     tables.ADSORBATE,
+    tables.HELD,
     Column("verified", lambda row: "yes" if row["verified"] else "no"),
     Column("ends", lambda row: row["end_points"] or ""),
     Column("bonds", bond_changes, wraps=True),

@@ -62,9 +62,15 @@ ENERGY = energy("E/eV", "energy_ev")
 CORRECTION = energy("G/eV", "gibbs_correction_ev")
 TERMS = energy("ZPE", "zpe_ev"), energy("∫Cp", "cp_integral_ev"), energy("TS", "ts_ev")
 FLAGS = Column("flags", lambda row: " ".join(row["flags"]), wraps=True, style="yellow")
+HELD = number("held", "held_atoms", 0)
+MOVED = Column(
+    "left site",
+    lambda row: f"moved {row['adsorbate_shift_a']:.1f} Å" if row.get("left_site") else "",
+    wraps=True,
+)
 
-VIB = ID, STRUCTURE, ADSORBATE, FREQUENCIES, CORRECTION, FLAGS
-LIST = ID, STRUCTURE, ADSORBATE, METHOD, ENERGY, CORRECTION, FLAGS
+VIB = ID, STRUCTURE, ADSORBATE, HELD, MOVED, FREQUENCIES, CORRECTION, FLAGS
+LIST = ID, STRUCTURE, ADSORBATE, MOVED, METHOD, ENERGY, CORRECTION, FLAGS
 CPES = (
     ID,
     STRUCTURE,
@@ -97,6 +103,11 @@ def print_rows(rows: list[Row], columns: Sequence[Column], json: bool) -> None:
     print_table(rows, shown)
     for line in _notes(rows):
         console().print(line)
+    if HELD in columns and (loose := sum(row["held_atoms"] == 0 for row in rows)):
+        console().print(
+            f"No atom is held in {loose} of {len(rows)} structures, so the whole slab moved; "
+            "fix its lower layers in the file, or use --freeze-slab."
+        )
 
 
 def print_table(rows: list[Row], columns: Sequence[Column]) -> None:

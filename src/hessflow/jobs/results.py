@@ -34,7 +34,7 @@ def stored_once(
     # jobflow writes the output into the job's own record too. A reference gives later jobs the
     # same document without a second copy, which for a large one would not fit.
     by_reference = _on_launchpad() or is_split(document)
-    return OutputReference(id) if by_reference else document
+    return OutputReference(document.id) if by_reference else document
 
 
 def stored_with_dft(

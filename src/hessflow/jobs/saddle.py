@@ -116,7 +116,10 @@ class SellaRefineMaker(Maker):
         store, reaction = store_of_this_job(), self._reaction(images, adsorbate, breaking, forming)
         potential = load_potential(self.potential, self.tuned)
         calculation = SaddleCalculation(reaction, potential, self.settings())
-        return stored_once(store, calculation.id, labels, lambda: calculation.run(source))
+        direct = store.lookup(calculation.id)
+        will_do = direct and not calculation.falls_short(direct.search.verdict)
+        id = calculation.id if will_do else calculation.second_id
+        return stored_once(store, id, labels, lambda: calculation.run(source))
 
     def _reaction(
         self,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import Calculator
+from ase.calculators.singlepoint import SinglePointCalculator
 from ase.filters import Filter
 
 from hessflow.arrays import Floats
@@ -39,14 +40,19 @@ class BoundAsCalculator(Calculator):
 
 
 def relax(bound: BoundPotential, atoms: Atoms, settings: RelaxSettings) -> tuple[Atoms, Relaxation]:
-    """Relax the moving atoms of ``bound`` under the constraints of ``atoms``."""
+    """Relax the moving atoms of ``bound`` under the constraints of ``atoms``.
+
+    The relaxed structure keeps its last forces, which are zero for the atoms that did not move.
+    """
     relaxed = atoms.copy()
     relaxed.calc = BoundAsCalculator(bound)
     initial_energy = relaxed.get_potential_energy(apply_constraint=False)
     moving = Filter(relaxed, indices=bound.moving)
     with ModelLBFGS(moving, lambda: spring_hessian(relaxed, bound.moving)) as optimiser:
         converged = optimiser.run(fmax=settings.fmax, steps=settings.max_steps)
-    return relaxed.copy(), Relaxation(
+    forces = relaxed.get_forces(apply_constraint=False)
+    relaxed.calc = SinglePointCalculator(relaxed, forces=forces)
+    return relaxed, Relaxation(
         initial_geometry=Geometry.from_atoms(atoms),
         initial_energy_ev=initial_energy,
         steps=optimiser.nsteps,

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 from ase import Atoms
 
+from hessflow.arrays import Floats
 from hessflow.errors import SettingsError
 from hessflow.methods.documents import vibration_document
 from hessflow.methods.hessian import central_differences, probe_imaginary_modes
 from hessflow.methods.relax import relax
 from hessflow.methods.system import System, provenance
+from hessflow.methods.verdicts import free_slab_atoms
 from hessflow.potentials import Potential
 from hessflow.schemas.vibration import (
     Kind,
@@ -44,6 +46,7 @@ class VibrationCalculation:
     def run(self, source: str | None = None) -> VibrationDocument:
         started, indices, kind = time.perf_counter(), self.system.indices, self.system.kind
         atoms, relaxation, relax_calls = self._relaxed()
+        forces, slab_calls = self._forces_on_slab(atoms)
         bound = self.potential.bind(atoms, indices)
         assert self.settings.step is not None
         hessian = central_differences(bound, bound.positions, self.settings.step)
@@ -51,17 +54,29 @@ class VibrationCalculation:
         too_many = 2 if kind is Kind.TRANSITION_STATE else 1
         drops = probe_imaginary_modes(bound, bound.positions, hessian, modes, enough=too_many)
         seconds = self._setup_seconds + time.perf_counter() - started
+        calls = relax_calls + slab_calls + bound.force_calls
         return vibration_document(
             replace(self.system, atoms=atoms),
             hessian,
             self.potential.method,
             drops,
             relaxation,
+            forces,
             id=self.id,
             settings=self.settings,
             source=source,
-            provenance=provenance(self.potential, relax_calls + bound.force_calls, seconds),
+            provenance=provenance(self.potential, calls, seconds),
         )
+
+    def _forces_on_slab(self, atoms: Atoms) -> tuple[Floats | None, int]:
+        """Forces (atom, 3) that are right for the slab's free atoms, and the calls they took."""
+        if settings := self.settings.relax:
+            return None if settings.freeze_slab else atoms.get_forces(apply_constraint=False), 0
+        if not (free := free_slab_atoms(atoms, self.system.indices)):
+            return None, 0
+        bound, forces = self.potential.bind(atoms, free), np.zeros((len(atoms), 3))
+        forces[free] = bound.evaluate(bound.positions[None]).forces[0]
+        return forces, 1
 
     def _relaxed(self) -> tuple[Atoms, Relaxation | None, int]:
         atoms = self.system.atoms

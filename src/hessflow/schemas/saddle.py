@@ -7,6 +7,7 @@ from ase import Atoms
 from pydantic import Field
 
 from hessflow.arrays import Floats
+from hessflow.schemas.document import id_of
 from hessflow.schemas.fields import FloatArray, Record
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.method import Method
@@ -37,6 +38,9 @@ class EndPoints(StrEnum):
     DESORBED = "desorbed"  # one of them with an atom or a radical off the surface
 
 
+VERIFIED = EndPoints.DIFFERENT, EndPoints.GIVEN, EndPoints.GIVEN_BONDS
+
+
 class Verdict(Record):
     converged: bool
     max_force: float = Field(description="On the moving atoms, eV/Å")
@@ -45,12 +49,17 @@ class Verdict(Record):
 
     @property
     def verified(self) -> bool:
-        return self.end_points in (EndPoints.DIFFERENT, EndPoints.GIVEN, EndPoints.GIVEN_BONDS)
+        return self.end_points in VERIFIED
 
 
 class Frames(Record):
     positions: FloatArray = Field(description="(frame, moving atom, 3), Å")
     energies_ev: FloatArray = Field(description="(frame,)")
+
+    @property
+    def ends(self) -> "Frames":
+        """The first frame and the last."""
+        return Frames(positions=self.positions[[0, -1]], energies_ev=self.energies_ev[[0, -1]])
 
 
 class Band(Frames):
@@ -94,6 +103,11 @@ class DFTCheck(Record):
     band_top: DFTPoint | None
 
 
+def second_search_id(id: str) -> str:
+    """For a search that left its direct course; the store may hold where that course led."""
+    return id_of([id, "on the surface"])
+
+
 class SaddleDocument(VibrationDocument):
     """The Hessian where a search ended, and how it got there."""
 
@@ -105,6 +119,10 @@ class SaddleDocument(VibrationDocument):
     @property
     def verified(self) -> bool:
         return self.search.verdict.verified
+
+    @property
+    def held_atoms(self) -> int:
+        return self._count_held(self.search.settings.freeze_slab)
 
     @property
     def barriers_ev(self) -> tuple[float, float] | None:

@@ -19,6 +19,8 @@ from hessflow.structures.bonds import isolated
 from hessflow.structures.changes import names_a_site
 
 DEFAULT_STEP = 0.0075  # Å, as in the paper
+# Raise it when a check or a name changes: stored results are then checked again as they are read.
+CHECKS_VERSION = 1
 
 
 class Kind(StrEnum):
@@ -123,6 +125,23 @@ class VibrationDocument(Document):
             return None
         shifts = np.subtract(self.geometry.positions, self.relaxation.initial_geometry.positions)
         return float(np.linalg.norm(shifts[self.adsorbate_indices].mean(axis=0)))
+
+    @property
+    def held_atoms(self) -> int | None:
+        """How many atoms stayed fixed as it relaxed; None for a gas, or if it did not relax."""
+        if self.settings.relax is None or self.kind is Kind.GAS:
+            return None
+        return self._count_held(self.settings.relax.freeze_slab)
+
+    def _count_held(self, freeze_slab: bool) -> int:
+        # From the stored constraints: building Atoms for each row would slow a long list.
+        size, held = len(self.geometry.numbers), set[int]()
+        for constraint in self.geometry.constraints:
+            if constraint["name"] == "FixAtoms":
+                held.update(index % size for index in constraint["kwargs"]["indices"])
+        if freeze_slab:
+            held |= set(range(size)).difference(self.adsorbate_indices)
+        return len(held)
 
     def site_flags(self, label_pairs: Iterable[str]) -> list[Flag]:
         """``left_site``, if one of these ``name=value`` labels names the site that it left."""

@@ -18,6 +18,7 @@ from hessflow.store.digests import DIGEST
 from hessflow.store.entries import ENTRY_FIELDS, STAMP_FIELDS, Stamp, entry_of, stamp_of
 from hessflow.store.errors import is_outage, store_errors
 from hessflow.store.filters import INDEXED, Filters, criteria
+from hessflow.store.rechecking import current_rows
 from hessflow.store.rows import IDENTITY, MARKER, Row, from_row, identity_row, marked, to_rows
 from hessflow.store.writers import add_rows
 
@@ -109,7 +110,7 @@ class ResultStore:
     def digests(self, **filters: Unpack[Filters]) -> list[list[Any]]:
         """The fields of the `Digest` of each matching Hessian."""
         with store_errors(self.name):
-            rows = self._rows.query(criteria(filters) | marked(VibrationDocument), [DIGEST])
+            rows = current_rows(self._rows, criteria(filters) | marked(VibrationDocument), [DIGEST])
             return [row[DIGEST] for row in rows]
 
     def stamps(self) -> dict[str, Stamp]:
@@ -120,7 +121,7 @@ class ResultStore:
     def entries(self, ids: list[str]) -> list[Row]:
         """What a list needs of these Hessians, in no set order."""
         with store_errors(self.name):
-            found = (self._rows.query(matching, ENTRY_FIELDS) for matching in _batches(ids))
+            found = (current_rows(self._rows, matching, ENTRY_FIELDS) for matching in _batches(ids))
             return [entry_of(row) for rows in found for row in rows]
 
     def remove(self, ids: list[str]) -> None:
@@ -142,7 +143,7 @@ class ResultStore:
 
     def _query(self, matching: Row, limit: int = 0) -> Iterator[Any]:
         with store_errors(self.name):
-            for row in self._rows.query(matching, limit=limit):
+            for row in current_rows(self._rows, matching, limit=limit):
                 yield from_row(row, self._rows.query_one)
 
 

@@ -21,6 +21,7 @@ from hessflow.store.digests import DIGEST, Digest
 Row = dict[str, Any]
 
 MARKER = "hessflow"  # the field that holds a result's type
+CHECKED = "checked"  # the field that tells which checks a Hessian has had
 IDENTITY = "hessflow store identity"
 LONGEST_INLINE_TEXT = 1 << 20  # characters, or 100,000 numbers
 PART_LENGTH = 8 << 20  # MongoDB takes 16 MB in a row
@@ -49,6 +50,7 @@ def to_rows(document: Stored, digest: bool = True) -> list[Row]:
     row = plain_row(document.id, output) | {MARKER: document.TYPE}
     if digest and isinstance(document, VibrationDocument):
         row[DIGEST] = list(Digest.of(document))
+        row[CHECKED] = {"version": document.checks_version}
     return [*rows, row]
 
 

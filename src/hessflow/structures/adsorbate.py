@@ -59,6 +59,33 @@ def includes_slab(atoms: Atoms, indices: list[int]) -> bool:
     return bool((embedded & chosen).any()) or is_extended(atoms[chosen])
 
 
+def cuts_molecule(atoms: Atoms, indices: list[int]) -> bool:
+    """Whether these atoms are bonded to others that are a molecule's too, and not the slab's."""
+    metal, chosen = is_metal(atoms), np.isin(np.arange(len(atoms)), indices)
+    if not (rest := ~metal & ~chosen).any():
+        return False
+    bonds = find_bonds(atoms)
+    one, other = np.r_[bonds.first, bonds.second], np.r_[bonds.second, bonds.first]
+    if not len(partners := other[(chosen & ~metal)[one] & rest[other]]):
+        return False
+    metal_bonds = np.bincount(one[metal[other]], minlength=len(atoms))
+    is_bare = ~np.isin(np.arange(len(atoms)), one[~metal[other]])
+    in_lattice = np.zeros(len(atoms), dtype=bool)
+    for number in np.unique(atoms.numbers[rest]):
+        alike = rest & (atoms.numbers == number) & (metal_bonds > 0)
+        if (alike & is_bare).sum() > 2 or alike.sum() > max(2, metal.sum() / 2):
+            # An atom on a single metal atom is an adsorbate's, unless the lattice has such atoms.
+            fewest = metal_bonds[alike & is_bare].min(initial=2)
+            in_lattice |= alike & (metal_bonds >= fewest)
+    piece = fragments(len(atoms), bonds.select(rest[bonds.first] & rest[bonds.second]))
+    return not all(
+        in_lattice[group].any()
+        or (atoms.numbers[group] > 1).sum() >= SMALLEST_FLAKE
+        or is_extended(atoms[group])
+        for group in piece == np.unique(piece[partners])[:, None]
+    )
+
+
 def _selected(atoms: Atoms, indices: list[int]) -> Adsorbate:
     others = np.delete(is_metal(atoms), indices)
     is_support = others.sum() >= SMALLEST_SUBSTRATE or len(others) >= SMALLEST_FLAKE

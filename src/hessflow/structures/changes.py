@@ -1,16 +1,29 @@
-"""Whether an adsorbate is still the same molecule, and still on the surface."""
+"""Whether an adsorbate is still the same molecule, on the same site of the same surface."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 
+import networkx
 import numpy as np
 from ase import Atoms
+from ase.geometry import get_distances
 
+from hessflow.arrays import Floats
 from hessflow.structures.bonds import BONDED, TOUCHING, find_bonds, fragments
 from hessflow.structures.elements import is_metal
+from hessflow.structures.surface import find_surface
 
 # Å; a bond must cross this margin to count as broken or formed, so a borderline one does neither.
 MARGIN = 0.2
+RECONSTRUCTION = 1.0  # Å; an adsorbate lifts a slab atom by less, and the next site is further
+NEXT_SITE = 0.6  # Å; the closest sites, bridge and hollow of Ni(111), are 0.72 Å apart
+
+VALENCES = dict(H=1, F=1, Cl=1, Br=1, I=1, O=2, S=2, Se=2, N=3, P=3, B=3, C=4, Si=4)  # noqa: C408
+# By Hill formula, the molecules on which those valences give the wrong verdict.
+STABLE = {"CO", "NO", "NO2", "N2O", "O3", "O2S", "O3S", "HNO3", "H2O4S", "CH3NO2"}
+UNSTABLE = {"C2", "C3"}
 
 SITE_LABELS = {"site", "sites", "position", "place"}
 SITES = {"top", "atop", "ontop", "bridge", "shortbridge", "longbridge", "hollow", "fcc", "hcp"}
@@ -33,7 +46,7 @@ def lost_bonds(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> set[tup
 
 
 def detached_pieces(atoms: Atoms, adsorbate: Sequence[int]) -> list[list[int]]:
-    """The molecules of the adsorbate, as atom indices, that no path of contacts ties to the slab."""
+    """The adsorbate's molecules, as atom indices, that no path of contacts ties to the slab."""
     contact = fragments(len(atoms), find_bonds(atoms, TOUCHING))
     slab, indices = np.delete(contact, adsorbate), np.array(adsorbate)
     adrift = indices[~np.isin(contact[indices], slab)]
@@ -49,7 +62,76 @@ def has_left_surface(atoms: Atoms, adsorbate: Sequence[int], any_piece: bool) ->
     return adrift > 0 if any_piece else adrift == len(adsorbate)
 
 
+def has_free_radical(atoms: Atoms, adsorbate: Sequence[int]) -> bool:
+    """Whether an atom or a radical is off the surface. A stable molecule there is just a gas.
+
+    That includes a lone atom on its way out, whose one contact is the atom that it has left.
+    """
+    if not all(is_stable_molecule(atoms[piece]) for piece in detached_pieces(atoms, adsorbate)):
+        return True
+    contacts, bonds = (np.stack(find_bonds(atoms, reach)[:2]) for reach in (TOUCHING, BONDED))
+    is_lone = np.bincount(contacts.ravel(), minlength=len(atoms)) == 1
+    is_lone[bonds] = False
+    return bool((is_lone[contacts] & np.isin(contacts, adsorbate).all(axis=0)).any())
+
+
+def is_stable_molecule(molecule: Atoms) -> bool:
+    """Whether double and triple bonds can use up every valence that single bonds leave over."""
+    if (formula := molecule.get_chemical_formula()) in STABLE | UNSTABLE:
+        return formula in STABLE
+    bonds = np.stack(find_bonds(molecule)[:2], axis=1).tolist()
+    used = Counter(atom for bond in bonds for atom in bond)
+    # A metal atom counts as a radical.
+    spare = [VALENCES.get(atom.symbol, 1) - used[atom.index] for atom in molecule]
+    pairings = networkx.Graph(
+        ((first, one), (second, other))
+        for first, second in bonds
+        for one, other in product(range(spare[first]), range(spare[second]))
+    )
+    paired = 2 * len(networkx.max_weight_matching(pairings, maxcardinality=True))
+    return paired == sum(map(abs, spare))
+
+
+def has_reconstructed(before: Atoms, after: Atoms, ignored: Sequence[int] = ()) -> bool:
+    """Whether a slab atom has left its place. ``ignored`` are the adsorbate's atoms."""
+    return bool(np.setdiff1d(displaced_atoms(before, after, ignored), ignored).size)
+
+
+def displaced_atoms(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> list[int]:
+    """The atoms that have moved further than a slab's do when it merely relaxes."""
+    distances = np.linalg.norm(_shifts(before, after, adsorbate), axis=1)
+    return np.flatnonzero(distances > RECONSTRUCTION).tolist()
+
+
+def has_left_site(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> bool:
+    """Whether all the atoms that bind some molecule have moved along the surface to another site.
+
+    Sinking, tilting and turning about a binding atom leave a molecule on its site.
+    """
+    indices, slab = np.array(adsorbate), np.delete(np.arange(len(after)), adsorbate)
+    if not len(slab) or (surface := find_surface(after)) is None:
+        return False
+    shifts = _shifts(before, after, adsorbate)[indices]
+    moved = np.linalg.norm(np.cross(shifts, surface.normal), axis=1) > NEXT_SITE
+    if not moved.any():
+        return False
+    positions = after.positions
+    gaps = get_distances(positions[indices], positions[slab], after.cell, after.pbc)[1].min(axis=1)
+    molecule = fragments(len(indices), find_bonds(after[indices]))
+    nearest = np.array([gaps[molecule == own].min() for own in molecule])
+    stays = (gaps < nearest + MARGIN) & ~moved
+    return len(set(molecule[stays])) <= molecule.max()
+
+
 def names_a_site(label: str) -> bool:
     """Whether a label tells where an adsorbate sits, as ``site=2`` and ``name=O_top`` do."""
     name, _, value = (set(re.findall("[a-z]+", part)) for part in label.lower().partition("="))
     return not name & NO_SITE_LABELS and bool(name & SITE_LABELS or value & SITES)
+
+
+def _shifts(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> Floats:
+    """Each atom's movement, without the drift of a slab in which nothing is held."""
+    shifts = after.positions - before.positions
+    slab = np.delete(shifts, np.array(adsorbate, dtype=int), axis=0)
+    is_anchored = (abs(slab).max(axis=1) < 1e-9).sum() > 1
+    return shifts if is_anchored or not len(slab) else shifts - np.median(slab, axis=0)

@@ -12,6 +12,7 @@ from ase import Atoms
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError
 from hessflow.methods.hessian import stencil
+from hessflow.schemas.flags import HARMLESS_TO_MODES
 from hessflow.schemas.method import Method, Training
 from hessflow.schemas.vibration import DEFAULT_STEP, Displacements, Kind, VibrationDocument
 from hessflow.structures.identity import surroundings
@@ -86,7 +87,7 @@ def usable_examples(
     for each in sorted(found, key=lambda each: each.provenance.created_at):
         if each.kind is Kind.GAS:
             counts["gases left out"] += 1
-        elif each.hessian.held or (each.flags and not flagged):
+        elif each.hessian.held or (set(each.flags) - HARMLESS_TO_MODES and not flagged):
             counts["flagged left out"] += 1
         elif (older := newest.get(each.structure_key)) and older.method.model != each.method.model:
             raise SettingsError(

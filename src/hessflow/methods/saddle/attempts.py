@@ -8,9 +8,18 @@ import numpy as np
 
 from hessflow.arrays import Floats
 from hessflow.methods.saddle.climb import climb
-from hessflow.methods.saddle.guides import Guide, along, changing, eased, scan, stretched_bonds
+from hessflow.methods.saddle.guides import (
+    Guide,
+    along,
+    changing,
+    eased,
+    scan,
+    stretch,
+    stretched_bonds,
+)
 from hessflow.methods.saddle.landscape import Landscape, pushed, reach
 from hessflow.methods.saddle.reaction import Changes
+from hessflow.methods.saddle.tilting import tilted_starts
 from hessflow.methods.saddle.verify import Finding, Intent, changes_between, verify
 from hessflow.schemas.saddle import EndPoints, Frames, SearchSettings
 
@@ -39,6 +48,8 @@ class Attempts:
         self.landscape, self.settings, self.intent = landscape, settings, intent
         self.guided = settings.preset == "guided"
         self.count = self.steps = 0
+        self.diverted = False  # whether it turned from a path that leaves the surface
+        self._has_tilted = False
         self._converged: list[Attempt] = []
         self._last: Frames | None = None
 
@@ -63,8 +74,23 @@ class Attempts:
     def run(self, starts: Iterable[Start]) -> None:
         remaining = iter(starts)
         while not self.finished and (start := next(remaining, None)):
-            if (attempt := self._attempt(start)) and attempt.finding.verdict.saddle_order > 1:
+            if (attempt := self._attempt(start)) is None:
+                continue
+            if attempt.finding.verdict.saddle_order > 1:
                 remaining = chain([_off_the_ridge(attempt, start.direction)], remaining)
+            elif attempt.finding.verdict.end_points is EndPoints.DESORBED:
+                self.diverted = True
+                remaining = chain(self._after_ejection(attempt), remaining)
+
+    def on_surface(self, positions: Floats, changes: Changes) -> Iterator[Start]:
+        """Starts with the molecule at ``positions`` tilted onto the slab. They are tried once."""
+        if self._has_tilted or not changes:
+            return
+        self.diverted = self._has_tilted = True
+        atoms, guide = self.landscape.structure(positions), changing(self.landscape, changes)
+        bond = min(changes, key=lambda bond: stretch(atoms, bond))
+        for tilted in tilted_starts(self.landscape, positions, bond):
+            yield from scans(self.landscape, tilted, [guide])
 
     def best(self) -> Attempt:
         """The first of those that passed the most tests."""
@@ -85,6 +111,12 @@ class Attempts:
         end = self._last.positions[-1]
         return Attempt(self._last, verify(self.landscape, end, self.settings.fmax, self.intent))
 
+    def _after_ejection(self, attempt: Attempt) -> Iterator[Start]:
+        assert attempt.finding.minima is not None
+        minima, energies = attempt.finding.minima.positions, attempt.finding.minima.energies_ev
+        changes = self.intent.changes or changes_between(self.landscape, *minima)
+        return self.on_surface(minima[energies.argmin()], changes)
+
     def _attempt(self, start: Start) -> Attempt | None:
         steps, fmax = self.settings.max_steps - self.steps, self.settings.fmax
         if self.guided:
@@ -102,8 +134,9 @@ class Attempts:
         return self._converged[-1]
 
 
-def starts_from_guess(landscape: Landscape, guess: Floats, changes: Changes) -> Iterator[Start]:
+def starts_from_guess(attempts: Attempts, guess: Floats, is_scission: bool) -> Iterator[Start]:
     """Likeliest first. Each costs force calls, so it is worked out only when it is needed."""
+    landscape, changes = attempts.landscape, attempts.intent.changes
     if reach(landscape.at(guess).get_forces()) < NEARLY_STATIONARY:
         named = changes and changing(landscape, changes)
         yield Start(guess, named(guess) if named else _soft_modes(landscape, guess)[0])
@@ -116,6 +149,8 @@ def starts_from_guess(landscape: Landscape, guess: Floats, changes: Changes) -> 
             for bonds in stretched_bonds(landscape.structure(guess), landscape.adsorbate)
         )
     yield from scans(landscape, guess, likely)
+    if is_scission:
+        yield from attempts.on_surface(guess, changes)
     modes = [along(mode) for mode in _soft_modes(landscape, guess)]
     yield from scans(landscape, guess, unlikely[:1] + modes[:1])
     yield from scans(landscape, guess, likely + modes + unlikely, headings=(1, -1))

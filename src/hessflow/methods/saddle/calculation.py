@@ -12,14 +12,25 @@ from hessflow.methods.saddle.reaction import Reaction
 from hessflow.methods.saddle.search import Outcome, search
 from hessflow.methods.saddle.verify import changes_between
 from hessflow.methods.system import System, provenance
+from hessflow.methods.verdicts import path_flags
 from hessflow.potentials import Potential
 from hessflow.schemas.flags import Flag
-from hessflow.schemas.saddle import EndPoints, SaddleDocument, Search, SearchSettings
+from hessflow.schemas.saddle import (
+    EndPoints,
+    SaddleDocument,
+    Search,
+    SearchSettings,
+    Verdict,
+    second_search_id,
+)
 from hessflow.schemas.vibration import DEFAULT_STEP, Kind, VibrationSettings
 
 
 class SaddleCalculation:
-    """One search, identified on creation, so that it can be looked up first."""
+    """One search, identified on creation, so that it can be looked up first.
+
+    Its result has ``id`` if the direct course sufficed, and otherwise ``second_id``.
+    """
 
     def __init__(self, reaction: Reaction, potential: Potential, settings: SearchSettings) -> None:
         self.reaction, self.potential, self.settings = reaction, potential, settings
@@ -31,6 +42,12 @@ class SaddleCalculation:
             potential.signature(reaction.system.atoms),
             potential.tuned,
         )
+        self.second_id = second_search_id(self.id)
+
+    def falls_short(self, verdict: Verdict) -> bool:
+        """Whether the direct course, having ended so, is no answer to this search."""
+        can_tilt = self.settings.preset == "guided" and self.reaction.is_scission
+        return verdict.end_points is EndPoints.DESORBED or (can_tilt and not verdict.verified)
 
     def run(self, source: str | None = None) -> SaddleDocument:
         sella_class()  # like a model's loading, its import is no part of the cost
@@ -39,19 +56,23 @@ class SaddleCalculation:
         outcome = search(landscape, self.reaction, self.settings)
         record, flags = self._record(landscape, outcome), self._flags(landscape, outcome)
         system, curvature = self._vibrating(landscape, outcome)
+        forces = np.zeros((len(system.atoms), 3))
+        forces[landscape.indices] = outcome.best.finding.curvature.hessian.forces
         seconds = time.perf_counter() - started
         vibrations = vibration_document(
             system,
             curvature.hessian,
             self.potential.method,
             curvature.drops,
-            id=self.id,
+            forces=None if self.settings.freeze_slab else forces,
+            id=self.second_id if outcome.diverted or self.falls_short(record.verdict) else self.id,
             settings=VibrationSettings(step=DEFAULT_STEP),
             source=source,
             provenance=provenance(self.potential, landscape.force_calls, seconds, "sella"),
         )
+        flags += vibrations.flags + self._path_flags(landscape, outcome, system.indices)
         return SaddleDocument(
-            **dict(vibrations) | {"flags": flags + vibrations.flags}, search=record
+            **dict(vibrations) | {"flags": list(dict.fromkeys(flags))}, search=record
         )
 
     def _vibrating(self, landscape: Landscape, outcome: Outcome) -> tuple[System, Curvature]:
@@ -82,6 +103,15 @@ class SaddleCalculation:
             broken_bonds=[bond for bond, sign in changes.items() if sign > 0],
             formed_bonds=[bond for bond, sign in changes.items() if sign < 0],
             band=outcome.band,
+        )
+
+    def _path_flags(self, landscape: Landscape, outcome: Outcome, indices: list[int]) -> list[Flag]:
+        trajectory, (_, _, minima) = outcome.best
+        reached = [trajectory.positions[-1], *(minima.positions if minima else ())]
+        reached += [] if outcome.ends is None else list(outcome.ends)
+        given = self.reaction.images[[0, -1]]
+        return path_flags(
+            *(list(map(landscape.structure, each)) for each in (given, reached)), indices
         )
 
     def _flags(self, landscape: Landscape, outcome: Outcome) -> list[Flag]:

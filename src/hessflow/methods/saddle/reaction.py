@@ -72,6 +72,13 @@ class Reaction:
             return "band"
         return "guess" if len(self.images) == 1 else "end_points"
 
+    @property
+    def is_scission(self) -> bool:
+        """Whether the guess is a whole molecule, with one of its bonds named to break."""
+        indices = np.array(self.system.indices)
+        whole = indices[np.stack(find_bonds(self.system.atoms[indices])[:2], axis=1)].tolist()
+        return list(self.changes.values()) == [1] and list(*self.changes) in whole
+
 
 def as_bonds(pairs: Iterable[Bond]) -> list[Bond]:
     try:

@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     band: Band | None = None
     attempts: int = 0
     steps: int = 0
+    diverted: bool = False
     barrierless: bool = False
     ends: Floats | None = None
     ends_are_minima: bool = True
@@ -42,10 +43,10 @@ def search(landscape: Landscape, reaction: Reaction, settings: SearchSettings) -
     guess = reaction.images[0]
     attempts = Attempts(landscape, settings, Intent(changes=reaction.changes))
     if attempts.guided:
-        attempts.run(starts_from_guess(landscape, guess, reaction.changes))
+        attempts.run(starts_from_guess(attempts, guess, reaction.is_scission))
     else:
         attempts.run([Start(guess, np.zeros_like(guess))])
-    return Outcome(attempts.best(), None, attempts.count, attempts.steps)
+    return Outcome(attempts.best(), None, attempts.count, attempts.steps, attempts.diverted)
 
 
 def relaxed_ends(landscape: Landscape, images: Floats) -> tuple[Floats, bool]:
@@ -81,12 +82,14 @@ def _between(
         band = band.model_copy(update={"steps": band_steps})
         if not (tops := [Start(*peak) for peak in peaks(landscape, band)]):
             best = _higher_end(landscape, ends, settings)
-            return Outcome(best, band, attempts.count, attempts.steps, barrierless=True)
+            return Outcome(
+                best, band, attempts.count, attempts.steps, attempts.diverted, barrierless=True
+            )
         attempts.run(islice(_starts_on_band(landscape, given, images, tops), most_starts))
         if attempts.verified:
             break
     attempts.run(_starts_from_conformers(landscape, attempts.minima, ends, settings))
-    return Outcome(attempts.best(), band, attempts.count, attempts.steps)
+    return Outcome(attempts.best(), band, attempts.count, attempts.steps, attempts.diverted)
 
 
 def _starts_on_band(

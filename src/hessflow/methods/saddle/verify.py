@@ -13,9 +13,9 @@ from hessflow.methods.saddle.descent import descend
 from hessflow.methods.saddle.guides import stretch
 from hessflow.methods.saddle.landscape import SAME_PLACE, Curvature, Landscape, reach
 from hessflow.methods.saddle.reaction import Changes
-from hessflow.schemas.saddle import EndPoints, Frames, Verdict
+from hessflow.schemas.saddle import VERIFIED, EndPoints, Frames, Verdict
 from hessflow.structures.bonds import BONDED
-from hessflow.structures.changes import MARGIN, lost_bonds
+from hessflow.structures.changes import MARGIN, has_free_radical, lost_bonds
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,9 @@ def verify(landscape: Landscape, positions: Floats, fmax: float, intent: Intent)
         if reach(ends[1] - ends[0]) > SAME_PLACE and hessian.energy_ev - energies.max() > REAL_DROP:
             end_points, order = _compared(landscape, ends, energies, intent)
         minima = Frames(positions=ends[order], energies_ev=energies[order])
+        states = map(landscape.structure, (positions, *ends))
+        if end_points in VERIFIED and any(has_free_radical(s, landscape.adsorbate) for s in states):
+            end_points = EndPoints.DESORBED
     return Finding(verdict.model_copy(update={"end_points": end_points}), curvature, minima)
 
 

@@ -1,0 +1,44 @@
+"""Today's checks on a result that was stored under earlier ones, as far as its document allows."""
+
+from typing import Any
+
+from hessflow.methods.verdicts import (
+    geometry_flags,
+    largest_slab_force,
+    path_flags,
+    strain_flags,
+)
+from hessflow.schemas.flags import Flag
+from hessflow.schemas.saddle import EndPoints, SaddleDocument
+from hessflow.schemas.vibration import CHECKS_VERSION, VibrationDocument
+from hessflow.structures.changes import has_left_site
+from hessflow.structures.species import species_of
+
+
+def rechecked_fields(document: VibrationDocument) -> dict[str, Any]:
+    """The values that its derived fields should have, by dotted path. It loses no flag."""
+    atoms, indices = document.geometry.to_atoms(), document.adsorbate_indices
+    fields: dict[str, Any] = {"species": species_of(atoms[indices])}
+    flags = document.flags + geometry_flags(document.kind, atoms, indices, document.relaxation)
+    if document.slab_force is None:
+        fields["slab_force"] = largest_slab_force(atoms, indices, None, document.displacements)
+        flags += strain_flags(fields["slab_force"])
+    if document.relaxation:
+        initial = document.relaxation.initial_geometry.to_atoms(constrained=False)
+        fields["left_site"] = has_left_site(initial, atoms, indices)
+    if isinstance(document, SaddleDocument):
+        flags += (on_path := _search_flags(document))
+        if document.verified and Flag.DESORBED in on_path:
+            fields["search.verdict.end_points"] = EndPoints.DESORBED.value
+    names = [flag.value for flag in dict.fromkeys(flags)]
+    return fields | {"flags": names, "checks_version": CHECKS_VERSION}
+
+
+def _search_flags(document: SaddleDocument) -> list[Flag]:
+    """The input is not stored, so the band's ends or Sella's first step stand for it."""
+    search = document.search
+    steps = document.structures(search.trajectory.ends)
+    given = document.structures(search.band.ends) if search.band else []
+    minima = document.structures(search.minima) if search.minima else []
+    reached = [steps[-1], *minima, *given]
+    return path_flags(given or steps[:1], reached, document.adsorbate_indices)
