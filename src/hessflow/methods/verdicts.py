@@ -84,6 +84,8 @@ def free_slab_atoms(atoms: Atoms, adsorbate: list[int]) -> list[int]:
 
     A file that holds none has often lost its constraints, so there only the top layer counts.
     """
+    if len(adsorbate) == len(atoms):
+        return []
     fixed = is_fixed(atoms)
     free = ~fixed if fixed.any() else with_oc20_tags(atoms, adsorbate).arrays[OC20_TAGS] == 1
     return np.setdiff1d(np.flatnonzero(free), adsorbate).tolist()
@@ -95,9 +97,7 @@ def largest_slab_force(
     """From the ``forces`` on all atoms, or else the mean over displacements that cancel."""
     if forces is None and displaced and np.allclose(displaced.shifts.mean(axis=0), 0, atol=1e-4):
         forces = displaced.forces.mean(axis=0)
-    if forces is None or len(adsorbate) == len(atoms):
-        return None
-    if not (free := free_slab_atoms(atoms, adsorbate)):
+    if forces is None or not (free := free_slab_atoms(atoms, adsorbate)):
         return None
     forces = forces.copy()
     for constraint in atoms.constraints:

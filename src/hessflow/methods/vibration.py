@@ -26,7 +26,10 @@ from hessflow.structures.indices import Selection
 
 
 class VibrationCalculation:
-    """One calculation, checked and identified on creation, so that it can be looked up first."""
+    """One calculation, checked and identified on creation, so that it can be looked up first.
+
+    A ``rigid_slab`` is not meant to be at rest, whatever its constraints say.
+    """
 
     def __init__(
         self,
@@ -35,9 +38,11 @@ class VibrationCalculation:
         settings: VibrationSettings,
         adsorbate: Selection | None = None,
         transition_state: bool = False,
+        rigid_slab: bool = False,
     ) -> None:
         started = time.perf_counter()
         self.potential, self.settings = potential, settings
+        self._rigid_slab = settings.relax.freeze_slab if settings.relax else rigid_slab
         self.system = System.of(atoms, adsorbate, transition_state)
         signature = potential.signature(self.system.atoms)
         self.id = self.system.key(settings.model_dump(), signature, potential.tuned)
@@ -70,10 +75,10 @@ class VibrationCalculation:
 
     def _forces_on_slab(self, atoms: Atoms) -> tuple[Floats | None, int]:
         """Forces (atom, 3) that are right for the slab's free atoms, and the calls they took."""
-        if settings := self.settings.relax:
-            return None if settings.freeze_slab else atoms.get_forces(apply_constraint=False), 0
-        if not (free := free_slab_atoms(atoms, self.system.indices)):
+        if self._rigid_slab or not (free := free_slab_atoms(atoms, self.system.indices)):
             return None, 0
+        if self.settings.relax:
+            return atoms.get_forces(apply_constraint=False), 0
         bound, forces = self.potential.bind(atoms, free), np.zeros((len(atoms), 3))
         forces[free] = bound.evaluate(bound.positions[None]).forces[0]
         return forces, 1

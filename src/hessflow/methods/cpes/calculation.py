@@ -60,7 +60,9 @@ class CPESCalculation:
         sampling = self._sampling(survey, slab)
         slab.atoms.positions[indices] = survey.minimum.positions
         settings = VibrationSettings(step=DEFAULT_STEP)
-        at_minimum = VibrationCalculation(slab.atoms, self.potential, settings, indices).run(source)
+        at_minimum = VibrationCalculation(
+            slab.atoms, self.potential, settings, indices, rigid_slab=True
+        ).run(source)
         flags = [*at_minimum.flags, *slab.flags]
         if survey.lost_share() > MOST_LOST:
             flags.append(Flag.LOST_SAMPLES)
