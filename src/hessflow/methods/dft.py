@@ -43,6 +43,7 @@ class DFTVibrationCalculation:
             from_differences(Evaluation(energies, forces[:, self.system.indices]), self.step),
             self.calculator.method,
             id=self.id,
+            forces=forces[0],
             settings=VibrationSettings(step=self.step),
             displacements=Displacements(
                 shifts=self._shifts[1:], forces=forces[1:], energies_ev=energies[1:]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from hessflow.potentials.names import is_potential_name
@@ -65,6 +66,21 @@ def is_unknown(method: Method) -> bool:
     """Whether it names neither a potential nor a functional."""
     functional = method.name.partition(":")[2] or UNKNOWN
     return functional.startswith(UNKNOWN) and not is_potential_name(method.name)
+
+
+def needs_name(method: Method) -> bool:
+    """Whether its file said too little to tell it from other set-ups, and nobody has named it."""
+    return _needs_name(method.name, method.fingerprint, tuple(method.parameters.items()))
+
+
+@lru_cache(maxsize=4096)
+def _needs_name(name: str, fingerprint: str, stated: tuple[tuple[str, str], ...]) -> bool:
+    if name == "emt" or any(key.startswith(("pseudopotentials.", "POTCAR")) for key, _ in stated):
+        return False  # the potentials imply a functional
+    if is_potential_name(name):  # such as a MACE calculator, of any model
+        return fingerprint == _method(name, {}, {}).fingerprint
+    is_as_stated = ":" not in name and fingerprint == stated_method(name, dict(stated)).fingerprint
+    return is_as_stated or name.startswith(f"vasp:{UNKNOWN}")
 
 
 def _method(name: str, set_up: object, parameters: dict[str, str]) -> Method:

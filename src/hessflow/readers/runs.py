@@ -110,11 +110,14 @@ class Run:
     def imported(self, system: System, id: str | None = None) -> Imported:
         """The part of the run that moves the vibrating atoms of ``system``."""
         hessian = self._hessian(system.indices)
+        # Some files pad the forces on the vibrating atoms with zeros.
+        on_slab = self.forces is not None and np.delete(self.forces, system.indices, 0).any()
         document = vibration_document(
             system,
             hessian,
             self.method,
             id=id or system.key(hessian.matrix.round(6).tolist(), self.method.fingerprint),
+            forces=self.forces if on_slab else None,
             settings=VibrationSettings.checked(step=self.step),
             displacements=self.displacements and _moving_only(self.displacements, system.indices),
             source=self.source,

@@ -16,6 +16,7 @@ class Flag(StrEnum):
     GAS_WITH_SLAB_MODEL = "gas_with_slab_model"
     SLAB_VIBRATES = "slab_vibrates"
     PARTIAL_HESSIAN = "partial_hessian"
+    GUESSED_STEP = "guessed_step"
     LOST_SAMPLES = "lost_samples"
     DISTORTED_SLAB = "distorted_slab"
     UNDERSAMPLED = "undersampled"
@@ -46,6 +47,7 @@ MEANINGS = {
     Flag.GAS_WITH_SLAB_MODEL: "This task was trained on slabs alone, with no free molecules.",
     Flag.SLAB_VIBRATES: "Slab atoms vibrate too, so G includes their modes.",
     Flag.PARTIAL_HESSIAN: "Some directions were not displaced, so G lacks their modes.",
+    Flag.GUESSED_STEP: "The step, which scales every mode, may be a guess: import the cache again.",
     Flag.LOST_SAMPLES: "Over 15% of the map desorbed, reacted or did not converge.",
     Flag.DISTORTED_SLAB: "The slab is nearly periodic, but not quite; give a clean one as --slab.",
     Flag.UNDERSAMPLED: "The map is too coarse for this temperature: its error may exceed 10 meV.",

@@ -4,10 +4,13 @@ import re
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from itertools import zip_longest
+from pathlib import PurePath
 
 from hessflow.errors import SettingsError
 from hessflow.potentials.names import ADSORPTION
-from hessflow.readers.vasp.settings import IN_FINGERPRINT, spelled
+from hessflow.readers.ase_results import needs_name
+from hessflow.readers.vasp.electrons import charge_of
+from hessflow.readers.vasp.settings import IN_FINGERPRINT, TUNING, spelled
 from hessflow.schemas.document import Document
 from hessflow.schemas.method import Method
 from hessflow.store.filters import method_named
@@ -23,16 +26,54 @@ INCIDENTAL = re.compile(
 )
 # A molecule rightly has its own k-points, smearing and spin, but not its own basis or functional.
 SHARED_WITH_GASES = re.compile(
-    "|".join([*IN_FINGERPRINT, "ecut.*|pw|h|mode|basis|xc|input_dft"]).lower()
+    "|".join([*IN_FINGERPRINT, *(tag for tags in TUNING.values() for tag in tags)]).lower()
+    + "|ecut.*|pw|h|mode|basis.*|.*cut_?off.*|relativistic|lspinorb"
+    "|xc(_functional)?|libxc.|input_dft|a(lda|gga)[xc]|exx_fraction|hybrid_xc_coeff|hse_.*"
+    "|screening_parameter|.*vdw_.*|.*dispersion.*|dftd3_.*|london.*|sedc_.*|.*solv.*"
 )
+# Only a run whose INCAR is known records these, so their absence says nothing.
+WHERE_RECORDED = {tag for tags in TUNING.values() for tag in tags}
+CHARGE = re.compile("(tot_|net_?)?charge")
+ORIGIN = "origin"  # of a result whose set-up is unknown
 HUBBARD = re.compile(r"ldau[luj]|ldau_luj\..*|hubbard_.*")
 
 
+def set_up_of(document: Document) -> Method:
+    """Its method, with what else decides the scale of its energy. Compare these, not bare methods.
+
+    That is a VASP run's charge; and for an unknown set-up, the database or cache that it came from.
+    """
+    method, more = document.method, {}
+    if electrons := method.parameters.get("NELECT", method.parameters.get("nelect")):
+        charge, valences = charge_of(document.formula, float(electrons))
+        more = {f"valence.{element}": str(valence) for element, valence in valences.items()}
+        more["charge"] = str(charge)
+    if needs_name(method):
+        file = PurePath(re.sub(r"@\d+$", "", document.source or "")).name
+        folder = PurePath(document.provenance.folder or "")
+        more[ORIGIN] = str(folder if folder.name == file else folder / file)
+    return method.model_copy(update={"parameters": method.parameters | more}) if more else method
+
+
 def difference(first: Method, second: Method, for_gas: bool = False) -> str | None:
-    """What sets the two apart, or None if their energies are on one scale."""
+    """What sets the two apart, or None if their energies are on one scale.
+
+    With ``for_gas``, the first is a molecule's.
+    """
+    if for_gas and (charge := _settings(first)[0].get("charge")):
+        return f"the molecule has a charge of {charge}"
     if first == second:
         return None
+    origins = [each.parameters.get(ORIGIN) for each in (first, second)]
+    if origins[0] != origins[1]:
+        return (
+            f"the set-up is unknown in {' and '.join(filter(None, origins))}; "
+            "import again with --method to name it"
+        )
     (ours, our_elements), (theirs, their_elements) = _settings(first), _settings(second)
+    charges = ours.get("charge", "0"), theirs.get("charge", "0")
+    if charges[0] != charges[1] and not for_gas:
+        return f"the charge (in VASP, from NELECT) is {' and '.join(charges)}"
     for name in sorted(ours.keys() | theirs.keys()):
         counts = not for_gas or _is_one_of(SHARED_WITH_GASES, name)
         if counts and ours.get(name, "F") != theirs.get(name, "F"):
@@ -62,11 +103,11 @@ def scale_of(method: Method) -> Hashable:
 
 
 def check_one_scale(documents: Iterable[Document], gases: Iterable[Document], remedy: str) -> None:
-    slabs, molecules = ({scale_of(each.method): each for each in of} for of in (documents, gases))
+    slabs, molecules = ({scale_of(set_up_of(one)): one for one in of} for of in (documents, gases))
     everything = [*slabs.values(), *molecules.values()]
     for number, first in enumerate(everything):
         for second in everything[:number]:
-            if found := difference(first.method, second.method, for_gas=number >= len(slabs)):
+            if found := difference(set_up_of(first), set_up_of(second), number >= len(slabs)):
                 raise SettingsError(
                     f"the energies of {first.short_id} and {second.short_id} do not mix: {found}; "
                     f"{remedy}"
@@ -74,7 +115,7 @@ def check_one_scale(documents: Iterable[Document], gases: Iterable[Document], re
 
 
 def _settings(method: Method) -> tuple[dict[str, str], dict[str, str]]:
-    """Those that all runs must share, and those that only runs with the same element must."""
+    """Those that all runs must share, and those that only runs which both have them must."""
     return _sorted_out(tuple(method.parameters.items()))
 
 
@@ -92,6 +133,13 @@ def _sorted_out(parameters: tuple[tuple[str, str], ...]) -> tuple[dict[str, str]
     for name, value in given.items():
         if name.startswith("pseudopotentials."):
             by_element[f"the pseudopotential of {name.rpartition('.')[2]}"] = {value}
+        elif name.startswith("valence."):
+            by_element[f"the valence of {name.rpartition('.')[2]}, by NELECT,"] = {value}
+        elif name in WHERE_RECORDED:
+            by_element[name] = {value}
+        elif _is_one_of(CHARGE, name):
+            if (charge := spelled(value)) not in ("0", "-0"):
+                common["charge"] = charge
         elif _is_one_of(HUBBARD, name):  # another adsorbate adds species that have no U
             if used := [word for word in spelled(value).split() if word not in ("0", "-1")]:
                 common[name] = " ".join(used)

@@ -9,6 +9,7 @@ from hessflow.arrays import Floats, Ints
 from hessflow.physics.modes import WAVENUMBER
 from hessflow.readers.runs import CutError
 from hessflow.readers.vasp import output
+from hessflow.readers.vasp.incar import incar_tags
 from hessflow.readers.vasp.output import Output, Step, between, table
 
 SIGNATURE = re.compile(r"\bvasp\.(\d[\d.]*\d)")
@@ -44,7 +45,10 @@ def parse(text: str) -> Output:
         output.check_step_count(settings, coordinates, loops)
     seconds = float(between(text, "Elapsed time (sec):", "\n", end))
     version = SIGNATURE.findall(header)[0]
-    return Output(version, settings, titles, masses, atoms, steps, coordinates, matrix, seconds)
+    incar = incar_tags(between(text, " INCAR:", " POTCAR:"))
+    return Output(
+        version, settings, incar, titles, masses, atoms, steps, coordinates, matrix, seconds
+    )
 
 
 def _settings(text: str) -> dict[str, str]:
@@ -64,6 +68,8 @@ def _settings(text: str) -> dict[str, str]:
     for tag, pattern in ("IVDW", r"IVDW += *(\d+)"), ("KPOINTS", "generate k-points for:(.*)"):
         if found := re.findall(pattern, first_step):
             settings[tag] = found[-1]
+    if "Ediel_sol" in first_step:  # VASPsol's term in the energy
+        settings["LSOL"] = "T"
     return settings
 
 

@@ -13,6 +13,7 @@ from hessflow.arrays import Floats, Ints
 from hessflow.errors import RunError
 from hessflow.methods.system import run_provenance
 from hessflow.readers.runs import CutError, NoHessianError, Run
+from hessflow.readers.vasp.incar import first_words, incar_in
 from hessflow.readers.vasp.settings import vasp_method
 from hessflow.schemas.vibration import Displacements
 
@@ -33,10 +34,14 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Output:
-    """``titles`` and ``masses`` are the POTCAR's; ``coordinates`` and ``matrix`` as in `Run`."""
+    """``titles`` and ``masses`` are the POTCAR's; ``coordinates`` and ``matrix`` as in `Run`.
+
+    ``settings`` are those in force, and ``incar`` is the user's input, if the output repeats it.
+    """
 
     version: str
     settings: Mapping[str, str]
+    incar: dict[str, str]
     titles: list[str]
     masses: list[float]
     atoms: Atoms
@@ -54,13 +59,20 @@ class Output:
             atoms=self.atoms,
             coordinates=self.coordinates,
             matrix=self.matrix,
-            method=vasp_method(self.settings, self.titles, self.masses),
+            method=vasp_method(self.settings, self.titles, self.masses, self._incar(folder)),
             provenance=run_provenance(folder, len(self.steps), self.seconds, vasp=self.version),
             energy=first.energy,
             forces=first.forces,
             step=step,
             displacements=displacements,
         )
+
+    def _incar(self, folder: Path) -> dict[str, str]:
+        """VASP 5's OUTCAR does not repeat it. The file beside it may be a later run's."""
+        if self.incar:
+            return first_words(self.incar)
+        beside = first_words(incar_in(folder))
+        return beside if beside.get("IBRION", "-1") == self.settings["IBRION"] else {}
 
     def _displacements(self) -> tuple[float | None, Displacements | None]:
         first, *others = self.steps

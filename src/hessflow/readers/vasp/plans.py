@@ -19,7 +19,7 @@ from hessflow.readers.runs import (
     output_key,
     with_isotopes,
 )
-from hessflow.readers.vasp.incar import NOT_PHYSICS, incar_tags
+from hessflow.readers.vasp.incar import NOT_PHYSICS, incar_in
 from hessflow.readers.vasp.settings import spelled
 from hessflow.schemas.fields import Record
 from hessflow.schemas.geometry import Geometry
@@ -83,10 +83,8 @@ class Plan(Record):
 
     def incar_edits(self, folder: Path) -> list[str]:
         """As `edits`, by the INCAR: an output does not echo all tags, such as MAGMOM."""
-        if not (self.incar and (path := Path(zpath(folder / "INCAR"))).is_file()):
+        if not (self.incar and (found := incar_in(folder))):
             return []
-        with zopen(path, "rt", encoding="latin-1") as file:
-            found = incar_tags(file.read())
         tags = {*found, *self.incar} - {*NOT_PHYSICS}
         return [t for t in tags if spelled(found.get(t, "")) != spelled(self.incar.get(t, ""))]
 

@@ -13,11 +13,21 @@ UNKNOWN = "unknown"
 RECORDED = {
     **dict.fromkeys(("GGA", "ENCUT", "PREC", "LREAL", "ISPIN", "ISMEAR", "SIGMA", "NELECT"), "--"),
     **dict.fromkeys(("EDIFF", "NELM", "IBRION", "NFREE", "ISYM", "KPOINTS"), "--"),
-    **dict.fromkeys(("LDAUL", "LDAUU", "LDAUJ"), "--"),
+    **dict.fromkeys(("LDAUL", "LDAUU", "LDAUJ", "XC", "LIBXC1", "LIBXC2"), "--"),
     **dict.fromkeys(("METAGGA", "LHFCALC", "LUSE_VDW", "LDAU", "LASPH", "LSORBIT"), "F"),
     **dict.fromkeys(("LSOL", "LDIPOL"), "F"),
     **dict.fromkeys(("AEXX", "HFSCREEN", "IVDW", "IDIPOL", "EFIELD"), "0"),
     **dict.fromkeys(("NUPDOWN", "IVDW_NL"), "-1"),
+}
+# By the tag that switches them on, those that only the INCAR states, with their defaults.
+DEFAULT = "DEFAULT"  # of a tag whose value VASP chooses by the functional
+TUNING = {
+    "LSOL": {"EB_K": "78.4", "TAU": "0.000525", "NC_K": "0.0025", "SIGMA_K": "0.6"}
+    | dict.fromkeys(("LAMBDA_D_K", "ISOL", "C_MOLAR", "R_ION", "EFERMI_REF"), DEFAULT),
+    "IVDW": dict.fromkeys(("VDW_S6", "VDW_S8", "VDW_SR", "VDW_A1", "VDW_A2", "VDW_D"), DEFAULT),
+    "LUSE_VDW": dict.fromkeys(("PARAM1", "PARAM2", "ZAB_VDW", "BPARAM", "CPARAM"), DEFAULT),
+    "LHFCALC": dict.fromkeys(("AGGAX", "ALDAX", "AGGAC", "ALDAC", "LRHFCALC", "LMODELHF"), DEFAULT),
+    "LDAU": {"LDAUTYPE": "2"},
 }
 # With the functional's name, these are the physics that is not chosen anew for each system.
 IN_FINGERPRINT = ("ENCUT", "LASPH", "LSORBIT", "LSOL", "AEXX", "HFSCREEN", "EFIELD")
@@ -50,13 +60,25 @@ def recorded(settings: Mapping[str, object]) -> dict[str, str]:
     return {tag: value for tag, value in values.items() if value not in ("", RECORDED[tag])}
 
 
-def vasp_method(settings: Mapping[str, object], titles: list[str], masses: list[float]) -> Method:
+def vasp_method(
+    settings: Mapping[str, object],
+    titles: list[str],
+    masses: list[float],
+    incar: Mapping[str, str] | None = None,
+) -> Method:
     """``titles`` and ``masses`` are those of the POTCAR's entries."""
+    incar = incar or {}
     family = titles[0].split()[0]
     # The GW potentials of the PBE set are titled like LDA ones.
     default = UNKNOWN if "_GW" in titles[0] else GGA_OF_POTENTIALS.get(family, UNKNOWN)
     potentials = {"POTCAR": ", ".join(titles), "POMASS": " ".join(map(str, masses))}
-    return _method(recorded(settings) | potentials, default)
+    # VASP 5 does not print these among the settings in force.
+    stated = recorded({tag: incar[tag] for tag in ("LSOL", "EFIELD") if tag in incar})
+    stated |= recorded(settings)
+    for switch, defaults in TUNING.items():
+        if incar and switch in stated:
+            stated |= {tag: spelled(incar.get(tag, usual)) for tag, usual in defaults.items()}
+    return _method(stated | potentials, default)
 
 
 def ase_vasp_method(parameters: Mapping[str, Any]) -> Method:
@@ -97,6 +119,7 @@ def _method(stated: dict[str, str], default_gga: str) -> Method:
 
 
 def _functional(gga: str, stated: Mapping[str, str]) -> str:
+    gga = stated.get("XC", gga)
     name = stated.get("METAGGA", GGAS.get(gga, gga))
     name = "meta-GGA" if name == "T" else name
     if "LUSE_VDW" in stated:

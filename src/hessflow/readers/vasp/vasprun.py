@@ -23,7 +23,8 @@ def parse(text: str) -> Output:
         raise CutError(
             "the file ends before </modeling>: the run is unfinished, or the file is cut"
         )
-    settings = _settings(header)
+    incar = dict(SETTING.findall(between(header, "<incar>", "</incar>")))
+    settings = _settings(header, incar)
     types = re.findall("<rc>(.*)</rc>", between(header, 'name="atomtypes"', "</array>"))
     counts, _, masses, _, titles = zip(*(re.findall("<c>(.*?)</c>", t) for t in types), strict=True)
     names, weights = [" ".join(title.split()) for title in titles], [*map(float, masses)]
@@ -43,13 +44,14 @@ def parse(text: str) -> Output:
         output.check_step_count(settings, coordinates, len(steps))
     seconds = sum(map(float, re.findall(r'"totalsc"> *\d+\.\d\d *(\d+\.\d\d)', text)))
     version = SIGNATURE.findall(header)[0]
-    return Output(version, settings, names, weights, atoms, steps, coordinates, matrix, seconds)
+    return Output(
+        version, settings, incar, names, weights, atoms, steps, coordinates, matrix, seconds
+    )
 
 
-def _settings(header: str) -> dict[str, str]:
+def _settings(header: str, incar: dict[str, str]) -> dict[str, str]:
     # NELM and others come again among the settings of GW, so the first counts.
     in_force = dict(reversed(SETTING.findall(between(header, "<parameters>", "</parameters>"))))
-    incar = dict(SETTING.findall(between(header, "<incar>", "</incar>")))
     settings = {tag: value.strip() for tag, value in (incar | in_force).items()}
     # Among the values in force, these are cut to one species, or to a logical.
     settings |= {tag: incar[tag] for tag in ("LDAUL", "LDAUU", "LDAUJ", "METAGGA") if tag in incar}
