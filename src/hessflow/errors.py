@@ -1,16 +1,34 @@
 """The one error family. Every message names the cause and, where there is one, the remedy."""
 
 import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
 
+# Each matches a login up to its last @, and keeps the part before the password.
+LOGINS = tuple(
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(mongodb(?:\+srv)?[:;]?/+[\w.%+-]*:)(?!\d+\b)(?:[^\s@]* ){1,3}\S*@",  # with spaces
+        r"(mongodb(?:\+srv)?[:;]?/+)[^:/\s]+@(?![^\s/]*@)",  # with no colon after the user
+        r"(:/+[^:/\s]*:)\S*@",
+        # With no scheme, or a garbled one. ASE's FILE@INDEX has no host after the @.
+        r"((?<![\w.%+-])[\w.%+-]+:)(?!//|/\S*/|\*\*\*@)\S+@"
+        r"(?=\[[\da-f]*:|(?:[a-z]|\d+\.)[\w.-]*(?![\w.=<>\]-]))",
+    )
+)
+SECRET_OPTION = re.compile(r"(?i)([?&;]\w*(?:pass|pwd|secret|properties)\w*=)[^&\s]*")
+
+
 def without_password(text: str) -> str:
     """``text`` with the secrets in any URI starred out."""
-    text = re.sub(r"(:/+[^:/@\s]*):\S*@", r"\1:***@", text)
-    return re.sub(r"(?i)([?&;]\w*(?:password|properties)=)[^&\s]*", r"\1***", text)
+    if "@" in text:
+        for login in LOGINS:
+            text = login.sub(r"\1***@", text)
+    return SECRET_OPTION.sub(r"\1***", text)
 
 
 class HessflowError(Exception):
@@ -39,6 +57,17 @@ class SettingsError(HessflowError):
         return cls(f"{first['loc'][0]} is {first['input']!r}: {first['msg'].lower()}")
 
 
+class NodeError(SettingsError):
+    """This machine lacks a program that a job needs. Another machine may have it."""
+
+
+def refuse_blanks(values: Mapping[str, object]) -> None:
+    """An unset variable leaves a blank, which must never pass for "not given"."""
+    for name, value in values.items():
+        if isinstance(value, str) and not value.strip():
+            raise SettingsError(f"{name} is blank; give it a value, or leave it out")
+
+
 class PotentialError(HessflowError):
     """A potential cannot be loaded or cannot describe a structure."""
 
@@ -49,6 +78,10 @@ class RunError(HessflowError):
 
 class StoreError(HessflowError):
     """A store cannot be opened, read or written."""
+
+
+class NoStoreError(StoreError):
+    """There is no store at that place."""
 
 
 class StoreUnreachableError(StoreError):

@@ -23,9 +23,10 @@ from hessflow.cli import (
     reactions,
     refine,
 )
+from hessflow.cli.arguments import CheckedCommand, arguments_hidden_from_ps
 from hessflow.cli.console import note, report_error, show_log_messages
 from hessflow.cli.groups import spread
-from hessflow.errors import HessflowError
+from hessflow.errors import HessflowError, without_password
 
 app = typer.Typer(
     help="Gibbs free energies and barriers of adsorbates from ML potentials.",
@@ -63,19 +64,18 @@ for command in (
     campaign.status,
     campaign.rerun,
 ):
-    app.command(NAMES.get(command.__name__))(spread(command))
+    app.command(NAMES.get(command.__name__), cls=CheckedCommand)(spread(command))
 
 
 def main() -> None:
+    arguments = arguments_hidden_from_ps()
     show_log_messages()
+    sys.excepthook = _print_traceback
     try:
-        sys.exit(app(prog_name="hessflow", standalone_mode=False) or 0)
+        sys.exit(app(arguments, prog_name="hessflow", standalone_mode=False) or 0)
     except typer.Abort:
         sys.exit(130)
-    except HessflowError as error:
-        report_error(str(error))
-        sys.exit(1)
-    except OSError as error:
+    except (HessflowError, OSError) as error:
         report_error(str(error))
         sys.exit(1)
     except Exception as error:
@@ -92,3 +92,7 @@ def main() -> None:
             "check ~/.jobflow.yaml, or the file in JOBFLOW_CONFIG_FILE"
         )
         sys.exit(1)
+
+
+def _print_traceback(_kind: object, error: BaseException, _frames: object) -> None:
+    sys.stderr.write(without_password("".join(traceback.format_exception(error))))

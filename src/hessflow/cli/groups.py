@@ -35,7 +35,7 @@ class Destination:
 class Filters:
     formula: Annotated[str | None, Option(help="Only structures with this formula.")] = None
     adsorbate: Annotated[
-        str | None, Option(help="Only this adsorbate, like COOH, OCH3 or C2H4.")
+        str | None, Option(help="Only this adsorbate, like COOH or CH3O, or SMILES in braces.")
     ] = None
     surface: options.Surface = None
     kind: options.Kind = None

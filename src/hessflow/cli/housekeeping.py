@@ -22,6 +22,7 @@ def remove(
     """Delete results, such as an import with a wrong step."""
     from hessflow.cli.console import note
     from hessflow.schemas.document import ID_LENGTH, Document
+    from hessflow.schemas.labels import values_by_name
     from hessflow.store import open_store
 
     if bool(ids) == bool(filters := only.given(method=method)):
@@ -32,11 +33,25 @@ def remove(
         )
     with open_store(store, create=False) as results:
         documents = map(results.get, ids) if ids else results.find(Document, **filters)
-        found = {each.id for each in documents}  # all or none
+        found = {each.id: values_by_name(each.label_pairs) for each in documents}  # all or none
+        # A result that was reused under another value of a label still belongs to that one.
+        asked = filters.get("labels", {})
+        shared = {
+            id: pairs
+            for id, values in found.items()
+            if (pairs := [f"{name}={asked[name]}" for name in asked if len(values[name]) > 1])
+        }
+        doomed = [id for id in found if id not in shared]
+        kept = f"; {len(shared)} with another value of that label too only lose this one"
         if filters and found and not yes:
-            raise SettingsError(f"{len(found)} results match; add --yes to delete them for good")
-        results.remove(list(found))
-    note(f"{len(found)} removed from {results.name}")
+            raise SettingsError(
+                f"{len(doomed)} results match; add --yes to delete them for good"
+                + (kept if shared else "")
+            )
+        results.remove(doomed)
+        for id, pairs in shared.items():
+            results.remove_labels(id, pairs)
+    note(f"{len(doomed)} removed from {results.name}{kept if shared else ''}")
 
 
 def copy(
@@ -53,11 +68,21 @@ def copy(
     from hessflow.schemas.document import Stored
     from hessflow.store import open_store
 
+    if destination and store:
+        raise SettingsError("give the store to copy to once: as TO, or as --store")
     stream = console(stderr=True)
-    with open_store(source, create=False) as origin, open_store(destination or store) as target:
-        total = origin.count()
-        documents = track(
-            origin.find(Stored), "Copying", total, console=stream, disable=not stream.is_terminal
-        )
-        new = target.save_all(documents)
-    note(f"{new} copied, {total - new} already in {target.name}")
+    with open_store(source, create=False) as origin:
+        if not (total := origin.count()):
+            raise SettingsError(f"there are no results in {origin.name} to copy; check the name")
+        with open_store(destination or store) as target:
+            if target.name == origin.name:
+                raise SettingsError(f"cannot copy {origin.name} to itself; name another store")
+            documents = track(
+                origin.find(Stored),
+                "Copying",
+                total,
+                console=stream,
+                disable=not stream.is_terminal,
+            )
+            new, known = target.save_copies(documents)
+    note(f"{new} copied, {known} already in {target.name}")

@@ -18,7 +18,7 @@ Launchpad = Annotated[
     str | None,
     Option(
         metavar="FILE|URI",
-        help="Default: the usual my_launchpad.yaml, else the database of the store's URI.",
+        help="Default: the database of the store's URI, else the usual my_launchpad.yaml.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON list instead of a table.")]
@@ -92,8 +92,8 @@ def is_given(context: Context, option: str) -> bool:
 def parse_labels(labels: list[str] | None) -> dict[str, str]:
     parsed: dict[str, str] = {}
     for label in labels or ():
-        name, equals, value = (part.strip() for part in label.partition("="))
-        if not (name and equals) or name in parsed:
+        name, _, value = (part.strip() for part in label.partition("="))
+        if not (name and value) or name in parsed:
             raise SettingsError(f"write the label {label!r} as NAME=VALUE, with each name once")
         parsed[name] = value
     return parsed

@@ -31,7 +31,7 @@ def serve(
     if not with_token and host not in LOOPBACK:
         raise SettingsError(f"--no-token on {host} would show the store to the whole network")
     chosen = os.environ.get(TOKEN_VARIABLE)
-    if chosen and not re.fullmatch(r"[\w-]{16,}", chosen, re.ASCII):
+    if chosen is not None and not re.fullmatch(r"[\w-]{16,}", chosen, re.ASCII):
         raise SettingsError(f"{TOKEN_VARIABLE} needs 16 or more letters and digits")
     token = (chosen or secrets.token_hex(24)) if with_token else None
     # A name can stand for two addresses, and another user could take the one that we do not.

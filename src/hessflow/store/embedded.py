@@ -194,6 +194,10 @@ class EmbeddedStore(Store):
                     test = f"field = ? AND value IN ({', '.join('?' * len(value))})"
                     selects.append(f"SELECT id FROM field_values WHERE {test}")
                     parameters += [field, *value]
+                elif operator == "$exists" and not value:
+                    having = "SELECT id FROM field_values WHERE field = ?"
+                    selects.append(f"SELECT id FROM documents WHERE id NOT IN ({having})")
+                    parameters.append(field)
         candidates = " INTERSECT ".join(selects) or "SELECT id FROM documents"
         for row in sorted(set(self._collection.execute(candidates, parameters))):
             found = self._collection.execute("SELECT body FROM documents WHERE id = ?", row)

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from hessflow.store.errors import store_errors
-from hessflow.store.results import PART_OF, ResultStore
+from hessflow.store.removal import PART_OF
+from hessflow.store.results import ResultStore
 from hessflow.store.rows import plain_row
 
 

@@ -1,6 +1,7 @@
 """Results in a job store."""
 
 import logging
+import socket
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -11,23 +12,23 @@ from jobflow import JobStore
 from maggma.stores import MemoryStore, MontyStore
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
-from hessflow.errors import StoreError, without_password
+from hessflow.errors import StoreError, refuse_blanks, without_password
 from hessflow.schemas.document import Stored
+from hessflow.schemas.labels import news_for
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store.digests import DIGEST
+from hessflow.store.embedded import EmbeddedStore
 from hessflow.store.entries import ENTRY_FIELDS, STAMP_FIELDS, Stamp, entry_of, stamp_of
 from hessflow.store.errors import is_outage, store_errors
 from hessflow.store.filters import INDEXED, Filters, criteria
 from hessflow.store.rechecking import current_rows
+from hessflow.store.removal import ANY_RESULT, PART_OF, in_batches, remove_results
 from hessflow.store.rows import IDENTITY, MARKER, Row, from_row, identity_row, marked, to_rows
-from hessflow.store.writers import add_rows
+from hessflow.store.writers import add_rows, is_mongodb, relabel, stored_labels
 
-PART_OF = "hessflow_part_of"
 INDEXES = ("_id", "uuid", MARKER, PART_OF, *INDEXED)
-ANY_RESULT = {MARKER: {"$gte": ""}}  # also of types that only a newer hessflow knows
 LONGEST_OUTAGE = 1800  # seconds that a finished result waits for the database
 COPIED_AT_ONCE = 100
-FETCHED_AT_ONCE = 500
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +51,23 @@ class ResultStore:
         """A random name that the store keeps, so it is the same by whichever host or path."""
         with store_errors(self.name):
             add_rows(self._rows, [identity_row()])
-            return self._rows.query_one({"_id": IDENTITY})["output"]
+        return str(self.recorded_identity())
+
+    def recorded_identity(self) -> str | None:
+        """The `identity`, if the store has been given one."""
+        with store_errors(self.name):
+            return (self._rows.query_one({"_id": IDENTITY}) or {}).get("output")
+
+    @cached_property
+    def places(self) -> list[str]:
+        """Where the store is. A copy made by other tools has its `identity`, but none of these.
+
+        A file keeps its inode under any name or mount, and its path when a backup replaces it.
+        """
+        if isinstance(self._rows, EmbeddedStore):
+            path = Path(self._rows.path).resolve()
+            return [f"inode {path.stat().st_ino}", f"{socket.gethostname()} {path}"]
+        return [self._rows._collection.full_name if is_mongodb(self._rows) else self.name]
 
     def prepare_for_writing(self) -> None:
         """Create the indexes that our queries and jobflow's use."""
@@ -80,12 +97,29 @@ class ResultStore:
             new += self.save(*some)
         return new
 
+    def save_copies(self, documents: Iterable[Stored]) -> tuple[int, int]:
+        """Store another store's results. Returns how many were new, and how many were here.
+
+        Labels from an older copy of a result do not undo the later ones here.
+        """
+        new, total, remaining = 0, 0, iter(documents)
+        while some := list(islice(remaining, COPIED_AT_ONCE)):
+            with store_errors(self.name):
+                known = stored_labels(self._rows, [each.id for each in some if each.label_pairs])
+            for index, each in enumerate(some):
+                if each.id in known:
+                    news = news_for(known[each.id], each.label_pairs)
+                    some[index] = each.model_copy(update={"label_pairs": news})
+            new, total = new + self.save(*some), total + len(some)
+        return new, total - new
+
     def lookup(self, content_key: str) -> Any:
         """The result with this id, or None."""
         return next(self._query({"_id": content_key}, limit=1), None)
 
     def get(self, id: str) -> Any:
         """The result with this id, or the only one whose id starts so."""
+        refuse_blanks({"the id": id})
         start = id.strip().lower()
         found = list(
             self._query({"_id": {"$gte": start, "$lt": start + "g"}} | ANY_RESULT, limit=2)
@@ -104,7 +138,7 @@ class ResultStore:
 
     def get_all(self, ids: list[str]) -> Iterator[Any]:
         """In no set order."""
-        for matching in _batches(ids):
+        for matching in in_batches(ids):
             yield from self._query(matching)
 
     def digests(self, **filters: Unpack[Filters]) -> list[list[Any]]:
@@ -121,12 +155,22 @@ class ResultStore:
     def entries(self, ids: list[str]) -> list[Row]:
         """What a list needs of these Hessians, in no set order."""
         with store_errors(self.name):
-            found = (current_rows(self._rows, matching, ENTRY_FIELDS) for matching in _batches(ids))
+            found = (
+                current_rows(self._rows, matching, ENTRY_FIELDS) for matching in in_batches(ids)
+            )
             return [entry_of(row) for rows in found for row in rows]
 
     def remove(self, ids: list[str]) -> None:
+        """Delete the results with these whole ids, and all their rows."""
+        for id in ids:
+            refuse_blanks({"the id": id})
         with store_errors(self.name):
-            self._rows.remove_docs({"_id": {"$in": ids}} | ANY_RESULT)
+            remove_results(self._rows, ids)
+
+    def remove_labels(self, id: str, pairs: list[str]) -> None:
+        """Take these labels, each as ``name=value``, off a result."""
+        with store_errors(self.name):
+            relabel(self._rows, id, lambda labels: [each for each in labels if each not in pairs])
 
     def count(self) -> int:
         with store_errors(self.name):
@@ -145,8 +189,3 @@ class ResultStore:
         with store_errors(self.name):
             for row in current_rows(self._rows, matching, limit=limit):
                 yield from_row(row, self._rows.query_one)
-
-
-def _batches(ids: list[str]) -> Iterator[Row]:
-    for start in range(0, len(ids), FETCHED_AT_ONCE):
-        yield {"_id": {"$in": ids[start : start + FETCHED_AT_ONCE]}}

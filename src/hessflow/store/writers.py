@@ -1,6 +1,8 @@
 """Add rows atomically and durably. A row that is there stays, and only gains labels."""
 
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 from maggma.stores import MemoryStore, MongoStore
@@ -9,6 +11,8 @@ from pymongo import UpdateOne, WriteConcern
 from hessflow.schemas.labels import merged
 from hessflow.store.embedded import EmbeddedStore
 from hessflow.store.rows import MARKER, Row
+
+LABELS = "output.label_pairs"
 
 
 def is_mongodb(store: Any) -> bool:
@@ -27,33 +31,62 @@ def journal_job_records(job_store: Any) -> None:
         store._coll = journalled(store._collection)
 
 
+def transaction(store: Any) -> AbstractContextManager[object]:
+    """All changes in the block or none, on a store that can promise it."""
+    return store.transaction() if isinstance(store, EmbeddedStore) else nullcontext()
+
+
 def add_rows(store: Any, rows: list[Row]) -> int:
     """Returns how many of the rows that hold results were new."""
-    return (_add_to_mongodb if is_mongodb(store) else _add_to_other)(store, rows)
+    with transaction(store):
+        new = (_insert_in_mongodb if is_mongodb(store) else _insert_in_other)(store, rows)
+        labelled = [row for index, row in enumerate(rows) if index not in new and _labels(row)]
+        known = stored_labels(store, [row["_id"] for row in labelled])
+        for row in labelled:
+            id, given = row["_id"], _labels(row)
+            if id in known and (gained := merged(known[id], given)) != known[id]:
+                relabel(store, id, partial(_gaining, given))
+                known[id] = gained
+    return sum(MARKER in rows[index] for index in new)
 
 
-def _add_to_mongodb(store: Any, rows: list[Row]) -> int:
-    updates = []
-    for row in rows:
-        updates.append(UpdateOne({"_id": row["_id"]}, {"$setOnInsert": row}, upsert=True))
-        if labels := _labels(row):
-            gain = {"$addToSet": {"output.label_pairs": {"$each": labels}}}
-            updates.append(UpdateOne({"_id": row["_id"]}, gain))
-    new = set(journalled(store._collection).bulk_write(updates).upserted_ids.values())
-    return sum(row["_id"] in new for row in rows if MARKER in row)
+def stored_labels(store: Any, ids: list[str]) -> dict[str, list[str]]:
+    """By id, for those of these results that are there."""
+    rows = store.query({"_id": {"$in": ids}}, ["_id", LABELS]) if ids else ()
+    return {row["_id"]: row["output"]["label_pairs"] for row in rows}
 
 
-def _add_to_other(store: Any, rows: list[Row]) -> int:
-    new = 0
-    with store.transaction() if isinstance(store, EmbeddedStore) else nullcontext():
-        for row in rows:
-            if (stored := store.query_one({"_id": row["_id"]})) is None:
+def relabel(store: Any, id: str, change: Callable[[list[str]], list[str]]) -> None:
+    """Change a result's labels, without losing one that another writer adds meanwhile."""
+    if not is_mongodb(store):
+        with transaction(store):
+            if row := store.query_one({"_id": id}):
+                row["output"]["label_pairs"] = change(_labels(row))
                 store.update(row, key="_id")
-                new += MARKER in row
-            elif not set(_labels(row)) <= set(_labels(stored)):
-                stored["output"]["label_pairs"] = merged(_labels(stored), _labels(row))
-                store.update(stored, key="_id")
+        return
+    while (labels := stored_labels(store, [id]).get(id)) is not None:
+        unchanged, update = {"_id": id, LABELS: labels}, {"$set": {LABELS: change(labels)}}
+        if journalled(store._collection).update_one(unchanged, update).matched_count:
+            return
+
+
+def _insert_in_mongodb(store: Any, rows: list[Row]) -> set[int]:
+    """Returns the indices of the rows that were not there yet."""
+    updates = [UpdateOne({"_id": row["_id"]}, {"$setOnInsert": row}, upsert=True) for row in rows]
+    return set(journalled(store._collection).bulk_write(updates).upserted_ids)
+
+
+def _insert_in_other(store: Any, rows: list[Row]) -> set[int]:
+    new = set()
+    for index, row in enumerate(rows):
+        if store.query_one({"_id": row["_id"]}) is None:
+            store.update(row, key="_id")
+            new.add(index)
     return new
+
+
+def _gaining(given: list[str], stored: list[str]) -> list[str]:
+    return merged(stored, given)
 
 
 def _labels(row: Row) -> list[str]:

@@ -20,9 +20,9 @@ FORMS = ".2f", ".0f", ".0f", ".3f", ".3f", ".3f", ".3f"
 
 
 class Compared(Thermal):
-    reference: str = ""
-    adsorbate: str = ""
-    surface: str = ""
+    reference: str | None = None
+    adsorbate: str | None = None
+    surface: str | None = None
     flagged: bool = False
 
 

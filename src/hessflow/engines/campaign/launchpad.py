@@ -1,5 +1,6 @@
 """Find, open and prepare the launchpad."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -9,7 +10,7 @@ from fireworks import FWorker, LaunchPad, fw_config
 from monty.serialization import loadfn
 from pymongo.errors import DuplicateKeyError
 
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, StoreError, refuse_blanks
 from hessflow.potentials.loading import missing_backends
 from hessflow.store.errors import store_errors
 from hessflow.store.opening import is_uri, mongodb_options, named_location
@@ -35,7 +36,7 @@ def uri_settings(uri: str) -> dict[str, object]:
 def open_launchpad(
     launchpad: LaunchPad | str | Path | None = None, store: str | Path | None = None
 ) -> Iterator[LaunchPad]:
-    """``launchpad`` (a file or URI), else the usual my_launchpad.yaml, else the store's URI.
+    """``launchpad`` (a file or URI), else the store's URI, else the usual my_launchpad.yaml.
 
     Database errors inside the block become a `StoreError`.
     """
@@ -49,7 +50,7 @@ def open_launchpad(
 
 
 def describe(launchpad: LaunchPad) -> str:
-    host = launchpad.host.rpartition("://")[2].rpartition("@")[2].partition("/")[0]
+    host = re.split("[/?]", launchpad.host.rpartition("://")[2].rpartition("@")[2])[0]
     return f"the launchpad {host}/{launchpad.name}"
 
 
@@ -108,8 +109,9 @@ def load_fworker(file: Path | None, categories: list[str], store_identity: str) 
 
 
 def _connect(launchpad: str | Path | None, store: str | Path | None) -> LaunchPad:
+    refuse_blanks({"the launchpad": launchpad})
     store = named_location(store)
-    location = launchpad or fw_config.LAUNCHPAD_LOC or (is_uri(store) and store)
+    location = launchpad or (store if is_uri(store) else fw_config.LAUNCHPAD_LOC)
     if not location:
         raise SettingsError(
             "no launchpad is configured; run `hessflow setup`, or give a mongodb:// URI as --store"
@@ -117,8 +119,10 @@ def _connect(launchpad: str | Path | None, store: str | Path | None) -> LaunchPa
     if is_uri(location):
         return LaunchPad.from_dict(uri_settings(str(location)) | {"strm_lvl": "ERROR"})
     try:
-        return LaunchPad.from_dict(loadfn(location) | {"strm_lvl": "ERROR"})
+        settings = loadfn(location)
+        if is_uri(host := settings.get("host")) and "@" in host:
+            mongodb_options(host)  # refuses a malformed one
+        return LaunchPad.from_dict(settings | {"strm_lvl": "ERROR"})
     except Exception as error:  # a parser's message may quote the line with the password
-        raise SettingsError(
-            f"cannot read the launchpad file {location} ({type(error).__name__})"
-        ) from None
+        reason = error if isinstance(error, StoreError) else type(error).__name__
+        raise SettingsError(f"cannot read the launchpad file {location} ({reason})") from None

@@ -37,6 +37,7 @@ def set_up(uri: str, folder: Path | None = None, replace: bool = False) -> list[
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            path.chmod(0o600)  # also one that was there
             file.write(text)
     return list(files)
 

@@ -17,6 +17,7 @@ from fireworks.core.rocket import Rocket
 
 from hessflow.engines.campaign.launchpad import keep_ids_unique, load_fworker, open_launchpad
 from hessflow.engines.campaign.task import stopping, worker_store
+from hessflow.errors import without_password
 from hessflow.store.errors import briefly, is_outage
 
 POLL_SECONDS = 0.5
@@ -81,8 +82,13 @@ def _launch(launchpad: LaunchPad, fworker: FWorker, folder_prefix: Path) -> bool
 def log_one_line_per_event() -> None:
     for name in CHATTY_LOGGERS:
         logging.getLogger(name).disabled = True
+
+    class Formatter(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return without_password(super().format(record))
+
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    handler.setFormatter(Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     ours = logging.getLogger("hessflow")
     ours.handlers, ours.propagate = [handler], False
     ours.setLevel(logging.INFO)
