@@ -1,11 +1,17 @@
 import gzip
 from pathlib import Path
 
+import numpy as np
 import pytest
-from ase.io import write
+from ase.build import bulk
+from ase.calculators.emt import EMT
+from ase.constraints import FixCartesian
+from ase.io import read, write
+from ase.optimize import BFGS
 
 from hessflow import open_store
 from hessflow.errors import StructureError
+from hessflow.readers.bands import read_bands
 from hessflow.readers.structures import read_structures
 from tests.systems import methoxy_on_platinum, on_platinum
 
@@ -200,3 +206,87 @@ def test_a_store_given_as_input_is_left_alone():
     with pytest.raises(StructureError, match="not an ASE database"):
         read_structures("hessflow.db")
     assert Path("hessflow.db").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "file",
+    ["a.cif", "a.traj", "XDATCAR", "a.pdb", "a.xsd", "geometry.in", "a.xsf", "a.json", "a.car"],
+)
+@pytest.mark.filterwarnings("ignore:FHI-aims")
+def test_too_many_atoms_are_refused_before_ase_reads_them(file, monkeypatch):
+    write(file, bulk("Pt").repeat((10, 10, 51)))
+    monkeypatch.setattr("hessflow.readers.structures._parsed", None)
+    with pytest.raises(StructureError, match=r"limit (is|of) 5000"):
+        read_structures(file)
+
+
+def rock_salt(*sites):
+    cell = "".join(f"_cell_length_{axis} 5.64\n" for axis in "abc")
+    cell += "".join(f"_cell_angle_{angle} 90\n" for angle in ("alpha", "beta", "gamma"))
+    columns = "".join(f"_atom_site_{name}\n" for name in ("label", "fract_x", "fract_y", "fract_z"))
+    listed = "\n".join(sites)
+    Path("a.cif").write_text(
+        f"data_a\n{cell}_space_group_IT_number 225\nloop_\n{columns}{listed}\n"
+    )
+    return "a.cif"
+
+
+def test_a_cif_is_expanded_by_symmetry_as_in_ase():
+    file = rock_salt("Na1 0 0 0", "Na2 0.5 0.5 0", "Cl1 0.5 0.5 0.5", "D1 0.1 0.2 -0.3")
+    ((_, found),) = read_structures(file)
+    with pytest.warns(UserWarning, match="equivalent"):
+        expected = read(file)
+    assert found == expected
+    assert found.get_masses()[-1] == pytest.approx(2.014, abs=1e-3)
+    with pytest.raises(StructureError, match="limit is 5000"):
+        read_structures(rock_salt(*(f"Na{n} 0.{n}3 0.05 0.031" for n in range(10, 70))))
+
+
+def hop(fractions, length=1.6):
+    images = [on_platinum() for _ in fractions]
+    for image, fraction in zip(images, fractions, strict=True):
+        image.positions[-1, 0] += fraction * length
+        image.calc = EMT()
+        image.get_forces()
+    return images
+
+
+def test_a_band_is_never_taken_for_minima_or_a_relaxation():
+    write("long_steps.traj", hop(np.linspace(0, 1, 4), 2.77))
+    write("optimised.traj", hop(np.linspace(0, 1, 4)) * 2)
+    write("uphill.traj", hop(np.linspace(0, 1, 4), -1.2))
+    for file in ("long_steps.traj", "optimised.traj", "uphill.traj"):
+        with pytest.raises(StructureError, match="looks like a NEB"):
+            read_structures(file)
+    assert len(names("long_steps.traj@:")) == 4
+
+
+def test_relaxed_sites_in_a_row_are_no_band():
+    sites = [on_platinum(site=site) for site in ("ontop", "fcc", "hcp")]
+    for atoms in sites:
+        atoms.calc = EMT()
+        BFGS(atoms, logfile=None).run(0.05)
+    write("sites.traj", sites)
+    assert len(names("sites.traj")) == 3
+
+
+@pytest.mark.parametrize("steps", [2, 50])
+def test_one_history_for_each_image_is_one_band(steps):
+    images, files = hop([0, 0.5, 1]), ["neb8.traj", "neb9.traj", "neb10.traj"]
+    for image, file in zip(images, files, strict=True):
+        image.positions[-1, 2] += 0.7
+        image.constraints.append(FixCartesian(-1, (True, True, False)))
+        BFGS(image, trajectory=file, logfile=None).run(0.01, steps)
+    ((name, band),) = read_bands(sorted(files))
+    assert (name, band) == ("neb8.traj … neb10.traj", images)
+    if steps > 2:
+        assert "not a band" in str(read_bands(files[:1])[0][1])
+
+
+def test_several_bands_stay_apart():
+    for number, length in enumerate((1, 1.3, 1.6)):
+        write(f"{number}.traj", [image.copy() for image in hop(np.linspace(0, 1, 5), length)])
+    write("start.traj", on_platinum())
+    *bands, (_, error) = read_bands(["0.traj", "1.traj", "2.traj", "start.traj"])
+    assert [len(images) for _, images in bands] == [5, 5, 5]
+    assert "at least 3 images" in str(error)

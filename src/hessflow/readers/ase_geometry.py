@@ -13,7 +13,8 @@ from ase.utils.filecache import get_json_cache
 
 from hessflow.arrays import Floats
 from hessflow.errors import StructureError
-from hessflow.readers.structures import LONGEST_STEP, read_structures
+from hessflow.readers.sequences import LONGEST_STEP
+from hessflow.readers.structures import read_structures
 from hessflow.structures.constraints import is_fixed
 
 SAME_FORCES = 0.05  # eV/Å; any two relaxed structures may agree this well

@@ -1,5 +1,8 @@
-"""The images of a NEB, from one file or from VASP's numbered folders."""
+"""The images of a NEB: from one file, from one file for each, or from VASP's numbered folders."""
 
+import re
+from collections.abc import Sequence
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -7,39 +10,87 @@ from ase import Atoms
 from monty.os.path import zpath
 
 from hessflow.errors import StructureError
+from hessflow.readers.sequences import (
+    FEWEST_IMAGES,
+    is_a_band,
+    is_a_relaxation,
+    is_one_system,
+    last_band,
+    only_descends,
+)
 from hessflow.readers.structures import read_structures
 
-FEWEST_IMAGES = 3
+Read = list[Atoms] | StructureError
+
+
+def read_bands(arguments: Sequence[str]) -> list[tuple[str, Read]]:
+    """Each band's name with its images, or with the reason why it has none.
+
+    Each argument is a band, unless all are single images or their relaxation histories.
+    """
+    found = [(argument, _attempt(argument)) for argument in arguments]
+    files = [frames for _, frames in found if not isinstance(frames, StructureError)]
+    if len(files) < FEWEST_IMAGES or not _are_images(files):
+        return [(argument, _as_band(frames)) for argument, frames in found]
+    if list(arguments) == sorted(arguments):  # a shell puts neb10 before neb2
+        found.sort(key=lambda each: re.sub(r"\d+", lambda number: number[0].zfill(9), each[0]))
+    name, images = f"{found[0][0]} … {found[-1][0]}", []
+    for argument, frames in found:
+        if isinstance(frames, StructureError):
+            return [(name, StructureError(f"{argument}: {frames}"))]
+        images.append(frames[-1])
+    return [(name, images)]
 
 
 def read_band(argument: str | Path) -> list[Atoms]:
     """``FILE``, ``FILE@SLICE`` or a folder. Of an optimiser's trajectory, the last band."""
-    if Path(argument).is_dir():
-        images = _from_folders(Path(argument))
-    elif "@" in str(argument) and not Path(argument).exists():
-        images = _read(str(argument))
-    else:
-        images = _last_band(_read(f"{argument}@:"))
-    if len(images) < FEWEST_IMAGES:
-        raise StructureError(
-            f"a band needs at least {FEWEST_IMAGES} images, and this has {len(images)}; "
+    if isinstance(images := _as_band(_attempt(str(argument))), StructureError):
+        raise images
+    return images
+
+
+def _attempt(argument: str) -> Read:
+    try:
+        if Path(argument).is_dir():
+            return _from_folders(Path(argument))
+        has_index = "@" in argument and not Path(argument).exists()
+        return last_band(_read(argument if has_index else f"{argument}@:"))
+    except StructureError as error:
+        return error
+
+
+def _as_band(frames: Read) -> Read:
+    if isinstance(frames, StructureError):
+        return frames
+    if len(frames) < FEWEST_IMAGES:
+        return StructureError(
+            f"a band needs at least {FEWEST_IMAGES} images, and this has {len(frames)}; "
             "for end points, use --to"
         )
-    return images
+    if is_a_relaxation(frames):
+        return StructureError(
+            "this is the relaxation of one structure, not a band; give the files of all the "
+            "images together, or leave out --band to start from its last frame"
+        )
+    return frames
+
+
+def _are_images(files: list[list[Atoms]]) -> bool:
+    """A NEB that was stopped early leaves histories that still descend, and share no frame."""
+    if not is_one_system([frames[-1] for frames in files]):
+        return False
+    are_settled = [len(frames) < FEWEST_IMAGES or is_a_relaxation(frames) for frames in files]
+    if any(are_settled):
+        moving = [frames for frames, settled in zip(files, are_settled, strict=True) if not settled]
+        return all(frames[0].calc and not is_a_band(frames) for frames in moving)
+    ends = [frames[end].positions for frames in files for end in (0, -1)]
+    return all(map(only_descends, files)) and not any(
+        np.allclose(*pair, atol=0.01) for pair in combinations(ends, 2)
+    )
 
 
 def _read(argument: str) -> list[Atoms]:
     return [atoms for _, atoms in read_structures(argument)]
-
-
-def _last_band(frames: list[Atoms]) -> list[Atoms]:
-    """An optimiser writes all the images at each step, and the first never moves."""
-    first = frames[0].positions
-    starts = [number for number, each in enumerate(frames) if np.array_equal(each.positions, first)]
-    if len(starts) == 1 or starts[1] < FEWEST_IMAGES:
-        return frames
-    end = len(frames) - len(frames) % starts[1]  # a killed run may leave part of a band
-    return frames[end - starts[1] : end]
 
 
 def _from_folders(root: Path) -> list[Atoms]:

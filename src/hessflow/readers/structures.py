@@ -4,29 +4,28 @@ import logging
 import re
 import sqlite3
 import warnings
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import ase.io
-import numpy as np
 from ase import Atoms
-from ase.formula import Formula
 from ase.io.formats import (
     UnknownFileTypeError,
     filetype,
     ioformats,
+    open_with_compression,
     string2index,
 )
 
-from hessflow.arrays import Floats
 from hessflow.errors import StructureError
-from hessflow.readers.typed_text import EDITED_FORMATS, check_file_size, respelled
-from hessflow.structures.neighbours import Lattice
-
-LONGEST_STEP = 0.7  # Å; frames that differ by more are separate sites, not steps of a run
-BAND_PEAK = 0.1  # eV above both ends
-SETTLED = 0.05  # Å; a relaxation's last step is shorter, a band's is not
+from hessflow.readers.cif import read_cif
+from hessflow.readers.constraints import constrain_vasp_run, restore_constraints
+from hessflow.readers.sequences import frame_of_a_run, is_a_band
+from hessflow.readers.sizes import check_atom_count, check_file_size, head_of
+from hessflow.readers.typed_text import EDITED_FORMATS, respelled, text_of
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +45,7 @@ def read_structures(argument: str) -> list[tuple[str, Atoms]]:
         raise StructureError("this is a folder; name the structure files in it")
     if not path.stat().st_size:
         raise StructureError("the file is empty")
-    check_file_size(path.stat().st_size)
+    check_file_size(path)
     kind = _format_of(path)
     try:
         chosen = string2index(index) if index else slice(None)
@@ -58,13 +57,15 @@ def read_structures(argument: str) -> list[tuple[str, Atoms]]:
         frames = _frames(path, kind, chosen)
         return [(f"{argument} #{number}", atoms) for number, atoms in enumerate(frames)]
     frames = _frames(path, kind, _start_that_holds(chosen))
-    if not index and kind not in ("db", "json") and (one := _frame_of_a_run(frames)) is not None:
-        if one and _is_a_band(frames):
+    if not index and kind not in ("db", "json"):
+        if (one := frame_of_a_run(frames)) != 0 and is_a_band(frames):
             raise StructureError(
-                "this looks like a NEB; use `refine --band`, or choose a frame with @INDEX"
+                "this looks like a NEB; use `refine --band`, or choose frames with @INDEX or @:"
             )
-        logger.warning("%s: taking frame %d of a run of %d; add @: for all", name, one, len(frames))
-        chosen = one
+        if one is not None:
+            count = len(frames)
+            logger.warning("%s: taking frame %d of a run of %d; add @: for all", name, one, count)
+            chosen = one
     numbers = _selected(chosen, len(frames))
     return [(f"{name}@{number}" if frames[1:] else name, frames[number]) for number in numbers]
 
@@ -85,41 +86,6 @@ def _selected(chosen: int | slice, count: int) -> range:
     return numbers
 
 
-def _is_a_band(frames: list[Atoms]) -> bool:
-    """A relaxation may overshoot too, but it ends in short steps.
-
-    A band's end points often carry no energy, so those that have one stand in.
-    """
-    stated = (getattr(frame.calc, "results", {}).get("energy") for frame in frames)
-    energies = [energy for energy in stated if energy is not None]
-    peaks = bool(energies) and max(energies) > max(energies[0], energies[-1]) + BAND_PEAK
-    return peaks and np.linalg.norm(_steps(frames[-2:]), axis=2).max() > SETTLED
-
-
-def _steps(frames: list[Atoms]) -> Floats:
-    lattice = Lattice(frames[0])
-    fractions = np.diff([frame.positions for frame in frames], axis=0) @ lattice.inverse
-    return (fractions - np.round(fractions) * lattice.periodic) @ lattice.vectors
-
-
-def _frame_of_a_run(frames: list[Atoms]) -> int | None:
-    """The end of a relaxation, the undisplaced start of a frequency run, or None for a set."""
-    first = frames[0]
-    if len(frames) == 1 or not all(
-        np.array_equal(first.numbers, frame.numbers) and np.allclose(first.cell, frame.cell)
-        for frame in frames
-    ):
-        return None
-    steps = _steps(frames)
-    if not np.linalg.norm(steps, axis=2).max(initial=0) < LONGEST_STEP:
-        return None
-    displacements = steps.cumsum(axis=0)
-    cancel_out = abs(displacements.sum(axis=0)).max(initial=0) < 0.02 * abs(displacements).max(
-        initial=0
-    )
-    return 0 if cancel_out else len(frames) - 1
-
-
 def _format_of(path: Path) -> str:
     try:
         kind = filetype(str(path))
@@ -138,26 +104,57 @@ def _format_of(path: Path) -> str:
 
 def _frames(path: Path, kind: str, query: str | slice) -> list[Atoms]:
     try:
-        source: Any = str(path)
-        if kind in EDITED_FORMATS:
-            source = respelled(path, kind)
-        elif kind == "db" and path.suffix == ".db":
-            refuse_other_database(path)
-        options = {"store_tags": True} if kind == "cif" else {}
+        head = "" if kind in ("db", "traj") else head_of(path)
+        check_atom_count(path, kind, head)
         with warnings.catch_warnings(action="ignore"):
-            frames = ase.io.read(source, query, kind, do_not_split_by_at_sign=True, **options)
+            frames = _parsed(path, kind, query)
+        if not frames:
+            raise StructureError("found no structure in the file")
+        restore_constraints(frames, kind, path, head)
+        if kind in ("vasp-out", "vasp-xdatcar"):
+            constrain_vasp_run(frames, _poscars_beside(path), head)
     except StructureError:
         raise
     except Exception as error:  # ASE's readers fail in every way on a damaged file
         raise StructureError(
             f"cannot read it as {kind}; it may be cut short or damaged ({error!r})"
         ) from error
-    if not frames:
-        raise StructureError("found no structure in the file")
-    if kind == "cif":
-        for atoms in frames:
-            _refuse_incomplete_cif(atoms)
     return frames
+
+
+def _parsed(path: Path, kind: str, query: Any) -> list[Atoms]:
+    source: Any = str(path)
+    if kind == "cif":
+        return read_cif(text_of(path))[query]
+    if kind == "vasp-out":
+        return _outcar_frames(path, query.stop)
+    if kind in EDITED_FORMATS:
+        source = respelled(path, kind, query.stop)
+    elif kind == "db" and path.suffix == ".db":
+        refuse_other_database(path)
+    elif kind == "cp2k-restart" and not re.search(r"(?s)&SUBSYS.*&END SUBSYS", text_of(path)):
+        raise StructureError("it has no whole &SUBSYS section")  # ASE would never return
+    return ase.io.read(source, query, kind, do_not_split_by_at_sign=True)
+
+
+def _outcar_frames(path: Path, count: int | None) -> list[Atoms]:
+    """ASE's own reader takes the constraints of any CONTCAR in the folder."""
+    from ase.io.vasp_parsers.vasp_outcar_parsers import OutcarHeaderParser, outcarchunks
+
+    with open_with_compression(str(path), "r") as file:
+        chunks = outcarchunks(file, header_parser=OutcarHeaderParser())
+        return [chunk.build() for chunk in islice(chunks, count)]
+
+
+def _poscars_beside(output: Path) -> Iterator[Atoms]:
+    """First those that are named like it, as CONTCAR_O is like OUTCAR_O."""
+    own = re.sub(r"\.(gz|bz2|xz)$", "", output.name)
+    names = [re.sub("OUTCAR|XDATCAR", name, own) for name in ("CONTCAR", "POSCAR")]
+    for name in dict.fromkeys([*names, "CONTCAR", "POSCAR"]):
+        for ending in ("", ".gz", ".bz2", ".xz"):
+            if (path := output.with_name(name + ending)).is_file():
+                with suppress(StructureError):
+                    yield from _frames(path, "vasp", slice(None))
 
 
 def refuse_other_database(path: Path) -> None:
@@ -165,18 +162,3 @@ def refuse_other_database(path: Path) -> None:
     with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
         if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'systems'").fetchall():
             raise StructureError("this is not an ASE database")
-
-
-def _refuse_incomplete_cif(atoms: Atoms) -> None:
-    occupancies = atoms.info.get("occupancy", {}).values()
-    if any(share < 0.99 for site in occupancies for share in site.values()):
-        raise StructureError("some sites are partly occupied; give one ordered structure")
-    try:
-        stated = Formula(str(atoms.info["_chemical_formula_sum"]).replace(" ", ""))
-    except (KeyError, ValueError):
-        return
-    multiple, remainder = divmod(atoms.symbols.formula, stated)
-    if remainder or not multiple:
-        raise StructureError(
-            f"the file states {stated} but lists {atoms.symbols}; it may be cut short"
-        )

@@ -6,9 +6,10 @@ Without this, ASE reads some of them wrongly and says nothing.
 import io
 import itertools
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from ase.data import atomic_numbers
 from ase.io import ParseError
@@ -16,33 +17,51 @@ from ase.io.formats import open_with_compression
 from ase.io.vasp import atomtypes_outpot
 
 from hessflow.errors import StructureError
+from hessflow.readers.constraints import unreadable
 from hessflow.structures.checks import check_size
 
-EDITED_FORMATS = ("vasp", "extxyz", "cif")
-LARGEST_FILE = 2 << 30  # bytes
+EDITED_FORMATS = ("vasp", "extxyz")
+LARGEST_TEXT, LONGEST_LINE = 64 << 20, 16 << 20  # bytes
 EXTXYZ_KEYS = {key.lower(): key for key in ("Lattice", "Properties", "pbc")}
 NUMBER_FIRST = re.compile(r"\s*[-+.\d]")
+POSCAR_FLAGS = re.compile(" ?".join([r"\.?([TF])(?:RUE|ALSE)?\.?"] * 3) + r"(?!\S)")
 LOGICAL = re.compile(r"(?i)(?<=[ \t])\.?(?:(t)(?:rue)?|(f)(?:alse)?)\.?(?=[\s\"])")
 
 
-def check_file_size(size: int) -> None:
-    if size > LARGEST_FILE:
-        raise StructureError(f"the file is over the limit of {LARGEST_FILE >> 30} GB; split it")
-
-
-def respelled(path: Path, kind: str) -> IO[Any]:
+def text_of(path: Path) -> str:
+    """Of a file with one structure, or a few."""
     with open_with_compression(str(path), "rb") as file:
-        content = file.read(LARGEST_FILE + 1)
-    check_file_size(len(content))
-    text = content.decode("utf-8-sig", errors="replace")
+        content = file.read(LARGEST_TEXT + 1)
+    if len(content) > LARGEST_TEXT:
+        raise StructureError(f"its text is over the limit of {LARGEST_TEXT >> 20} MB; split it")
+    return _checked(content.decode("utf-8-sig", errors="replace"))
+
+
+def respelled(path: Path, kind: str, frames: int | None) -> IO[str]:
+    """Of an extxyz file, only the first ``frames`` are read, if that is given."""
+    if kind == "vasp":
+        _refuse_cut_line(text := text_of(path))
+        return io.StringIO("\n".join([*_poscar(re.split(r"\r\n?|\n", text), path), ""]))
+    with open_with_compression(str(path), "rb") as file:
+        lines = io.TextIOWrapper(file, "utf-8-sig", errors="replace")
+        text = "".join(itertools.islice(_extxyz(_lines_of(lines)), frames))
+    return io.StringIO(text)
+
+
+def _checked(text: str) -> str:
     if "\0" in text:
         raise StructureError("this is not UTF-8 text; save it as UTF-8")
-    if kind == "cif":
-        return io.BytesIO(text.encode())
-    _refuse_cut_line(text)
-    lines = re.split(r"\r\n?|\n", text)
-    lines = _poscar(lines, path) if kind == "vasp" else _extxyz(lines)
-    return io.StringIO("\n".join([*lines, ""]))
+    return text
+
+
+def _lines_of(file: IO[str]) -> Iterator[str]:
+    above = ""
+    while line := _checked(file.readline(LONGEST_LINE)):
+        if len(line) == LONGEST_LINE:
+            raise StructureError(f"a line is over the limit of {LONGEST_LINE >> 20} MB")
+        if not line.endswith("\n"):
+            _refuse_cut_line(above + line)
+        yield (above := line).removesuffix("\n")
 
 
 def _refuse_cut_line(text: str) -> None:
@@ -56,7 +75,7 @@ def _refuse_cut_line(text: str) -> None:
 
 
 def _with_capital_logicals(line: str) -> str:
-    """VASP takes f and .FALSE. for F; ASE would free those atoms."""
+    """ASE would free the atoms of an extxyz file whose flags are f or .FALSE."""
     return LOGICAL.sub(lambda found: (found[1] or found[2]).upper(), f"{line} ")
 
 
@@ -79,7 +98,25 @@ def _poscar(lines: list[str], path: Path) -> list[str]:
     if len(positions) != sum(counts):
         raise StructureError(f"it counts {sum(counts)} atoms, but has {len(positions)} positions")
     header = " ".join(name.capitalize() for name in names), " ".join(map(str, counts))
-    return ["", *cell, *header, *modes, *map(_with_capital_logicals, positions)]
+    return ["", *cell, *header, *modes, *(_position(line, len(modes) > 1) for line in positions)]
+
+
+def _position(line: str, is_selective: bool) -> str:
+    """With its flags as T and F. ASE takes any other spelling for a free atom."""
+    words = re.split("[!#]", line)[0].replace(",", " ").split()
+    rest = " ".join(words[3:]).upper()
+    flags = POSCAR_FLAGS.match(rest)
+    if is_selective and not flags:
+        raise StructureError(
+            f"cannot read the selective dynamics in {' '.join(words)!r}; "
+            "end each position with three flags: F to hold the atom, T to free it"
+        )
+    if not is_selective and flags and "F" in flags.groups():
+        raise StructureError(
+            "it has flags F, but no line 'Selective dynamics', so VASP would move those atoms; "
+            "add that line above Direct or Cartesian, or remove the flags"
+        )
+    return " ".join([*words[:3], *(flags.groups() if flags else ())])
 
 
 def _is_blank(line: str) -> bool:
@@ -99,19 +136,27 @@ def _words(line: str) -> list[str]:
     return re.split("[!#]", line)[0].split()
 
 
-def _extxyz(lines: list[str]) -> list[str]:
-    """ASE stops at a blank line between frames, and would drop the rest."""
-    remaining, kept = iter(lines), []
-    for line in remaining:
+def _extxyz(lines: Iterator[str]) -> Iterator[str]:
+    """Frame by frame. ASE stops at a blank line between frames, and would drop the rest."""
+    for line in lines:
         if line.strip():
             check_size(int(line))
             comment = re.sub(
                 rf"(?i)(?<!\S)({'|'.join(EXTXYZ_KEYS)})(?==)",
                 lambda found: EXTXYZ_KEYS[found[0].lower()],
-                next(remaining, ""),
+                next(lines, ""),
             )
             comment = re.sub(r'(?<=pbc=)"[^"]*"', lambda found: found[0].upper(), comment)
-            atoms = itertools.islice(remaining, int(line))
+            atoms = list(itertools.islice(lines, int(line)))
+            if "Properties=" not in comment:
+                _refuse_unnamed_flags(atoms)
             respell = _with_capital_logicals if ":L:" in comment else str
-            kept += [line, comment, *map(respell, atoms)]
-    return kept
+            yield "\n".join([line, comment, *map(respell, atoms), ""])
+
+
+def _refuse_unnamed_flags(atoms: list[str]) -> None:
+    """ASE drops the columns that the second line does not name. Forces have decimals."""
+    extras = {" ".join(line.split()[4:]).upper() for line in atoms}
+    flags = {each for each in extras if re.fullmatch(r"[TF01]( ?[TF01]){2}|[TF]|FIX(ED)?", each)}
+    if len(extras) > 1 and flags and flags >= extras - {""}:
+        raise unreadable(min(flags))

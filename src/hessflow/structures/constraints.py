@@ -2,7 +2,7 @@
 
 import numpy as np
 from ase import Atoms
-from ase.constraints import FixAtoms
+from ase.constraints import FixAtoms, FixCartesian, FixScaled
 
 from hessflow.arrays import Mask
 
@@ -11,6 +11,7 @@ def is_fixed(atoms: Atoms) -> Mask:
     """The atoms that cannot move in any direction."""
     fixed = np.zeros(len(atoms), dtype=bool)
     for constraint in atoms.constraints:
-        if isinstance(constraint, FixAtoms):
+        by_axis = isinstance(constraint, FixCartesian | FixScaled)
+        if isinstance(constraint, FixAtoms) or (by_axis and constraint.mask.all()):
             fixed[constraint.index] = True
     return fixed

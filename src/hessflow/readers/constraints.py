@@ -1,0 +1,224 @@
+"""The constraints in a structure file that ASE's readers drop. Each is restored or refused."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+from ase import Atoms
+from ase.constraints import FixAtoms, FixCartesian
+from ase.io.formats import open_with_compression
+
+from hessflow.arrays import Floats, Mask
+from hessflow.errors import StructureError
+from hessflow.methods.saddle.constraints import holding
+from hessflow.structures.constraints import is_fixed
+
+STILL = 1e-4  # Å; an OUTCAR has five decimals
+CLEAR_MOVE = 0.01  # Å
+CLEAR_FORCE = 0.02  # eV/Å; an optimiser would have followed it
+LAST_STEP = 0.5  # Å; the CONTCAR of an unfinished run is one step ahead of its OUTCAR
+FROZEN_COORDINATE = r"^ *[XBADL]( +[\d*]+){1,4}( +[\d.-]+)? +F\b"
+# By format, the signs of constraints that cannot be restored. Letter case does not count.
+UNREAD = {
+    "espresso-in": r"^ *CONSTRAINTS\b",
+    "espresso-out": r"Setting up +\d+ constraint",
+    "cp2k-restart": r"^ *&(COLLECTIVE|G3X3|G4X6|HBONDS|RESTRAINT|VIRTUAL_SITE)\b",
+    "castep-cell": r"^ *(fix_all_ions[ :=]+t|%block +nonlinear_constraints|(un)?fix *:)",
+    "gaussian-in": FROZEN_COORDINATE + r"|^ *Constants:|^ *#.*(Read|Rd)(Freeze|Opt)",
+    "gaussian-out": FROZEN_COORDINATE + r"|^ [A-Z]\S* +-1( +-?\d+\.\d*){3}|^ !.* Frozen +!",
+    "turbomole": r"^ *([-+.\de]+ +){3}[a-z]+ +((?-i:F)|f?[xyz]+)\b|^ *\d+ +f +\d",
+    "abinit-in": r"^[^#!\n]*\b(iatfix[xyz]|nconeq +[1-9])",
+    "dftb": r"^ *(MovedAtoms *=(?! *\"?1:-1)|Constraints *=? *\{\s*\d)",
+    "nwchem-in": r"^ *(fix +atom|set +geometry:actlist|spring +bond)|\d +constant *$",
+    "orca-output": r"Will constrain atom",
+    "onetep-in": r"^ *%block +species_constraints",
+    "gamess-us-out": r"INPUT CARD>.*\b(IFREEZ|IFZMAT|IACTAT)",
+    "octopus-in": r"\| *(no|false) *$",
+    "qbox": r"<constraint ",
+    "sys": r"^ *constraint +define",
+    "cjson": r'"(frozen|constraints)"',
+}
+UNREAD |= {
+    "abinit-out": UNREAD["abinit-in"],
+    "nwchem-out": UNREAD["nwchem-in"],
+    "onetep-out": UNREAD["onetep-in"],
+}
+# ASE reads these, but not as every version of the code prints them.
+USUALLY_READ = {"castep-castep": r"\(cons'd\)", "aims-output": "Found relaxation constraint"}
+# Columns of an extxyz file, with whether true means held.
+COLUMNS = dict.fromkeys(("selective_dynamics", "move_mask", "if_pos"), False)
+COLUMNS |= dict.fromkeys(("fixed", "is_fixed", "fix", "fix_atoms", "frozen", "freeze"), True)
+
+
+def restore_constraints(frames: list[Atoms], kind: str, path: Path, head: str) -> None:
+    """``head`` is the start of the file's text."""
+    has_some = any(atoms.constraints for atoms in frames)
+    sign = UNREAD.get(kind) or (not has_some and USUALLY_READ.get(kind))
+    if sign and (found := re.search(sign, head, re.IGNORECASE | re.MULTILINE)):
+        raise unreadable(found[0])
+    if kind == "castep-cell":
+        _check_castep(head)
+    if kind == "espresso-out":  # pw.x prints them with each new geometry, but not with the first
+        _share(next((atoms for atoms in frames if atoms.constraints), frames[0]), frames)
+    for atoms in frames:
+        if kind in READERS:
+            _hold(atoms, READERS[kind](_text_of(path), len(atoms)))
+        elif kind in ("extxyz", "traj") and not atoms.constraints:
+            _hold_columns(atoms)
+
+
+def unreadable(what: str) -> StructureError:
+    return StructureError(
+        f"cannot read its constraint {' '.join(what.split())[:60]!r}; save the structure as a "
+        "POSCAR with selective dynamics, or as a .traj with ASE's constraints"
+    )
+
+
+def constrain_vasp_run(frames: list[Atoms], beside: Iterable[Atoms], head: str) -> None:
+    """An OUTCAR or XDATCAR lacks them. A POSCAR or CONTCAR ``beside`` it may be another job's."""
+    for candidate in beside:
+        if candidate.constraints and np.array_equal(candidate.numbers, frames[0].numbers):
+            moves = np.array([abs(_moves(candidate, frame)).max(axis=1) for frame in frames])
+            ends = (moves[end].max() < LAST_STEP for end in (0, -1))
+            if any(ends) and moves[:, is_fixed(candidate)].max(initial=0) < STILL:
+                _share(candidate, frames)
+                return
+    if not re.search(r"IBRION *= *[5-8]\b", head) and (held := _never_moved(frames)).any():
+        _share(holding(frames[0], held), frames)
+
+
+def _never_moved(frames: list[Atoms]) -> Mask:
+    """(atom, 3): what a relaxation left in place against a force. It shows what the run held."""
+    shifts = np.array([_moves(frames[0], frame) for frame in frames])
+    forces = getattr(frames[-1].calc, "results", {}).get("forces", np.zeros_like(shifts[0]))
+    still, pushed = abs(shifts).max(axis=0) < STILL / 10, abs(forces) > CLEAR_FORCE
+    if abs(shifts).max() < CLEAR_MOVE or not (still & pushed).any():
+        return np.zeros_like(still)  # symmetry alone may hold an atom
+    return still & (pushed | still.all(axis=1, keepdims=True))
+
+
+def _moves(start: Atoms, end: Atoms) -> Floats:
+    """By fractional coordinates, which a held atom keeps even if the cell relaxes."""
+    fractions = end.get_scaled_positions(wrap=False) - start.get_scaled_positions(wrap=False)
+    return (fractions - fractions.round()) @ end.cell.array
+
+
+def _share(source: Atoms, frames: list[Atoms]) -> None:
+    for atoms in frames:
+        if not atoms.constraints and len(atoms) == len(source):
+            atoms.set_constraint([constraint.copy() for constraint in source.constraints])
+
+
+def _hold(atoms: Atoms, held: Mask) -> None:
+    others = [each for each in atoms.constraints if not isinstance(each, FixAtoms | FixCartesian)]
+    atoms.set_constraint(holding(atoms, held).constraints + others)
+
+
+def _hold_columns(atoms: Atoms) -> None:
+    for name, values in atoms.arrays.items():
+        if (means_held := COLUMNS.get(name.lower())) is not None:
+            flags = np.reshape(values, (len(atoms), -1))
+            flags = flags == "T" if np.isin(flags, ("T", "F")).all() else flags
+            if flags.shape[1] not in (1, 3) or not np.isin(flags, (0, 1)).all():
+                raise unreadable(name)
+            _hold(atoms, np.broadcast_to(flags == means_held, (len(atoms), 3)))
+
+
+def _text_of(path: Path) -> str:
+    with open_with_compression(str(path), "rb") as file:
+        return file.read().decode("utf-8-sig", errors="replace")
+
+
+def _along(axes: str) -> Mask:
+    return np.array([axis in axes.lower() for axis in "xyz"])
+
+
+def _materials_studio(text: str, count: int) -> Mask:
+    root, held = ElementTree.fromstring(text), np.zeros((count, 3), dtype=bool)
+    group = root.find(".//SpaceGroup")
+    if group is not None and group.get("Operators", "").count(",") > 11:  # one has 12 numbers
+        raise StructureError("its symmetry is not P1, so it lists only some atoms; use Make P1")
+    system = root.find(".//IdentityMapping" if group is not None else ".//Molecule")
+    for number, atom in enumerate([] if system is None else system.findall("Atom3d")):
+        restricted = atom.get(
+            "RestrictedProperties", "RestrictedBy" * ("RestrictedBy" in atom.attrib)
+        )
+        for name in filter(None, restricted.split(",")):
+            if not re.fullmatch("FractionalXYZ|[XYZ]+", name):
+                raise unreadable(name)
+            held[number] |= _along(name.removeprefix("Fractional"))
+    if not held.any() and root.find(".//CompleteRestriction[@RestrictsObjects]") is not None:
+        raise unreadable("CompleteRestriction")
+    return held
+
+
+def _cp2k(text: str, count: int) -> Mask:
+    held = np.zeros((count, 3), dtype=bool)
+    text = re.sub(r"\\\s*\n", " ", re.sub("[#!].*", "", text.upper()))
+    for section in re.findall(r"(?s)&FIXED_ATOMS\b(.*?)&END", text):
+        numbers, axes = [], "xyz"
+        for keyword, values in re.findall(r"(?m)^\s*(\w+)(.*)", section):
+            if keyword == "LIST":
+                for first, last in re.findall(r"(\d+)(?: *\.\. *(\d+))?", values):
+                    numbers.append(slice(_index(first, count), _index(last or first, count) + 1))
+            elif keyword == "COMPONENTS_TO_FIX":
+                axes = values
+            elif not re.fullmatch(r"\s*\.?(NONE|F|FALSE)\.?\s*", values):
+                raise unreadable(keyword + values)
+        for part in numbers:
+            held[part] |= _along(axes)
+    return held
+
+
+def _aims(text: str, count: int) -> Mask:
+    held, atom = np.zeros((count, 3), dtype=bool), -1
+    for keyword, value in re.findall(r"(?m)^\s*(\w+)([^#\n]*)", text):
+        if keyword in ("atom", "atom_frac", "lattice_vector"):
+            atom += keyword != "lattice_vector"
+            follows_atom = keyword != "lattice_vector"
+        elif keyword == "constrain_relaxation" and atom >= 0 and follows_atom:
+            if not (found := re.fullmatch(r"(?i)\s*(?:\.?(t)\S*|\.?f\S*|([xyz ]+))\s*", value)):
+                raise unreadable(keyword + value)
+            held[atom] |= _along("xyz" if found[1] else found[2] or "")
+    return held
+
+
+def _abinit(text: str, count: int) -> Mask:
+    held, text = np.zeros((count, 3), dtype=bool), re.sub("[#!].*", "", text.lower())
+    if found := re.search(r"\biatfix(\S*)([\d\s]*)(\*?)", text):
+        if found[1] or found[3] or not found[2].split():  # by data set, or with repeats
+            raise unreadable(found[0])
+        stated = re.search(r"\bnatfix\s+(\d+)", text)
+        numbers = found[2].split()[: int(stated[1]) if stated else None]
+        held[[_index(number, count) for number in numbers]] = True
+    return held
+
+
+def _check_castep(text: str) -> None:
+    """ASE passes over other spellings, and takes a constraint that couples atoms for several."""
+    block = r"(?is)%block\s+ionic_constraints(.*?)%endblock"
+    numbers = set()
+    for line in "\n".join(re.findall(block, re.sub("[#!].*", "", text))).splitlines():
+        if words := line.split():
+            if len(words) != 6 or words[0] in numbers:
+                raise unreadable(line)
+            numbers.add(words[0])
+
+
+def _index(number: str, count: int) -> int:
+    if not 1 <= int(number) <= count:
+        raise StructureError(f"it fixes atom {number}, but has only atoms 1 to {count}")
+    return int(number) - 1
+
+
+# From a file's text and its number of atoms, the (atom, 3) directions that it holds.
+READERS: dict[str, Callable[[str, int], Mask]] = {
+    "xsd": _materials_studio,
+    "xtd": _materials_studio,
+    "cp2k-restart": _cp2k,
+    "aims": _aims,
+    "abinit-in": _abinit,
+    "abinit-out": _abinit,
+}

@@ -1,0 +1,75 @@
+"""Refuse an oversized structure file from its start, before ASE spends minutes on all of it."""
+
+import re
+from itertools import groupby
+from pathlib import Path
+
+from ase.io import ulm
+from ase.io.formats import open_with_compression
+
+from hessflow.errors import StructureError
+from hessflow.structures.checks import MAX_ATOMS, check_size
+
+LARGEST_FILE = 2 << 30  # bytes
+HEAD = 4 << 20  # bytes; more than the largest structure takes in any format
+# Where a format states its number of atoms, or the numbers of each element.
+STATED = {
+    "extxyz": r"\A\s*(\d+)",
+    "gen": r"\A\s*(\d+)",
+    "gromacs": r"\A.*\n *(\d+)",
+    "cube": r"\A.*\n.*\n *-?(\d+)",
+    "vasp": r"\A\s*?(?:.*\n\s*){5,6}?(\d+(?:[ \t]+\d+)*)[ \t]*(?:[!#].*)?\n",
+    "vasp-out": r"NIONS = *(\d+)",
+    "vasp-xml": r"<atoms> *(\d+)",
+    "espresso-in": r"(?i)\bnat *= *(\d+)",
+    "espresso-out": r"number of atoms/cell *= *(\d+)",
+    "aims-output": r"Number of atoms +: *(\d+)",
+    "castep-castep": r"Total number of ions in cell = *(\d+)",
+    "abinit-out": r"\bnatom[ =]+(\d+)",
+    "gaussian-out": r"NAtoms= *(\d+)",
+    "lammps-data": r"(\d+) +atoms",
+    "lammps-dump-text": r"NUMBER OF ATOMS\s+(\d+)",
+    "xsf": r"PRIMCOORD.*\s+(\d+)",
+    "cfg": r"Number of particles *= *(\d+)",
+    "dlp4": r"\A.*\n *\d+ +\d+ +(\d+)",
+    "json": r'"numbers": \{"__ndarray__": \[\[(\d+)',
+}
+STATED["vasp-xdatcar"] = STATED["vasp"]
+# What starts each atom, where other lines may stand between them.
+LISTED = {"aims": r"(?m)^[ \t]*atom", "xsd": r"<Atom3d (?![^>]*ImageOf)"}
+POSITION = re.compile(r"\d\.\d+\D.*?\d\.\d+\D.*?\d\.\d")
+CIF_SITES = re.compile(r"(?i)_atom_site_(?:fract|cartn)_x\b.*\n(?:\s*_.*\n)*([^_]*)")
+
+
+def head_of(path: Path) -> str:
+    with open_with_compression(str(path), "rb") as file:
+        text = file.read(HEAD).decode("utf-8-sig", errors="replace")
+    return text.replace("\r\n", "\n")
+
+
+def check_file_size(path: Path) -> None:
+    if path.stat().st_size > LARGEST_FILE:
+        raise StructureError(f"the file is over the limit of {LARGEST_FILE >> 30} GB; split it")
+
+
+def check_atom_count(path: Path, kind: str, head: str) -> None:
+    """Of the first structure in the file, of which ``head`` is the start."""
+    if kind == "traj":
+        with open_with_compression(str(path), "rb") as file, ulm.open(file) as first:
+            check_size(first.proxy("numbers").shape[0] if "numbers" in first else 0)
+    elif kind in STATED:
+        found = re.search(STATED[kind], head)
+        check_size(sum(map(int, found[1].split())) if found else 0)
+    elif "\0" not in head and _positions_listed(kind, head) > MAX_ATOMS:
+        raise StructureError(f"the structure has more atoms than the limit of {MAX_ATOMS}")
+
+
+def _positions_listed(kind: str, head: str) -> int:
+    """No more than the file's largest structure has."""
+    if kind in LISTED:
+        return len(re.findall(LISTED[kind], head))
+    if kind == "cif":  # its tables of reflections look like positions too
+        head = "\n".join(CIF_SITES.findall(head))
+    runs = groupby(POSITION.search(line, 0, 200) is not None for line in head.split("\n"))
+    longest = max((sum(run) for _, run in runs), default=0)
+    return longest - 10  # a cell may stand right above them
