@@ -24,6 +24,7 @@ from hessflow import (
     run,
 )
 from hessflow.analysis.lookup import published_table
+from hessflow.errors import HessflowError
 from hessflow.schemas.flags import Flag
 from hessflow.structures.species import species_named
 from tests.accuracy import REFERENCE, result, template
@@ -50,6 +51,16 @@ def test_a_lookup_by_name_or_structure(cli):
     for failure, reason in zip(failures, ("it has CH2CHOH", "no COOH", "capitals"), strict=True):
         assert reason in failure["error"]
     assert outcome.status == 1
+
+
+def test_a_lookup_takes_no_isomer_for_granted(cli):
+    atoms = methoxy_on_platinum()
+    smiles, name, *failures = cli("lookup {[O]C.[H]} H+OCH3 CH2OCH3 C2H2O2 CHNO --json").rows
+    assert smiles["frequencies_cm"] == name["frequencies_cm"]
+    reasons = ("no CH3OCH2", "sum formula", "no CHNO")
+    assert all(reason in each["error"] for each, reason in zip(failures, reasons, strict=True))
+    with pytest.raises(HessflowError, match="part of a molecule"):
+        look_up(atoms, adsorbate=[atoms.symbols.index("O")])
 
 
 def test_a_table_from_ones_own_results(store):

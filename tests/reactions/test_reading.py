@@ -52,12 +52,23 @@ def test_spacing_arrows_case_and_line_ends_change_nothing(
         ("O*+2(H⁺ + e⁻)->H2O+*", "O* + 2 H+ + 2 e- -> H2O(g) + *"),
         ("*+H++e-->H*", "* + H+ + e- -> H*"),
         ("CO* + O* -> (O + CO)**", "CO* + O* -> (CO+O)**"),
+        ("C2H4 + H2O -> C2H5OH", "CH2CH2(g) + H2O(g) -> CH3CH2OH(g)"),
+        ("{CC(C)C#N}(g)+*->{N#CC(C)C}* # why", "(CH3)2CHCN(g) + * -> (CH3)2CHCN*"),
+        ("a: {[C-]#[O+]} + * = {O=[C]}*[site=top]", "a: CO(g) + * -> CO*[site=top]"),
+        ("{*OC}* + * -> {C=O}* + {[H]}*", "CH3O* + * -> CH2O* + H*"),
+        ("({[O]} + {[H]})** -> OH* + *", "(O+H)** -> OH* + *"),
+        ("CH2O* + CO* -> CH2O-CO* + * -> OCH2CO* + *", "CH2O* + CO* -> TS -> COCH2O* + *"),
         ("PH + * = PH*", "PH(g) + * -> PH*"),
     ],
 )
 def test_spellings_of_one_step(text, standard):
     assert step(text) == step(standard)
-    assert str(step(standard)) == standard
+    assert str(step(standard)) == standard.removeprefix("a: ")
+
+
+def test_an_id_settles_what_a_name_leaves_open():
+    made = step("C2H4O*[id=3f2a] -> CH2OCH2*[id=9c1b]")
+    assert [each.name for state in made.states for each in state] == ["C2H4O", "C2H4O"]
 
 
 def test_isomers_differ_and_labels_stay_as_typed():
@@ -93,7 +104,17 @@ def test_ranges_include_their_end():
         ("OH* + H+ + e- -> H2O(l) + *", "vapour pressure"),
         ("1½ O2 + 3* -> 3 O*", "cannot read"),
         ("O*[top] -> O*", "as a label or an id"),
-        ("C99999999* -> C*", "limit of 1000 atoms"),
+        ("C2H4O* -> CH3CHO*", "C2H4O is a sum formula, which may be .*CH3CHO"),
+        ("C2H4OH* -> CH3CH2O*", "may be CH2CH2OH .* or CH3CHOH"),
+        ("{*OC} -> CH3O(g)", "bound to the surface"),
+        ("C9999* -> C*", "limit of 1000 atoms"),
+        ("(((C9)9)9)9* -> C*", "limit of 1000 atoms"),
+        ("(" * 30 + "CH2" + ")9" * 30 + "* -> H*", "million atoms"),
+        ("temperature 1:9999:1\n" * 40_000, "2000 settings"),
+        ("temperature 1:9999:1\n" * 2, "10000 values in all"),
+        ("pressure CO 1:9999:1\n" * 2, "10000 values in all"),
+        ("O* -> O*" + " " * 2**20, "limit of 1 MB"),
+        ("correction C2H4 1\ncorrection CH2CH2 2", "each species one"),
         ("pressure CO = 0,5", "comma"),
         ("pressure CO = 5 kPa", "numbers in bar"),
         ("temperature 25 C", "numbers in K"),
@@ -163,6 +184,13 @@ def test_a_correction_keeps_its_phase(settings, expected):
 def test_a_setting_that_fits_nothing_is_refused(setting, message):
     with pytest.raises(HessflowError, match=message):
         assigned(setting, setting.split()[0])
+
+
+def test_a_gas_is_one_key_in_any_spelling():
+    text = "pressure C2H4 = 1\npressure {C=C}(g) = 2\npressure 3"
+    steps = "CH2CH2 + H2 -> C2H6"
+    assert read_reactions([text, steps]).settings["pressure"] == {"C2H4": [1, 2], "other": [3]}
+    assert assigned(text, "pressure", steps) == {"CH2CH2(g)": [1, 2], "H2(g)": [3], "C2H6(g)": [3]}
 
 
 def test_a_corrected_adsorbate_is_not_forgotten_beside_another():

@@ -16,6 +16,7 @@ from hessflow.methods.system import System
 from hessflow.physics import thermo
 from hessflow.schemas.geometry import as_atoms
 from hessflow.store import ResultStore, accepts_location
+from hessflow.structures.adsorbate import cuts_molecule
 from hessflow.structures.indices import Selection
 from hessflow.structures.species import formula_named, species_named, species_of
 
@@ -49,13 +50,16 @@ def look_up(
     temperature: float = 300.0,
     rule: str = "floor",
 ) -> dict[str, Any]:
-    """``what`` is a name like ``"OCH3"``, or a structure. Coadsorbates' modes are added up."""
+    """The correction for a name, like ``"OCH3"`` or ``"{C[O]}"``, or for a structure.
+
+    Coadsorbates' modes are added up.
+    """
     if rule == thermo.ModeRule.HINDERED:
         raise SettingsError("the hindered rule needs a Hessian; choose another rule")
     conditions = Conditions.checked(temperature=temperature, rule=rule)
     table = published_table() if table is None else table
-    names = what.split("+") if isinstance(what, str) else _species_in(what, adsorbate).split("+")
-    names = [_entry(name.strip(), table) for name in names]
+    name = what if isinstance(what, str) else _species_in(what, adsorbate)
+    names = _entries(name, table)
     frequencies = np.sort(np.concatenate([table[name] for name in names]))
     terms = thermo.vibrations(frequencies, conditions.temperature, conditions.rule)
     return {
@@ -74,16 +78,25 @@ def _species_in(structure: Any, adsorbate: Selection | None) -> str:
     system = System.of(as_atoms(structure), adsorbate)
     if system.adsorbate.is_gas:
         raise SettingsError("the table is for adsorbates, but this is a gas molecule")
+    if cuts_molecule(system.atoms, system.indices):
+        raise SettingsError(
+            "the chosen atoms are only part of a molecule, and the table is for whole adsorbates; "
+            "choose all its atoms"
+        )
     return species_of(system.atoms[system.indices])
 
 
-def _entry(name: str, table: Table) -> str:
-    isomers = [entry for entry in table if formula_named(entry) == formula_named(name)]
-    species = species_named(name) or (isomers[0] if len(isomers) == 1 else None)
-    if species in table:
-        return str(species)
-    if isomers:
-        raise SettingsError(
-            f"the table has no {name}; with that formula it has {', '.join(isomers)}"
-        )
-    raise SettingsError(f"the table has no {name}; `hessflow lookup` lists what it has")
+def _entries(name: str, table: Table) -> list[str]:
+    """The standard name of each of its molecules, all of which the table must have."""
+    species = species_named(name)
+    names = species.split("+") if species else []
+    if names and all(each in table for each in names):
+        return names
+    lacking = next((each for each in names if each not in table), name)
+    isomers = [entry for entry in table if formula_named(entry) == formula_named(lacking)]
+    if not isomers:
+        raise SettingsError(f"the table has no {lacking}; `hessflow lookup` lists what it has")
+    problem = lacking if species else f"one entry for the sum formula {name}"
+    raise SettingsError(
+        f"the table has no {problem}; with that formula it has {', '.join(isomers)}"
+    )

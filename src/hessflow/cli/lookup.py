@@ -1,5 +1,6 @@
 """The command that needs no calculation."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,7 +14,8 @@ def lookup(
     names: Annotated[
         list[str] | None,
         Argument(
-            metavar="[NAME|FILE]...", help="Like OCH3, or a structure. Default: the whole table."
+            metavar="[NAME|FILE]...",
+            help="Like OCH3, SMILES in braces, or a structure. Default: the whole table.",
         ),
     ] = None,
     source: Annotated[
@@ -41,7 +43,8 @@ def lookup(
         raise HessflowError("--surface needs --from; the published table covers all surfaces")
     inputs: list[tuple[str, Any]] = []
     for name in names or ():
-        is_file = Path(name.rpartition("@")[0] or name).is_file() or bool(set(name) & set("./"))
+        is_path = bool(set(re.sub(r"\{[^{}]*\}", "", name)) & set("./"))  # outside any SMILES
+        is_file = is_path or (len(name) < 256 and Path(name.rpartition("@")[0] or name).is_file())
         inputs += read_inputs([name]) if is_file else [(name, name)]
 
     def looked_up(_source: str, what: Any) -> dict[str, Any]:

@@ -14,8 +14,9 @@ from hessflow.jobs.vibration import MLVibrationMaker
 from hessflow.physics.molecules import ground_state_multiplicity
 from hessflow.potentials.names import PotentialName
 from hessflow.readers.reactions import Phase, Reactions, read_reactions
-from hessflow.readers.reactions.steps import species_in
-from hessflow.structures.species import formula_named, species_of
+from hessflow.readers.reactions.steps import species_in, standard_name
+from hessflow.structures.smiles import built
+from hessflow.structures.species import formula_named, skeleton_named, species_of
 
 
 @dataclass
@@ -54,7 +55,7 @@ class ReferencesMaker(Maker):
     def make_for(
         self, gases: Iterable[str], slab: Any, *, labels: Mapping[str, object] | None = None
     ) -> Flow:
-        """As `make`, for the gases of these standard names."""
+        """As `make`, for the gases of these names."""
         maker = MLVibrationMaker(self.gas_potential or self.potential, relax=True, fmax=self.fmax)
         jobs = {
             name: maker.make(gas_molecule(name), source=f"{name}(g)", labels=labels)
@@ -76,17 +77,18 @@ class ReferencesMaker(Maker):
 
 
 def gas_molecule(name: str) -> Atoms:
-    """From ASE's G2 collection, in its ground state."""
-    formula = formula_named(name)
-    isomers = [atoms for atoms in g2 if atoms.get_chemical_formula() == formula]
-    found = [atoms for atoms in isomers if species_of(atoms) == name]
-    if not found and name == formula and len(set(map(species_of, isomers))) == 1:
-        found = isomers
-    if not found:
-        known = f" (it has {', '.join(sorted(set(map(species_of, isomers))))})" * bool(isomers)
+    """A structure to relax: the ground state in ASE's G2 collection, or else built by RDKit."""
+    standard, formula = standard_name(name), formula_named(name)
+    isomers = (atoms for atoms in g2 if atoms.get_chemical_formula() == formula)
+    if found := [atoms for atoms in isomers if species_of(atoms) == standard]:
+        unpaired = ground_state_multiplicity(found[0]) - 1
+        return min(
+            found, key=lambda each: abs(each.get_initial_magnetic_moments().sum() - unpaired)
+        )
+    atoms = built(skeleton) if (skeleton := skeleton_named(standard)) else None
+    if atoms is None or species_of(atoms) != standard:
         raise SettingsError(
-            f"ASE has no one structure for {name}(g){known}; calculate yours with "
+            f"cannot build a structure for {name}(g); calculate yours with "
             "`hessflow vib FILE --relax`"
         )
-    unpaired = ground_state_multiplicity(found[0]) - 1
-    return min(found, key=lambda atoms: abs(atoms.get_initial_magnetic_moments().sum() - unpaired))
+    return atoms

@@ -1,15 +1,19 @@
 """A correction to one potential's Hessians, fitted to one DFT method."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hessflow.arrays import Floats
 from hessflow.schemas.document import Document, Instant, Stored
 from hessflow.schemas.fields import FloatArray, Record
 from hessflow.schemas.vibration import Kind, VibrationDocument
+from hessflow.structures.former_names import renamed
 from hessflow.structures.species import formula_named
+
+NAMING_VERSION = 2
 
 
 class Adjustment(Record):
@@ -54,6 +58,19 @@ class Calibration(Stored):
     unseen: HeldOut = Field(description="With the whole adsorbate held out")
     seen: HeldOut | None = Field(description="For adsorbates with residuals, one system at a time")
     created_at: Instant = Field(default_factory=lambda: datetime.now(UTC))
+    naming_version: int = Field(default=NAMING_VERSION, description="Of the residuals' groups")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_standard_names(cls, fields: Any) -> Any:
+        """One that was stored without a ``naming_version`` has its groups under former names."""
+        if "naming_version" in fields or not isinstance(stored := fields.get("adjustment"), dict):
+            return fields
+        residuals = [
+            (group if group.endswith("‡") else renamed(group), values)
+            for group, values in stored.get("residuals", ())
+        ]
+        return fields | {"adjustment": stored | {"residuals": residuals}}
 
     def applies_to(self, document: Document) -> bool:
         on_a_surface = isinstance(document, VibrationDocument) and document.kind is not Kind.GAS

@@ -1,33 +1,82 @@
-"""Adsorbates by their bond graph, named by condensed formulas such as COOH, HCOO and CH2O.
+"""Names of molecules, by their bond graph.
 
-A name is read left to right. H belongs to the atom before it, or at the start to the one after.
-Any other atom joins the last C, N or S that has a bond to spare, or else the atom before it.
+Each graph has one standard name, which reads back as that graph: a condensed formula such as COOH
+where one is unmistakable, and otherwise SMILES in braces, such as {C1CO1}. Clusters of metal
+and very large molecules are their formula and a hash. Separate molecules are joined by +.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import groupby
+from itertools import chain, combinations, islice, product
 
-import networkx
 import numpy as np
 from ase import Atoms
 from ase.formula import Formula
 
 from hessflow.errors import SettingsError
 from hessflow.structures.bonds import find_bonds
+from hessflow.structures.condensed import LONGEST, readings, spellings
+from hessflow.structures.skeleton import VALENCE, Bond, Group, Skeleton, molecules_of
+from hessflow.structures.smiles import read_smiles, write_smiles
 
-VALENCE = {"C": 4, "N": 3, "S": 4}
-MOST_BONDS = {"H": 1, "O": 2, "C": 4, "N": 4}
+# Standard names that the rules of spelling would not choose.
 CUSTOMARY = (
-    "C2 CCH CCH2 CCH3 CO2 CO3 H2O H2S HCN HCOO HCOOH HCl HNO HOOH N2 N2O NNH NO2 NO3 O2 O3 OOH SO2"
+    "C2 C6H6 CCH CCH2 CCH3 CO2 CO3 H2 H2CO3 H2O H2S H2SO4 H3O HBr HCN HCO3 HCOO HCOOH HCl HF HI "
+    "HNCO HNO HNO3 HOCN HONO HOOH N2 N2O N2O4 NCO NNH O2 O3 OCCO ONOOH OOH SO2"
 )
-LARGEST_NAMED = 12  # atoms other than H
-TOKEN = re.compile(r"([A-Z][a-z]?|\(|\))(\d*)")
+# Formulas that mean something else than the rules of reading would give, or more.
+IDIOMS = {
+    "(CH2OH)2": "HOCH2CH2OH",
+    "(CHO)2": "OCHCHO",
+    "(CN)2": "NCCN",
+    "(COOH)2": "HOOCCOOH",
+    "C2H2": "CHCH",
+    "C2H4": "CH2CH2",
+    "C2H4(OH)2": "HOCH2CH2OH",
+    "C2N2": "NCCN",
+    "C2O": "CCO",
+    "C2O2": "OCCO",
+    "C3": "CCC",
+    "C3H6": "CH3CHCH2",
+    "C3O2": "OCCCO",
+    "C6H6": "C6H5H",
+    "CH3NO2": "O2NCH3",
+    "CHOCH3": "CH3CHO CH3OCH",
+    "H2CO3": "HOCOOH",
+    "H2SO3": "HOSOOH",
+    "H2SO4": "HOSO2OH",
+    "H3NO": "NH2OH ONH3",
+    "H3PO4": "OP(OH)3",
+    "HCO2": "HCOO",
+    "HCO3": "HOCOO",
+    "HN3": "HNNN",
+    "HNO2": "HONO",
+    "HNO3": "HONO2",
+    "HSO4": "HOSO3",
+    "N2H4": "NH2NH2",
+    "N2H5": "NH2NH3",
+    "N2O": "NNO",
+    "N2O4": "O2NNO2",
+    "N2O5": "O2NONO2",
+    "N3": "NNN",
+    "O3": "OOO",
+    "OCOO": "CO3 OC(OO)",
+    "ONOO": "NO3 ON(OO)",
+    "ONOOH": "HOONO",
+    "OOCO": "CO3 OC(OO)",
+}
+LARGEST_SPELT = 12  # atoms other than H, in a name that is a condensed formula
+LARGEST_ENUMERATED = 4  # and in a sum formula whose isomers are listed
+MOST_LISTED = 6
+LONGEST_NAME = 2000  # characters
+MOST_ATOMS = 10**6
+HASHED = re.compile(r"([A-Za-z\d]+)#[\da-f]{6}")
 
 
 def species_of(molecule: Atoms) -> str:
-    """The name of its bond graph; separate pieces are joined by +. Bonds to a slab play no part."""
+    """The standard name of these atoms' bond graph. Bonds to a slab play no part."""
     bonds = find_bonds(molecule)
     bonds = bonds.select(np.argsort(bonds.distances))
     edges, taken = [], set[int]()
@@ -36,129 +85,209 @@ def species_of(molecule: Atoms) -> str:
         if pair[0] != pair[1] and not hydrogens & taken:  # an H keeps only its shortest bond
             edges.append(pair)
             taken |= hydrogens
-    return _name_of(tuple(molecule.symbols), frozenset(edges))
+    return name_of_bonds(tuple(molecule.symbols), frozenset(edges))
+
+
+@lru_cache(maxsize=4096)
+def name_of_bonds(symbols: tuple[str, ...], bonds: frozenset[Bond]) -> str:
+    """The standard name of these atoms with these bonds, as pairs of their indices."""
+    return "+".join(sorted(map(_name, molecules_of(symbols, bonds))))
 
 
 @lru_cache(maxsize=4096)
 def species_named(name: str) -> str | None:
-    """The name that `species_of` gives to this molecule, however it is spelt (OCH3, H3CO*, CH3O).
+    """The standard name of this molecule, however it is spelt: OCH3, H3CO* and {C[O]} are CH3O.
 
-    None for a formula that does not tell its bonds, like C2H4.
+    None for a sum formula of several isomers, like C2H4O. An ambiguous spelling is an error.
     """
-    pieces = [piece.strip() for piece in name.replace("*", "").split("+")]
-    names = []
-    for piece in pieces:
-        if "#" in piece:
-            names.append(piece)
-        elif (graph := _read(piece)) is None:
-            return None
-        else:
-            names.append(_name(graph))
-    return "+".join(sorted(names))
-
-
-def formula_named(name: str) -> str:
-    """In Hill order."""
-    pieces = re.sub(r"#\w+|[*\s]", "", name).split("+")
-    return sum(map(_formula, pieces), Formula()).format("hill")
-
-
-def _formula(text: str) -> Formula:
-    try:
-        if any((formula := Formula(text, strict=True)).count().values()):
-            return formula
-    except (ValueError, IndexError):
-        pass
-    raise SettingsError(f"{text!r} is not a chemical formula; write it like CH3O, with capitals")
+    formula_named(name)
+    names = [each for piece in _pieces(name) for each in _names_in(piece)]
+    if None not in names:
+        return "+".join(sorted(filter(None, names)))
+    if names[1:]:  # the formula of the whole would also select what has other pieces
+        raise isomers_error(next(each for each in _pieces(name) if None in _names_in(each)))
+    return None
 
 
 @lru_cache(maxsize=4096)
-def _name_of(symbols: tuple[str, ...], edges: frozenset[tuple[int, int]]) -> str:
-    graph = networkx.Graph(list(edges))
-    graph.add_nodes_from((atom, {"symbol": symbol}) for atom, symbol in enumerate(symbols))
-    pieces = networkx.connected_components(graph)
-    return "+".join(sorted(_name(graph.subgraph(piece).copy()) for piece in pieces))
+def formula_named(name: str) -> str:
+    """The sum formula of a name, in Hill order."""
+    atoms = sum(map(_atoms_in, _pieces(name)), Counter[str]())
+    return str(Formula.from_dict(atoms).format("hill"))
 
 
-def _name(graph: networkx.Graph) -> str:
-    symbols = dict(graph.nodes(data="symbol"))
-    formula = Formula.from_list(list(symbols.values())).format("hill")
-    heavy = [atom for atom, symbol in symbols.items() if symbol != "H"]
-    if not heavy:
-        return formula
-    if (hashed := _hash(graph)) in _customary():
-        return _customary()[hashed]
-    if len(heavy) <= LARGEST_NAMED and networkx.is_tree(graph):
-        spellings = {_spelt(graph, root, None) for root in heavy}
-        # Chemists avoid brackets, start from C or N, and put the end with more H first.
-        order = sorted(spellings, reverse=True)
-        for text in sorted(order, key=lambda s: (s.count("("), s[0] != "C", s[0] != "N", _head(s))):
-            if (read := _read(text)) and _hash(read) == hashed:
+def skeleton_named(name: str) -> Skeleton | None:
+    """The bond graph of one molecule's standard name; a hash or a sum formula does not tell it."""
+    if HASHED.fullmatch(name) or "+" in name:
+        return None
+    if name.startswith("{"):
+        return read_smiles(name[1:-1])[0].canonical()
+    return next(iter(_meanings(name)), None)
+
+
+def has_metal(name: str) -> bool:
+    """Whether it has elements for which valences, and hence isomers, mean little."""
+    return not Formula(formula_named(name)).count().keys() <= VALENCE.keys()
+
+
+def isomers_error(formula: str) -> SettingsError:
+    """The refusal of a sum formula where one molecule is needed."""
+    isomers = sorted(_isomers(formula), key=lambda each: (each.bond_orders()[1], each.has_ring))
+    names = [*map(_name, isomers[:MOST_LISTED]), *["others"] * (len(isomers) > MOST_LISTED)]
+    listed = f", which may be {_either(names)}" if names[1:] else ""
+    stored = "" if listed else f"; `hessflow list --adsorbate {formula}` shows the stored ones"
+    return SettingsError(
+        f"{formula} is a sum formula{listed}; write the isomer that you mean, as a condensed "
+        f"formula or as SMILES in braces, like {{CC=O}}{stored}"
+    )
+
+
+def _either(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} or {names[-1]}"
+
+
+def _pieces(name: str) -> list[str]:
+    """The molecules between its + signs, without the stars that mark them as adsorbed."""
+    if len(name) > LONGEST_NAME:
+        raise SettingsError(f"{name[:20]}… is over the limit of {LONGEST_NAME} characters")
+    text = re.sub(r"(\{[^{}]*\})|[*\s]", r"\1", name)
+    return re.findall(r"(?:^|\+)((?:\{[^{}]*\}|[^+])*)", text)
+
+
+def _atoms_in(piece: str) -> Counter[str]:
+    if re.fullmatch(r"\{[^{}]*\}", piece):
+        found = (Formula(each.formula).count() for each in read_smiles(piece[1:-1].strip()))
+        return sum(map(Counter, found), Counter[str]())
+    text = hashed[1] if (hashed := HASHED.fullmatch(piece)) else piece
+    is_formula = re.fullmatch(r"(?:\(*[A-Z][a-z]?(?:[1-9]\d*)?(?:\)(?:[1-9]\d*)?)*)+", text)
+    try:
+        atoms = Counter(Formula(text, strict=True).count() if is_formula else ())
+    except (ValueError, IndexError, RecursionError):
+        atoms = Counter()
+    if not atoms:
+        raise SettingsError(
+            f"{piece!r} is not a chemical formula; write it like CH3O, with capitals, or as SMILES "
+            "in braces, like {CC=O}"
+        )
+    if atoms.total() > MOST_ATOMS:
+        raise SettingsError(f"{piece[:80]} is over the limit of a million atoms")
+    return atoms
+
+
+def _names_in(piece: str) -> list[str | None]:
+    if piece.startswith("{"):
+        return [*map(_name, read_smiles(piece[1:-1].strip()))]
+    if hashed := HASHED.fullmatch(piece):
+        return [_hashed_named(piece, hashed[1])]
+    meanings = _meanings(piece)
+    if meanings[1:]:
+        both = [_with_smiles(each) for each in meanings[:MOST_LISTED]]
+        raise SettingsError(f"{piece} may be {_either(both)}; write the one that you mean")
+    if not meanings and not _is_summed(piece):
+        raise SettingsError(
+            f"{piece} does not tell how its atoms are bonded; write each group with its own H, "
+            "like CH3CH(OH)CH3, or write SMILES in braces, like {CC(O)C}"
+        )
+    return [_name(meanings[0]) if meanings else None]
+
+
+def _with_smiles(skeleton: Skeleton) -> str:
+    return " = ".join(dict.fromkeys([_name(skeleton), f"{{{write_smiles(skeleton)}}}"]))
+
+
+def _hashed_named(name: str, formula: str) -> str:
+    atoms = _atoms_in(formula)
+    if has_metal(formula) or atoms.total() - atoms["H"] > LONGEST:
+        return name
+    for each in chain(_meanings(formula), _isomers(formula)):
+        if _hashed(each) == name:
+            return _name(each)
+    raise SettingsError(
+        f"{name} is named by its SMILES, which `hessflow list --adsorbate {formula}` shows"
+    )
+
+
+@lru_cache(maxsize=4096)
+def _meanings(text: str) -> list[Skeleton]:
+    """The molecules that a formula may mean; none if it does not tell the bonds."""
+    if text in IDIOMS:
+        return [each for spelling in IDIOMS[text].split() for each in readings(spelling)]
+    atoms = _atoms_in(text)
+    heavy = atoms.total() - atoms["H"]
+    if not heavy and atoms["H"] <= 2:
+        return [Skeleton((Group("H", atoms["H"] - 1),), ())]
+    if heavy == 1:
+        return [Skeleton((Group(min(atoms.keys() - {"H"}), atoms["H"]),), ())]
+    # Hill order sorts the atoms whatever their bonds, but CH3O and CH3NO are meant as written.
+    is_sorted = text == formula_named(text) or re.match(r"H\d*[^O\d]", text)
+    has_count = re.search(r"[A-GI-Za-z]\d", text)
+    is_long = heavy > 2 and text == formula_named(text) and not text.startswith("CH3")
+    hides_bonds = _is_summed(text) and "H" in atoms and ((is_sorted and has_count) or is_long)
+    if not hides_bonds and (found := readings(text)):
+        return found
+    isomers = list(islice(_isomers(text), 2)) if _is_summed(text) else []
+    # Halogens take more O than their valence tells, as in ClO2.
+    is_oxyhalide = heavy > 2 and "O" in atoms and atoms.keys() & {"Cl", "Br", "I"}
+    return [] if isomers[1:] or is_oxyhalide else isomers
+
+
+def _is_summed(text: str) -> bool:
+    """Whether it could be a sum formula, which has each element once."""
+    symbols = re.findall(r"[A-Z][a-z]?", text)
+    return text.isalnum() and len(set(symbols)) == len(symbols)
+
+
+def _isomers(formula: str) -> Iterator[Skeleton]:
+    """All within the usual valences, for a small formula."""
+    atoms = _atoms_in(formula)
+    hydrogens, seen = atoms.pop("H", 0), set[Skeleton]()
+    if not 0 < atoms.total() <= LARGEST_ENUMERATED:
+        return
+    symbols = list(atoms.elements())
+    pairs = list(combinations(range(len(symbols)), 2))
+    for size in range(len(symbols) - 1, len(pairs) + 1):
+        for bonds in combinations(pairs, size):
+            if len(molecules_of(symbols, bonds)) > 1:
+                continue
+            taken = Counter(atom for bond in bonds for atom in bond)
+            room = [range(VALENCE.get(s, 6) - taken[n] + 1) for n, s in enumerate(symbols)]
+            for counts in (each for each in product(*room) if sum(each) == hydrogens):
+                isomer = Skeleton(tuple(map(Group, symbols, counts)), bonds).canonical()
+                if isomer not in seen:
+                    seen.add(isomer)
+                    yield isomer
+
+
+@lru_cache(maxsize=4096)
+def _name(skeleton: Skeleton) -> str:
+    is_covalent = all(group.symbol in VALENCE for group in skeleton.groups)
+    if len(skeleton.groups) > LONGEST or (skeleton.has_ring and not is_covalent):
+        return _hashed(skeleton)
+    skeleton = skeleton.canonical()
+    if skeleton in _customary():
+        return _customary()[skeleton]
+    if len(skeleton.groups) <= LARGEST_SPELT and not skeleton.has_ring:
+        for text in spellings(skeleton):
+            if _meanings(text) == [skeleton]:
                 return text
-    return f"{formula}#{hashed[:6]}"
+    return f"{{{write_smiles(skeleton)}}}" if is_covalent else _hashed(skeleton)
 
 
 @cache
-def _customary() -> dict[str, str]:
-    return {_hash(_read(name)): name for name in CUSTOMARY.split()}
+def _customary() -> dict[Skeleton, str]:
+    return {_meanings(name)[0]: name for name in CUSTOMARY.split()}
 
 
-def _head(text: str) -> tuple[bool, int]:
-    """Whether the first atom carries an O, and minus its number of H."""
-    first = re.match(r"[A-Z][a-z]?(H(\d*))?(O?)", text)
-    assert first is not None
-    return bool(first[3]), -int(first[2] or bool(first[1]))
+def _hashed(skeleton: Skeleton) -> str:
+    import networkx
 
-
-def _spelt(graph: networkx.Graph, atom: int, parent: int | None) -> str:
-    others = [other for other in graph[atom] if other != parent]
-    branches = [_spelt(graph, n, atom) for n in others if graph.nodes[n]["symbol"] != "H"]
-    hydrogens = len(others) - len(branches)
-    text = graph.nodes[atom]["symbol"] + "H" * bool(hydrogens) + str(hydrogens) * (hydrogens > 1)
-    *sides, last = sorted(branches, key=lambda s: (s[0] in VALENCE, len(s), s)) or [""]
-    for side, repeats in groupby(sides):
-        count = len(list(repeats))
-        is_plain = re.fullmatch(r"(?![CNS](?![a-z]))[A-Z][a-z]?(H\d*)?", side)
-        text += side * count if is_plain else f"({side}){count if count > 1 else ''}"
-    return text + last
-
-
-def _read(text: str) -> networkx.Graph | None:
-    count = _formula(text).count()
-    hides_bonds = "H" in count and re.search(r"[A-Za-z](?<!H)\d", text)
-    if hides_bonds or sum(count.values()) > 10 * LARGEST_NAMED:
-        return None
-    graph, anchors = networkx.Graph(), list[int | None]()
-    backbone: int | None = None
-    previous: int | None = None
-    for symbol in _expanded(re.sub(r"^(H\d*)([A-Z][a-z]?)(?!\d)", r"\2\1", text)):
-        if symbol in "()":
-            if symbol == "(":
-                anchors.append(backbone)
-            else:
-                backbone = previous = anchors.pop()
-            continue
-        atom = len(graph)
-        graph.add_node(atom, symbol=symbol)
-        has_room = (
-            backbone is not None
-            and graph.degree[backbone] < VALENCE[graph.nodes[backbone]["symbol"]]
-        )
-        partner = backbone if symbol != "H" and has_room else previous
-        if partner is not None:
-            graph.add_edge(atom, partner)
-        if symbol != "H" or previous is None:
-            previous = atom
-        backbone = atom if symbol in VALENCE else backbone
-    symbols = graph.nodes(data="symbol")
-    return graph if all(graph.degree[n] <= MOST_BONDS.get(s, 6) for n, s in symbols) else None
-
-
-def _expanded(text: str) -> Iterator[str]:
-    text = re.sub(r"(\([^()]*\))(\d+)", lambda group: group[1] * int(group[2]), text)
-    for symbol, count in TOKEN.findall(text):
-        yield from [symbol] * int(count or 1)
-
-
-def _hash(graph: networkx.Graph) -> str:
-    return networkx.weisfeiler_lehman_graph_hash(graph, node_attr="symbol", iterations=8)
+    graph = networkx.Graph(skeleton.bonds)
+    graph.add_nodes_from(
+        (atom, {"symbol": each.symbol}) for atom, each in enumerate(skeleton.groups)
+    )
+    for atom, group in enumerate(skeleton.groups):
+        for hydrogen in range(len(graph), len(graph) + group.hydrogens):
+            graph.add_node(hydrogen, symbol="H")
+            graph.add_edge(atom, hydrogen)
+    hashed = networkx.weisfeiler_lehman_graph_hash(graph, node_attr="symbol", iterations=8)
+    return f"{skeleton.formula}#{hashed[:6]}"

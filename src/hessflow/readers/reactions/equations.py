@@ -136,9 +136,15 @@ def _term(text: str, brackets: list[str], naming: Callable[[str], str]) -> tuple
     selectors, suffix = _selectors(term["selectors"], brackets)
     if "*" in name and not stars:
         raise SettingsError(f"{name} is bound to the surface; write it as {name}*")
+    try:
+        name = naming(name)
+    except SettingsError:
+        if "id" not in dict(selectors):  # which settles what it is
+            raise
+        name = formula_named(name)
     return count, Species(
         Phase.ADSORBED if stars else Phase.GAS,
-        naming(name),
+        name,
         selectors,
         written=f"{_with_smiles(term['name'], brackets)}{stars or '(g)'}{suffix}",
     )

@@ -10,7 +10,7 @@ from functools import cache
 from ase.formula import Formula
 
 from hessflow.errors import SettingsError
-from hessflow.structures.species import formula_named, species_named
+from hessflow.structures.species import formula_named, has_metal, isomers_error, species_named
 
 
 class Phase(StrEnum):
@@ -92,10 +92,11 @@ def spelt(side: Side) -> str:
     )
 
 
-@cache
 def standard_name(text: str) -> str:
-    """That of its bond graph, or its formula if the text does not tell the bonds."""
-    return species_named(text) or formula_named(text)
+    """That of the one molecule that it means. Only a cluster of metal may go by its formula."""
+    if (name := species_named(text)) is None and not has_metal(text):
+        raise isomers_error(text)
+    return name or formula_named(text)
 
 
 def species_in(steps: Iterable[Step]) -> list[Species]:

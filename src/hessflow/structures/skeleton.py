@@ -1,0 +1,142 @@
+"""A molecule's bond graph, in a form that is equal for any order of its atoms."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Self
+
+from ase.formula import Formula
+
+VALENCE = {"C": 4, "Si": 4, "B": 3, "N": 3, "P": 3, "O": 2, "S": 2, "Se": 2}
+VALENCE |= dict.fromkeys(("H", "F", "Cl", "Br", "I"), 1)
+
+Bond = tuple[int, int]
+
+
+class Group(NamedTuple):
+    """An atom with its hydrogens, like CH3. H2 is an H with one."""
+
+    symbol: str
+    hydrogens: int = 0
+
+    def __str__(self) -> str:
+        return self.symbol + "H" * bool(self.hydrogens) + str(self.hydrogens) * (self.hydrogens > 1)
+
+
+class Skeleton(NamedTuple):
+    """The groups of one molecule and the bonds between them, without bond orders."""
+
+    groups: tuple[Group, ...]
+    bonds: tuple[Bond, ...]
+
+    def canonical(self) -> Self:
+        """Renumbered, so that two skeletons are equal exactly if they are the same graph."""
+        neighbours = self.neighbours()
+        ranks = _ranked([(len(near), g) for near, g in zip(neighbours, self.groups, strict=True)])
+        return min(map(self._renumbered, _numberings(ranks, neighbours, _ring_system(neighbours))))
+
+    def neighbours(self) -> list[list[int]]:
+        found: list[list[int]] = [[] for _ in self.groups]
+        for first, second in self.bonds:
+            found[first].append(second)
+            found[second].append(first)
+        return found
+
+    @property
+    def formula(self) -> str:
+        """In Hill order."""
+        counts = Counter(group.symbol for group in self.groups)
+        counts += Counter(H=sum(group.hydrogens for group in self.groups))
+        return str(Formula.from_dict(counts).format("hill"))
+
+    @property
+    def has_ring(self) -> bool:
+        return len(self.bonds) >= len(self.groups)
+
+    def bond_orders(self) -> tuple[dict[Bond, int], int]:
+        """Those of a Lewis structure, and how many of its electrons stay unpaired."""
+        neighbours, orders = self.neighbours(), dict.fromkeys(self.bonds, 1)
+        free = [self._free_valence(atom, neighbours) for atom in range(len(neighbours))]
+        while open_bonds := [b for b in orders if orders[b] < 3 and free[b[0]] and free[b[1]]]:
+            # The atom with the fewest possible partners chooses first, and O before others.
+            choices = Counter(atom for bond in open_bonds for atom in bond)
+            bond = min(
+                open_bonds, key=lambda b: min((choices[a], self.groups[a][0] != "O") for a in b)
+            )
+            orders[bond] += 1
+            for atom in bond:
+                free[atom] -= 1
+        return orders, sum(free)
+
+    def _free_valence(self, atom: int, neighbours: list[list[int]]) -> int:
+        symbol, hydrogens = self.groups[atom]
+        near = neighbours[atom]
+        bonds = hydrogens + len(near)
+        oxides = sum(self.groups[each] == Group("O") and not neighbours[each][1:] for each in near)
+        if (symbol, bonds) == ("N", 3) and oxides > 1:  # a nitro group
+            return 2
+        if symbol in ("P", "S") and oxides:  # as in SO3H
+            return min(oxides, max((6 if symbol == "S" else 5) - bonds, 0))
+        return max(VALENCE.get(symbol, 0) - bonds, 0)
+
+    def _renumbered(self, numbers: list[int]) -> Self:
+        groups = tuple(group for _, group in sorted(zip(numbers, self.groups, strict=True)))
+        ends = ((numbers[first], numbers[second]) for first, second in self.bonds)
+        return type(self)(groups, tuple(sorted((min(pair), max(pair)) for pair in ends)))
+
+
+def molecules_of(symbols: Sequence[str], bonds: Iterable[Bond]) -> list[Skeleton]:
+    """The separate molecules among these atoms, of which no H may have two bonds."""
+    neighbours: list[set[int]] = [set() for _ in symbols]
+    for first, second in bonds:
+        neighbours[first].add(second)
+        neighbours[second].add(first)
+    molecules, seen = [], set[int]()
+    for start in sorted(range(len(symbols)), key=lambda atom: symbols[atom] == "H"):
+        if start in seen:
+            continue
+        atoms, groups = [start], []
+        for atom in atoms:
+            hydrogens = {each for each in neighbours[atom] if symbols[each] == "H"}
+            groups.append(Group(symbols[atom], len(hydrogens)))
+            atoms += sorted(neighbours[atom] - hydrogens - seen - {start})
+            seen |= neighbours[atom] | {atom}
+        numbers = {atom: number for number, atom in enumerate(atoms)}
+        pairs = ((numbers[a], numbers.get(b, -1)) for a in atoms for b in neighbours[a])
+        molecules.append(Skeleton(tuple(groups), tuple(p for p in pairs if p[0] < p[1])))
+    return molecules
+
+
+def _ranked(keys: Sequence[tuple]) -> list[int]:
+    ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
+    return [ranks[key] for key in keys]
+
+
+def _ring_system(neighbours: list[list[int]]) -> set[int]:
+    """The atoms that are left when all side chains are cut off."""
+    atoms = set(range(len(neighbours)))
+    while ends := {atom for atom in atoms if len(atoms.intersection(neighbours[atom])) < 2}:
+        atoms -= ends
+    return atoms
+
+
+def _numberings(
+    ranks: list[int], neighbours: list[list[int]], in_rings: set[int]
+) -> Iterator[list[int]]:
+    """Morgan's refinement of ranks by those of the neighbours, with ties broken in every way."""
+    while max(ranks) + 1 < len(ranks):
+        around = [tuple(sorted(ranks[each] for each in near)) for near in neighbours]
+        if (refined := _ranked(list(zip(ranks, around, strict=True)))) == ranks:
+            break
+        ranks = refined
+    tied = [atom for atom, rank in enumerate(ranks) if ranks.count(rank) > 1]
+    if not tied:
+        yield ranks
+        return
+    first = min(tied, key=lambda atom: (atom not in in_rings, ranks[atom]))
+    # Tied atoms are interchangeable in side chains, and wherever they share all their neighbours.
+    rivals = (
+        [atom for atom in tied if ranks[atom] == ranks[first]] if first in in_rings else [first]
+    )
+    for chosen in {frozenset(neighbours[atom]): atom for atom in rivals}.values():
+        split = _ranked([(rank, atom != chosen) for atom, rank in enumerate(ranks)])
+        yield from _numberings(split, neighbours, in_rings)
