@@ -5,7 +5,8 @@ from ase.calculators.emt import EMT
 from ase.io import write
 from ase.vibrations import Vibrations
 
-from hessflow import import_runs
+import hessflow
+from hessflow.schemas.flags import Flag
 from tests.systems import on_platinum
 
 
@@ -17,6 +18,10 @@ def _cache(_own_folder):
     Vibrations(atoms, [len(atoms) - 1]).run()
 
 
+def import_runs(*arguments, **options):
+    return hessflow.import_runs(*arguments, **{"step": 0.01} | options)
+
+
 def test_naming_the_unknown_method_leaves_one_result(store):
     import_runs("vib", store, labels={"site": "fcc"})
     assert [each.method.name for each in store.find()] == ["unknown"]
@@ -25,6 +30,19 @@ def test_naming_the_unknown_method_leaves_one_result(store):
     assert (result.id, result.method.name, result.labels) == (named.id, "qe:PBE", {"site": "fcc"})
     (again,) = import_runs("vib", store)
     assert (again.status, again.id, store.count()) == ("reused", named.id, 1)
+
+
+@pytest.mark.parametrize("step", [0.01, 0.02])
+def test_a_step_that_may_have_been_guessed_is_flagged_until_it_is_given(step):
+    (first,) = import_runs("vib", "first.db", labels={"site": "fcc"})
+    with hessflow.open_store("first.db") as source, hessflow.open_store("old.db") as store:
+        document = source.get(first.id)
+        store.save(document.model_copy(update={"checks_version": 0}))
+        assert Flag.GUESSED_STEP in store.get(first.id).flags
+        import_runs("vib", store, step=step)
+        (result,) = store.find()
+    assert (result.flags, result.labels) == (document.flags, {"site": "fcc"})
+    assert result.hessian.matrix == pytest.approx(document.hessian.matrix * 0.01 / step)
 
 
 @pytest.mark.parametrize(

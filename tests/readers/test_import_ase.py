@@ -37,14 +37,17 @@ def cached(atoms, indices, **options):
     atoms.calc = EMT()
     vibrations = Vibrations(atoms, indices, **options)
     vibrations.run()
+    with Path("run.py").open("a") as script:
+        script.write(f"Vibrations(atoms, name={vibrations.name!r}, delta={vibrations.delta})\n")
     frequencies = vibrations.get_frequencies()
     atoms.get_forces()
     return vibrations, np.sort(frequencies.real - frequencies.imag)
 
 
-def test_real_caches(data, caplog):
+def test_real_caches(data):
     expected = json.loads((data / "ase-vibrations/expected.json").read_text())
-    documents = imported(data / "ase-vibrations", method="QE:BEEF-vdW")
+    assert all("give --step" in reason for reason in imported(data / "ase-vibrations"))
+    documents = imported(data / "ase-vibrations", method="QE:BEEF-vdW", step=0.01)
     for document, (name, frequencies) in zip(documents, expected.items(), strict=True):
         assert document.frequencies_cm == pytest.approx(frequencies, abs=0.1)
         relaxed = ase.io.read(data / "ase-vibrations" / name / "relaxed.traj")
@@ -52,7 +55,6 @@ def test_real_caches(data, caplog):
         assert document.energy_ev == relaxed.get_potential_energy()
         assert document.method.name == "qe:BEEF-vdW"
     assert [document.flags for document in documents] == [[], ["imaginary_mode"]]
-    assert "taking ASE's default step" in caplog.text
 
 
 @pytest.mark.parametrize(("nfree", "combine"), [(2, False), (4, True)])
@@ -149,7 +151,8 @@ def test_one_file_is_not_taken_for_two_sites():
     [
         (["#Vibrations(a, delta=0.02)\nVibrations(a)"], 0.01),
         (["Vibrations(a)", "Vibrations(a, name='vib2', delta=0.02)"], 0.01),
-        (["Vibrations(a, name='vib2', delta=0.02)"], 0.01),
+        (["Vibrations(a, name='vib2', delta=0.02)"], "no script beside it made it"),
+        ([], "no script beside it made it"),
         (["Infrared(a, delta=0.03)\nase.vibrations.Vibrations(a, None, './vib', 0.02)"], 0.02),
         (["from ase.vibrations import Vibrations as V\nd = 0.005\nV(a, delta=d)"], 0.005),
         (["for s in sites: Vibrations(a, name=f'{s}', delta=0.02)"], 0.02),
@@ -171,7 +174,14 @@ def test_the_step_is_that_of_the_call_that_made_the_cache(scripts, expected, cap
             step_of(Path("vib"))
     else:
         assert step_of(Path("vib")) == expected
-        assert "from 0.py:" in caplog.text or "ASE's default step" in caplog.text
+        assert "from 0.py:" in caplog.text
+
+
+def test_one_step_for_a_tree_does_not_override_a_script():
+    Path("run.py").write_text("Vibrations(a, delta=0.02)")
+    assert (step_of(Path("vib"), 0.02), step_of(Path("other"), 0.01)) == (0.02, 0.01)
+    with pytest.raises(RunError, match=r"run\.py:1 has 0\.02, but --step is 0\.01"):
+        step_of(Path("vib"), 0.01)
 
 
 def calculator(name, **parameters):
@@ -228,8 +238,9 @@ def test_methods_of_other_calculators(caplog):
         *("gpaw:RPBE", "ase:macecalculator"),
     ]
     assert len({method.model for method in methods}) == 7
-    assert caplog.text.count("the functional is unknown") == 1
+    assert caplog.text.count("the functional is unknown") == 2  # and MACE's model
     assert "1 of method 'espresso'" in caplog.text
+    assert methods_of(calculators[-1], method="ase:mace-mp")[0].name == "ase:mace-mp"
     named = methods_of(*calculators[3:5], method="QE:rpbe")
     assert [method.name for method in named] == ["espresso:PBE-DFT-D3", "qe:RPBE"]
 

@@ -1,17 +1,22 @@
 """Stored results as files for other programs, and for a paper."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import ase.db
+import numpy as np
 import pandas as pd
 from ase.calculators.singlepoint import SinglePointCalculator
+from ase.symbols import Symbols
 
 from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.summary import as_frame, matching, split_options, summarise
 from hessflow.analysis.tables import write_table
 from hessflow.errors import SettingsError
 from hessflow.files import TABLES, check_output, replacing
+from hessflow.readers.exported import SUMMARY, WHOLE
+from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore, accepts_location
 
@@ -37,10 +42,7 @@ def export(store: ResultStore, path: str | Path, *, overwrite: bool = False, **o
     check_output(path, (*TABLES, ".db"), overwrite)
     documents = matching(store, conditions, filters)
     if path.suffix.lower() == ".db":
-        with replacing(path) as draft, ase.db.connect(draft, "db") as database:
-            count = sum(bool(_write_row(database, each, conditions)) for each in documents)
-            _require_some(count, store)
-        return count
+        return _write_database(path, documents, store, conditions)
     table = as_frame([summarise(document, conditions) for document in documents])
     _require_some(len(table), store)
     if path.suffix.lower() in (".md", ".tex"):
@@ -57,22 +59,48 @@ def _require_some(count: int, store: ResultStore) -> None:
         raise SettingsError(f"no results in {store.name} match, so nothing was written")
 
 
-def _write_row(database: Any, document: VibrationDocument, conditions: Conditions) -> int:
+def _write_database(
+    path: Path, documents: Iterable[VibrationDocument], store: ResultStore, conditions: Conditions
+) -> int:
+    """With the single points that their reactions need: clean slabs, and other methods' energies.
+
+    Those are not counted, and no filter applies to them.
+    """
+    count, formulas = 0, set()
+    with replacing(path) as draft, ase.db.connect(draft, "db") as database:
+        for count, document in enumerate(documents, start=1):  # noqa: B007
+            _write_row(database, document, conditions)
+            slab = np.delete(document.geometry.numbers, document.adsorbate_indices)
+            formulas |= {document.formula, Symbols(slab).get_chemical_formula()}
+        _require_some(count, store)
+        for point in store.find(SinglePointDocument):
+            if point.formula in formulas:
+                _write_row(database, point, conditions)
+    return count
+
+
+def _write_row(
+    database: Any, document: VibrationDocument | SinglePointDocument, conditions: Conditions
+) -> None:
     row, atoms = summarise(document, conditions), document.geometry.to_atoms()
     if document.energy_ev is not None:
         atoms.calc = SinglePointCalculator(atoms, energy=document.energy_ev)
-    keys = {key: row[key] for key in SEARCHABLE if row[key] is not None}
+    keys = {key: row[key] for key in SEARCHABLE if row.get(key) is not None}
     # ASE refuses text that looks like a number, which an id may.
     keys |= {"calibration": f"id:{keys['calibration']}"} if "calibration" in keys else {}
-    data = {
-        "hessian": document.hessian.matrix,
-        "indices": document.adsorbate_indices,
+    keys |= {"flags": ",".join(row["flags"])} if row["flags"] else {}
+    data: dict[str, Any] = {
         "method": document.method.model_dump(),
-        "hessflow": {key: value for key, value in row.items() if value is not None},
-        "units": "hessian: eV/Å², over the atoms in indices, as calculated, without calibration",
+        SUMMARY: {key: value for key, value in row.items() if value is not None},
+        WHOLE: document.model_dump_json(),
     }
+    if isinstance(document, VibrationDocument):
+        data |= {"hessian": document.hessian.matrix, "indices": document.adsorbate_indices}
+        data["units"] = (
+            "hessian: eV/Å², over the atoms in indices, as calculated, without calibration"
+        )
     keys = {key: str(value) if isinstance(value, str) else value for key, value in keys.items()}
-    return database.write(atoms, keys, data)
+    database.write(atoms, keys, data)
 
 
 def _caption(table: pd.DataFrame, conditions: Conditions) -> str:

@@ -37,7 +37,7 @@ def import_cache(folder: Path, options: ImportOptions) -> Imported:
     if missing := [name for name in names or ["every displacement"] if name not in forces]:
         raise _unfinished(missing)
     atoms, has_own_forces = structure_of(folder, forces["eq"], options.structure)
-    step = options.step or step_of(folder)
+    step = step_of(folder, options.step)
     coordinates = coordinates_of(np.mod(moved, len(atoms)))
     displaced = np.array([forces[name] for name in names])
     by_row = displaced.reshape(len(coordinates), len(weights), -1)[:, :, coordinates]

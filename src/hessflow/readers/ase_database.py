@@ -17,7 +17,8 @@ from ase import Atoms
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import AdsorbateError, RunError, StructureError
 from hessflow.methods.system import run_provenance
-from hessflow.readers.ase_results import is_unknown, renamed, stated_method
+from hessflow.readers.ase_results import is_unknown, needs_name, renamed, stated_method
+from hessflow.readers.exported import own_keys, summary_of, whole_document, with_exported_flags
 from hessflow.readers.runs import (
     Imported,
     ImportOptions,
@@ -27,15 +28,16 @@ from hessflow.readers.runs import (
 )
 from hessflow.readers.structures import refuse_other_database
 from hessflow.readers.vasp.settings import UNKNOWN
-from hessflow.schemas.labels import label_pairs
+from hessflow.schemas.document import Document
+from hessflow.schemas.flags import Flag
+from hessflow.schemas.labels import label_pairs, merged
 from hessflow.schemas.method import Method
-from hessflow.schemas.vibration import Kind
+from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.structures.adsorbate import find_adsorbate
 from hessflow.structures.constraints import is_fixed
 from hessflow.structures.indices import Selection
 
 CLEAR_MAJORITY = 0.9  # of the rows, whose traces must share a sign
-EXPORTED = "hessflow"  # the key of the summary in the data of a row that hessflow wrote
 
 logger = logging.getLogger(__name__)
 
@@ -52,11 +54,11 @@ def database_rows(
         raise NoHessianError("not an ASE database") from None
     database = ase.db.connect(path.absolute(), type="db", use_lock_file=False)
     traces: dict[str, Counter[float]] = defaultdict(Counter)
-    methods: dict[str, bool] = {}  # whether each name leaves the functional unknown
+    methods: dict[str, bool] = {}  # whether each name leaves the functional or the model unknown
     for row in database.select():
         with suppress(ValueError, TypeError):  # that row is refused later
             method = _method(row)
-            methods[method.name] = is_unknown(method)
+            methods[method.name] = is_unknown(method) or needs_name(method)
         for key, value in row.data.items():
             matrix = _as_matrix(value)
             # A 3×3 array may be a stress, a cell or the forces on three atoms.
@@ -70,20 +72,44 @@ def database_rows(
     def read(row: Any, source: str) -> Imported:
         method = _method(row)
         # One name for all would merge methods, or pass exported ML results off as DFT.
-        is_settled = len(methods) > 1 or EXPORTED in row.data
-        is_nameless = method.name == UNKNOWN or (is_unknown(method) and sum(methods.values()) == 1)
+        is_settled = len(methods) > 1 or bool(summary_of(row))
+        is_nameless = method.name == UNKNOWN or (
+            methods[method.name] and sum(methods.values()) == 1
+        )
         if is_nameless or not is_settled:
             method = renamed(method, options.method)
         elif renamed(method, options.method) != method:
             kept.add(method.name)
+        whole = whole_document(row)
+        if whole and _is_as_asked(whole, method, options):
+            listed = whole.frequencies_cm.tolist() if isinstance(whole, VibrationDocument) else None
+            return Imported(whole, listed)
         run = _run(row, key, -1 if negated else 1, method, source, path, options)
-        return run.imported(run.system(options))._replace(alias=_summary(row).get("id"))
+        imported = run.imported(run.system(options))
+        if summary := summary_of(row):
+            assert isinstance(imported.document, VibrationDocument)
+            document = with_exported_flags(imported.document, row)
+            return imported._replace(document=document, alias=summary.get("id"))
+        return imported
 
     for number, row in enumerate(database.select()):
         source = f"{path}@{number}"
         yield source, partial(read, row, source)
     if kept:
         logger.warning("%s: --method does not rename rows of %s", path, ", ".join(sorted(kept)))
+
+
+def _is_as_asked(exported: Document, method: Method, options: ImportOptions) -> bool:
+    """Whether the options leave an exported result as it is."""
+    if not isinstance(exported, VibrationDocument):
+        return True
+    return not (
+        method != exported.method
+        or (options.transition_state and exported.kind is Kind.MINIMUM)
+        or (options.freeze_slab and Flag.SLAB_VIBRATES in exported.flags)
+        or options.adsorbate is not None
+        or options.negated
+    )
 
 
 def _as_matrix(value: Any) -> Floats | None:
@@ -121,25 +147,13 @@ def _is_negated(signs: Counter[float]) -> bool:
     return signs[-1] > signs[1]
 
 
-def _summary(row: Any) -> dict[str, Any]:
-    summary = row.data.get(EXPORTED)
-    return summary if isinstance(summary, dict) else {}
-
-
 def _method(row: Any) -> Method:
-    if _summary(row) and "method" in row.data:
+    if summary_of(row) and "method" in row.data:
         return Method.model_validate(row.data["method"])
     stated = stated_method(row.get("calculator", UNKNOWN), row.get("calculator_parameters", {}))
     method = renamed(stated, str(row.key_value_pairs.get("method", "")))
-    on_surfaces = _summary(row).get("trained_on_surfaces")
+    on_surfaces = summary_of(row).get("trained_on_surfaces")
     return method.model_copy(update={"trained_on_surfaces": on_surfaces})
-
-
-def _labels(row: Any) -> list[str]:
-    """An exported row also has results among its keys, such as the Gibbs correction."""
-    summary = _summary(row)
-    own = {key: value for key, value in row.key_value_pairs.items() if key not in summary}
-    return label_pairs(summary.get("labels", {}) | own)
 
 
 def _run(
@@ -158,7 +172,8 @@ def _run(
         raise RunError("the Hessian is all zeros")
     kind = str(row.get("kind", "")).lower().replace(" ", "_")
     return Run(
-        source=source,
+        # An unknown set-up goes by where it came from, and an export may gather several.
+        source=summary_of(row).get("source") or source,
         atoms=atoms,
         coordinates=coordinates[displaced],
         matrix=sign * matrix[np.ix_(displaced, displaced)],
@@ -168,7 +183,7 @@ def _run(
         forces=row.get("forces"),
         step=options.step,
         transition_state=kind in (Kind.TRANSITION_STATE, "ts", "saddle"),
-        labels=_labels(row),
+        labels=merged(label_pairs(summary_of(row).get("labels")), own_keys(row)),
     )
 
 

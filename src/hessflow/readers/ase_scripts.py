@@ -27,26 +27,34 @@ class Call(NamedTuple):
     delta: float | None = None
 
 
-def step_of(cache: Path) -> float:
+def step_of(cache: Path, given: float | None = None) -> float:
+    """As a script states it, or as ``given``. It scales every mode, so it is never guessed."""
     folder = cache.absolute()
     calls = [call for script in sorted(folder.parent.glob("*.py")) for call in _calls(script)]
     own = [call for call in calls if _may_have_made(call, folder)]
+    steps = {call.delta for call in own}
+    if given is not None:
+        # One --step for a tree of caches must not override those that have their scripts.
+        if own and all(call.name and call.delta not in (None, given) for call in own):
+            raise RunError(
+                f"{_listed(own)}, but --step is {given:g}; leave --step out for this cache, or "
+                "correct the script if it has changed since"
+            )
+        return given
+    if len(steps) == 1 and (step := steps.pop()) is not None:
+        logger.warning("%s: taking the step %g Å from %s", cache, step, own[0].place)
+        return step
     # A call whose folder is gone may have made this cache under another name.
     strays = [call for call in calls if not (folder.parent / (call.name or "")).exists()]
-    steps = {call.delta for call in own} or {ASE_STEP, *(call.delta for call in strays)}
-    step = steps.pop()
-    if steps or step is None:
-        seen = ", ".join(
-            f"{call.place} has {call.delta or 'no plain number'}"
-            + ("" if own else f" for a cache {call.name!r} that is gone")
-            for call in own or strays
-        )
-        raise RunError(f"cannot tell the cache's delta: {seen}; give --step")
-    if own:
-        logger.warning("%s: taking the step %g Å from %s", cache, step, own[0].place)
-    else:
-        logger.warning("%s: taking ASE's default step, %g Å; if not, give --step", cache, step)
-    return step
+    gone = ", ".join(f"{_listed([call])} for a cache {call.name!r} that is gone" for call in strays)
+    raise RunError(
+        f"cannot tell the cache's delta: {_listed(own) or gone or 'no script beside it made it'}; "
+        f"give --step, which is {ASE_STEP:g} if the Vibrations call had no delta"
+    )
+
+
+def _listed(calls: list[Call]) -> str:
+    return ", ".join(f"{call.place} has {call.delta or 'no plain number'}" for call in calls)
 
 
 def _may_have_made(call: Call, folder: Path) -> bool:

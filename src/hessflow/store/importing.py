@@ -10,14 +10,14 @@ import numpy as np
 
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError, reason_for
-from hessflow.readers.ase_results import is_unknown
+from hessflow.readers.ase_results import needs_name
 from hessflow.readers.runs import Imported, ImportOptions, NoHessianError
 from hessflow.readers.tree import find_runs
 from hessflow.schemas.document import Document
 from hessflow.schemas.labels import label_pairs, merged
 from hessflow.schemas.vibration import VibrationDocument, VibrationSettings
 from hessflow.store.opening import open_store
-from hessflow.store.reimports import Reimports
+from hessflow.store.reimports import Reimports, is_outdated
 from hessflow.store.results import ResultStore
 
 SAME_ENERGY = 1e-6  # eV
@@ -100,6 +100,10 @@ def import_runs(
                 continue
             id, own = _id_for(found, store, claimed), found.document.label_pairs
             document = stored = store.lookup(id)
+            if stored and id == found.document.id and is_outdated(stored, found.document):
+                document = found.document.model_copy(update={"label_pairs": stored.label_pairs})
+                store.remove([id])
+                store.save(document)
             if stored is None:
                 document, is_stored = reimports.resolve(found.document)
                 if is_stored:
@@ -108,7 +112,7 @@ def import_runs(
             document = document.model_copy(update=labelled)
             outcomes.append(Outcome(source, "reused" if stored or id in seen else "imported", id))
             seen.add(id)
-            unknown[document.method.name] += is_unknown(document.method)
+            unknown[document.method.name] += needs_name(document.method)
             report(outcomes[-1], found._replace(document=document))
             if stored is None or document.label_pairs != stored.label_pairs:
                 yield document
@@ -117,8 +121,8 @@ def import_runs(
     reimports.finish()
     for name, count in (+unknown).items():
         logger.warning(
-            "%d of method %r: the functional is unknown, and compare takes them for one DFT "
-            "reference; for ASE files, import again with --method to name it",
+            "%d of method %r: the functional is unknown, or the model, so their energies mix only "
+            "within one database; import again with --method to name it",
             count,
             name,
         )

@@ -88,7 +88,7 @@ def ase_vasp_method(parameters: Mapping[str, Any]) -> Method:
     given = {key.lower(): value for key, value in parameters.items() if value is not None}
     recipe = GenerateVaspInput.xc_defaults.get(str(given.get("xc")).lower(), {})
     keywords = ({"pp": "PBE"} if recipe else {}) | recipe | given | dict(given.get("custom", {}))
-    settings = {key.upper(): value for key, value in keywords.items()}
+    settings = {key.upper(): value for key, value in keywords.items() if key != "xc"}
     # An OUTCAR would state these defaults.
     if settings.get("LDAU_LUJ"):
         settings.setdefault("LDAU", True)
