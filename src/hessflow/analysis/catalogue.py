@@ -80,7 +80,7 @@ class CataloguedStore(ResultStore):
 
     def digests(self, **filters: Unpack[Filters]) -> Any:
         """As a frame, which `digest_frame` takes without building another."""
-        if any(filters.values()):
+        if any(value is not None for value in filters.values()):
             return super().digests(**filters)
         return self._catalogue.frame[list(Digest._fields)]
 

@@ -15,7 +15,7 @@ from hessflow.schemas.flags import HARMLESS_TO_MODES, Flag
 from hessflow.schemas.vibration import Kind
 from hessflow.store import ResultStore
 from hessflow.store.digests import Digest, numbers
-from hessflow.store.filters import method_named
+from hessflow.store.filters import criteria, method_named
 from hessflow.structures.identity import SAME_SURROUNDINGS
 
 # At the reference's geometry these are the very errors being measured. Leaving such results out
@@ -53,6 +53,7 @@ def pair(
 ) -> Pairing:
     """``flagged`` keeps flagged references. A system has the labels of any of its results."""
     kind, labels = filters.pop("kind", None), filters.pop("labels", None)
+    criteria({"kind": kind, "labels": labels})  # refuses what is no filter
     results = digest_frame(store, **filters)
     results = results[results["kind"] != Kind.GAS]
     if results.empty:

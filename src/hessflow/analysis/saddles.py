@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from hessflow.errors import SettingsError
 from hessflow.schemas.flags import Flag
+from hessflow.schemas.labels import values_by_name
 from hessflow.schemas.saddle import DFTCheck, DFTPoint, SaddleDocument, second_search_id
 from hessflow.store import ResultStore, accepts_location
 
@@ -107,9 +108,8 @@ def _choices(document: SaddleDocument, check: DFTCheck | None) -> dict[str, Choi
 
 
 def _reference(document: SaddleDocument) -> float | None:
-    """Labels only accumulate, so the last is the user's correction."""
-    pairs = (pair.partition("=") for pair in document.label_pairs)
-    if not (texts := [text for name, _, text in pairs if name == REFERENCE]):
+    """The value that was given last counts."""
+    if not (texts := values_by_name(document.label_pairs).get(REFERENCE)):
         return None
     with suppress(ValueError):
         if isfinite(energy := float(texts[-1])):

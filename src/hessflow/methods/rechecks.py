@@ -26,12 +26,20 @@ def rechecked_fields(document: VibrationDocument) -> dict[str, Any]:
     if document.relaxation:
         initial = document.relaxation.initial_geometry.to_atoms(constrained=False)
         fields["left_site"] = has_left_site(initial, atoms, indices)
+    if _may_have_guessed_step(document):
+        flags.append(Flag.GUESSED_STEP)
     if isinstance(document, SaddleDocument):
         flags += (on_path := _search_flags(document))
         if document.verified and Flag.DESORBED in on_path:
             fields["search.verdict.end_points"] = EndPoints.DESORBED.value
     names = [flag.value for flag in dict.fromkeys(flags)]
     return fields | {"flags": names, "checks_version": CHECKS_VERSION}
+
+
+def _may_have_guessed_step(document: VibrationDocument) -> bool:
+    """Before any checks, a cache of ``ase.vibrations`` with no script got ASE's default step."""
+    is_cache = document.displacements is not None and document.displacements.energies_ev is None
+    return document.checks_version == 0 and is_cache and document.settings.step == 0.01
 
 
 def _search_flags(document: SaddleDocument) -> list[Flag]:

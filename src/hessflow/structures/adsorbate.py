@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from ase import Atoms
+from ase.data import covalent_radii
 
 from hessflow.arrays import Floats, Mask
 from hessflow.errors import AdsorbateError
@@ -22,6 +23,7 @@ FULL_LAYER = 0.08  # atoms/Å²; the sulfur of MoS2 has 0.11
 ADATOM_HEIGHT = 0.8  # Å; a foreign metal atom below this is a dopant in the top layer
 EMBEDDED = 6  # bonds to metal; an adatom has at most 5
 LATTICE_HEIGHT = 1.5  # Å; no lattice H, C, N or O stands this far above the metal atoms
+WHOLE_BOND = 0.25  # Å beyond two covalent radii; the shortest hydrogen bonds are longer
 
 
 class Adsorbate(NamedTuple):
@@ -66,16 +68,19 @@ def cuts_molecule(atoms: Atoms, indices: list[int]) -> bool:
         return False
     bonds = find_bonds(atoms)
     one, other = np.r_[bonds.first, bonds.second], np.r_[bonds.second, bonds.first]
-    if not len(partners := other[(chosen & ~metal)[one] & rest[other]]):
+    radii = covalent_radii[atoms.numbers]
+    is_short = np.tile(bonds.distances, 2) < radii[one] + radii[other] + WHOLE_BOND
+    if not len(partners := other[(chosen & ~metal)[one] & rest[other] & is_short]):
         return False
     metal_bonds = np.bincount(one[metal[other]], minlength=len(atoms))
     is_bare = ~np.isin(np.arange(len(atoms)), one[~metal[other]])
     in_lattice = np.zeros(len(atoms), dtype=bool)
     for number in np.unique(atoms.numbers[rest]):
-        alike = rest & (atoms.numbers == number) & (metal_bonds > 0)
-        if (alike & is_bare).sum() > 2 or alike.sum() > max(2, metal.sum() / 2):
-            # An atom on a single metal atom is an adsorbate's, unless the lattice has such atoms.
-            fewest = metal_bonds[alike & is_bare].min(initial=2)
+        alike = rest & (atoms.numbers == number)
+        bound = alike & (metal_bonds > 0)
+        if (bound & is_bare).sum() > 2 or bound.sum() > max(2, metal.sum() / 2):
+            # An O on a single metal atom is an adsorbate's, unless the lattice has such atoms.
+            fewest = metal_bonds[bound & is_bare].min(initial=2) if number in ORGANIC else 0
             in_lattice |= alike & (metal_bonds >= fewest)
     piece = fragments(len(atoms), bonds.select(rest[bonds.first] & rest[bonds.second]))
     return not all(

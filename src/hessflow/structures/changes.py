@@ -20,7 +20,9 @@ MARGIN = 0.2
 RECONSTRUCTION = 1.0  # Å; an adsorbate lifts a slab atom by less, and the next site is further
 NEXT_SITE = 0.6  # Å; the closest sites, bridge and hollow of Ni(111), are 0.72 Å apart
 
-VALENCES = dict(H=1, F=1, Cl=1, Br=1, I=1, O=2, S=2, Se=2, N=3, P=3, B=3, C=4, Si=4)  # noqa: C408
+# Any other element has one, like H and the halogens.
+VALENCES = {"O": 2, "S": 2, "Se": 2, "N": 3, "P": 3, "B": 3, "C": 4, "Si": 4}
+VALENCES |= dict.fromkeys(("He", "Ne", "Ar", "Kr", "Xe"), 0)
 # By Hill formula, the molecules on which those valences give the wrong verdict.
 STABLE = {"CO", "NO", "NO2", "N2O", "O3", "O2S", "O3S", "HNO3", "H2O4S", "CH3NO2"}
 UNSTABLE = {"C2", "C3"}
@@ -81,7 +83,6 @@ def is_stable_molecule(molecule: Atoms) -> bool:
         return formula in STABLE
     bonds = np.stack(find_bonds(molecule)[:2], axis=1).tolist()
     used = Counter(atom for bond in bonds for atom in bond)
-    # A metal atom counts as a radical.
     spare = [VALENCES.get(atom.symbol, 1) - used[atom.index] for atom in molecule]
     pairings = networkx.Graph(
         ((first, one), (second, other))
