@@ -21,7 +21,8 @@ def refine(
     files: options.Files,
     potential: options.Potential,
     band: Annotated[
-        bool, Option("--band", help="Each FILE is a NEB: a file of images, or VASP's folder.")
+        bool,
+        Option("--band", help="Each FILE is a NEB (a file or VASP's folder), or an image of one."),
     ] = False,
     to: Annotated[
         str | None, Option(metavar="FILE", help="The final states; FILE... are the initial ones.")
@@ -112,16 +113,16 @@ def _bonds(texts: list[str] | None) -> list[tuple[int, int]]:
 
 def _read_bands(files: list[str]) -> "tuple[list[Input], dict[str, list[Atoms]]]":
     """The first images, and by their source the later ones."""
-    from hessflow.readers.bands import read_band
+    from hessflow.readers.bands import read_bands
 
     inputs: list[Input] = []
     later = {}
-    for file in files:
-        try:
-            first, *later[file] = read_band(file)
-            inputs.append((file, first))
-        except StructureError as error:
-            inputs.append((file, error))
+    for source, images in read_bands(files):
+        if isinstance(images, StructureError):
+            inputs.append((source, images))
+        else:
+            first, *later[source] = images
+            inputs.append((source, first))
     return inputs, later
 
 

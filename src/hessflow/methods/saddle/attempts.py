@@ -1,6 +1,7 @@
 """Run Sella from one start after another, until a saddle is verified."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -87,10 +88,15 @@ class Attempts:
         if self._has_tilted or not changes:
             return
         self.diverted = self._has_tilted = True
+        # Other bonds of a molecule that lies on the slab may break first, which is another step.
+        self.intent = replace(self.intent, reactant=positions)
         atoms, guide = self.landscape.structure(positions), changing(self.landscape, changes)
         bond = min(changes, key=lambda bond: stretch(atoms, bond))
-        for tilted in tilted_starts(self.landscape, positions, bond):
-            yield from scans(self.landscape, tilted, [guide])
+        tilted = tilted_starts(self.landscape, positions, bond)
+        if tops := [top for each in tilted for top in scans(self.landscape, each, [guide])]:
+            # The first saddle that is verified ends the search, so the lowest goes first.
+            energies = self.landscape.evaluate(np.array([top.positions for top in tops])).energies
+            yield from (tops[number] for number in energies.argsort())
 
     def best(self) -> Attempt:
         """The first of those that passed the most tests."""

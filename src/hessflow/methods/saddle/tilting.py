@@ -4,8 +4,6 @@ Stretching a bond that points away from the slab only ejects a fragment. The rea
 the molecule, until the slab can take the atom that leaves.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from ase import Atoms
 from ase.data import covalent_radii
@@ -19,20 +17,34 @@ from hessflow.structures.bonds import BONDED, find_bonds, fragments, joined_posi
 from hessflow.structures.neighbours import Lattice
 
 POSES = 4000  # judged by their distances
-EVALUATED = 32  # of those, judged by their energies
-STARTS = 4
+EVALUATED = 24  # of those, judged by their energies
+STARTS = 3
 SLIDE = 0.4  # Å, the spread of the binding atom's place
 DISTINCT = 0.8  # Å
 # Å beyond the sum of two covalent radii
 CLASH = -0.25
 CONTACT = 0.3
+STRETCHES = TYPICAL_STRETCH, 1.0  # of the bond: before the usual saddle, and beyond it
 
 
-def tilted_starts(landscape: Landscape, positions: Floats, bond: Bond) -> Iterator[Floats]:
-    """The molecule with its ``bond`` half broken and lying on the slab, lowest energy first."""
-    atoms, adsorbate = landscape.structure(positions), np.array(landscape.adsorbate)
-    if not np.isin(bond, adsorbate).all():
-        return
+def tilted_starts(landscape: Landscape, positions: Floats, bond: Bond) -> list[Floats]:
+    """The molecule with its ``bond`` half broken and lying on the slab, in the likeliest ways."""
+    if not np.isin(bond, landscape.adsorbate).all():
+        return []
+    part, starts = landscape.of_adsorbate(positions), []
+    for extra in STRETCHES:
+        poses = _poses(landscape.structure(positions), np.array(landscape.adsorbate), bond, extra)
+        chosen: list[Floats] = []
+        for pose in poses[part.evaluate(poses).energies.argsort()] if len(poses) else ():
+            if len(chosen) < STARTS and all(reach(pose - other) > DISTINCT for other in chosen):
+                chosen.append(pose)
+                starts.append(positions.copy())
+                starts[-1][landscape.in_adsorbate] = pose
+    return starts
+
+
+def _poses(atoms: Atoms, adsorbate: Ints, bond: Bond, extra: float) -> Floats:
+    """Random places (pose, adsorbate atom, 3) in which both fragments touch the slab."""
     bonds = find_bonds(atoms[adsorbate], max(BONDED, stretch(atoms, bond) + 0.01))
     ends = np.searchsorted(adsorbate, bond)
     is_breaking = np.isin(bonds.first, ends) & np.isin(bonds.second, ends)
@@ -49,7 +61,7 @@ def tilted_starts(landscape: Landscape, positions: Floats, bond: Bond) -> Iterat
     stays, leaves = ends if piece[ends[0]] == piece[pivot] else ends[::-1]
     axis = shape[leaves] - shape[stays]
     moved = piece == piece[leaves] if piece[leaves] != piece[stays] else [leaves]  # or a ring
-    shape[moved] += axis * ((radii[ends].sum() + TYPICAL_STRETCH) / np.linalg.norm(axis) - 1)
+    shape[moved] += axis * ((radii[ends].sum() + extra) / np.linalg.norm(axis) - 1)
 
     random = np.random.default_rng(0)
     place = shape[pivot] + towards[pivot] * max(0, gaps[pivot] - CONTACT)
@@ -61,16 +73,7 @@ def tilted_starts(landscape: Landscape, positions: Floats, bond: Bond) -> Iterat
     fits = _gaps(atoms, others, poses[:, molecule], radii[molecule])[0].min(axis=1) > CLASH
     feet = [pivot, leaves]
     fits &= _gaps(atoms, slab, poses[:, feet], radii[feet])[0].max(axis=1) < CONTACT
-    if not len(poses := poses[fits][:EVALUATED]):
-        return
-
-    chosen: list[Floats] = []
-    for pose in poses[landscape.of_adsorbate(positions).evaluate(poses).energies.argsort()]:
-        if len(chosen) < STARTS and all(reach(pose - other) > DISTINCT for other in chosen):
-            chosen.append(pose)
-            start = positions.copy()
-            start[landscape.in_adsorbate] = pose
-            yield start
+    return poses[fits][:EVALUATED]
 
 
 def _gaps(atoms: Atoms, others: Ints, points: Floats, radii: Floats) -> tuple[Floats, Floats]:

@@ -22,12 +22,14 @@ from hessflow.structures.changes import MARGIN, has_free_radical, lost_bonds
 class Intent:
     """The relaxed ``ends`` (2, moving atom, 3) or the ``changes`` that a saddle must give.
 
-    An end may react as it relaxes, so the bonds of the ``unrelaxed`` ones count too.
+    An end may react as it relaxes, so the bonds of the ``unrelaxed`` ones count too. With
+    ``changes``, one side must have the bonds of the ``reactant``, if there is one.
     """
 
     ends: Floats | None = None
     unrelaxed: Floats | None = None
     changes: Changes = field(default_factory=dict)
+    reactant: Floats | None = None
 
 
 class Finding(NamedTuple):
@@ -84,7 +86,10 @@ def _compared(
             if wanted is not None and _is_same_reaction(landscape, minima[order], wanted):
                 return EndPoints.GIVEN_BONDS, order
         return EndPoints.OTHER, orders[closer]
-    for order in orders if intent.changes else ():
+    has_reactant = intent.reactant is None or not all(
+        changes_between(landscape, intent.reactant, minimum) for minimum in minima
+    )
+    for order in orders if intent.changes and has_reactant else ():
         if _shows(landscape, minima[order], intent.changes):
             return EndPoints.GIVEN_BONDS, order
     # With nothing to go by, forward is the way that breaks bonds, or else the uphill way.
