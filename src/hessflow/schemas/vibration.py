@@ -137,8 +137,9 @@ class VibrationDocument(Document):
         # From the stored constraints: building Atoms for each row would slow a long list.
         size, held = len(self.geometry.numbers), set[int]()
         for constraint in self.geometry.constraints:
-            if constraint["name"] == "FixAtoms":
-                held.update(index % size for index in constraint["kwargs"]["indices"])
+            name, given = constraint["name"], constraint["kwargs"]
+            if name == "FixAtoms" or (name in ("FixCartesian", "FixScaled") and all(given["mask"])):
+                held.update(index % size for index in given.get("indices", given.get("a")))
         if freeze_slab:
             held |= set(range(size)).difference(self.adsorbate_indices)
         return len(held)
