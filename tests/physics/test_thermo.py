@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import i0, i1
 
 from hessflow.physics import thermo
+from hessflow.physics.electronic import electronic_levels
 from hessflow.physics.molecules import ground_state_multiplicity, symmetry_number
 from hessflow.physics.thermo import ModeRule
 
@@ -73,6 +74,67 @@ def test_standard_entropies_of_gases(name, frequencies, expected):
     )
     terms += thermo.vibrations(np.array(frequencies), temperature, ModeRule.FLOOR)
     assert terms.ts / temperature * JOULES_PER_MOLE == pytest.approx(expected, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("formula", "length", "frequency", "expected"),
+    [
+        ("NO", 1.151, 1876, 210.76),
+        ("OH", 0.979, 3570, 183.71),
+        ("CH", 1.130, 2733, 183.04),
+        ("SH", 1.350, 2599, 195.63),
+        ("ClO", 1.570, 843, 225.07),
+        ("CF", 1.272, 1286, 213.03),
+        ("NS", 1.494, 1204, 222.09),
+        ("NH", 1.047, 3126, 181.25),
+        ("SO", 1.481, 1138, 221.94),
+    ],
+)
+def test_radicals_have_their_standard_entropy(formula, length, frequency, expected):
+    gas = Atoms(formula, [(0, 0, 0), (0, 0, length)])
+    terms = thermo.ideal_gas(gas, 298.15, 1, 1, ground_state_multiplicity(gas))
+    terms += thermo.vibrations(np.array([frequency]), 298.15, ModeRule.FLOOR)
+    assert terms.ts / 298.15 * JOULES_PER_MOLE == pytest.approx(expected, abs=0.3)
+
+
+ATOMS = (
+    "B 153.44 C 158.10 N 153.30 O 161.06 F 158.75 Al 164.55 Si 167.98 S 167.83 Cl 165.19 Ga 169.04 "
+    "Ge 167.90 Se 176.72 Br 175.02 Sn 168.49 I 180.79 Sc 174.79 Ti 180.30 V 182.30 Cr 174.31 "
+    "Mn 173.72 Fe 180.49 Co 179.52 Ni 182.19 Cu 166.40 Mo 181.95 Ru 186.51 Rh 185.81 Ir 193.58 "
+    "Pt 192.41"
+)
+
+
+def test_free_atoms_have_their_standard_entropy():
+    expected = dict(zip(ATOMS.split()[::2], map(float, ATOMS.split()[1::2]), strict=True))
+    found = {
+        symbol: thermo.ideal_gas(atom, 298.15, 1, 1, ground_state_multiplicity(atom)).ts
+        * (JOULES_PER_MOLE / 298.15)
+        for symbol in expected
+        for atom in [Atoms(symbol)]
+    }
+    assert found == pytest.approx(expected, abs=0.05)
+
+
+def test_the_upper_spin_orbit_level_holds_heat():
+    """H(298.15 K) − H(0) of the O atom is 6.725 kJ/mol, against 6.197 for pV and translation."""
+    terms = thermo.ideal_gas(Atoms("O"), 298.15, 1, 1, 3)
+    assert terms.cp * JOULES_PER_MOLE == pytest.approx(6725, abs=2)
+
+
+def test_orbital_degeneracy_needs_the_ground_state_and_its_symmetry():
+    def states(gas, multiplicity):
+        return sum(degeneracy for degeneracy, _ in electronic_levels(gas, multiplicity))
+
+    upright = molecule("CH3Cl")
+    upright.symbols[1] = "O"
+    assert [states(upright, 2), states(molecule("H2COH"), 2)] == [4, 2]
+    assert [states(molecule("NO"), 2), states(molecule("NO"), 1)] == [4, 1]
+
+
+def test_a_carbene_is_a_triplet_and_its_isomer_a_singlet():
+    ethylidene = molecule("C2H6")[:6]
+    assert [ground_state_multiplicity(each) for each in (ethylidene, molecule("C2H4"))] == [3, 1]
 
 
 def test_a_hindered_translator_with_no_barrier_is_a_free_one():

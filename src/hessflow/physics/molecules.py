@@ -9,19 +9,33 @@ from scipy.spatial.transform import Rotation
 
 from hessflow.errors import StructureError
 from hessflow.physics.modes import rotation_axes
+from hessflow.structures.species import species_of
 
 SYMMETRY_TOLERANCE = 0.08  # Å
 
-# Ground states that the electron count does not give, by Hill formula.
-HIGH_SPIN = dict.fromkeys(
-    ("O2", "S2", "OS", "Se2", "B2", "Si2", "HN", "HP", "FN", "CH2", "C2O", "C", "O", "S", "Si"), 3
-) | dict.fromkeys(("N", "P"), 4)
+# Ground states that the electron count does not give: by Hill formula, or where isomers differ,
+# by the name of the bond graph.
+HIGH_SPIN = {
+    name: multiplicity
+    for multiplicity, names in {
+        3: "O2 S2 OS OSe Se2 B2 Al2 Si2 HN HP FN ClN FP CH2 C2O C2O2 C2S CN2 CH3N CH3CH "
+        "C O S Si Ge Se Sn Ti Ni Pt",
+        4: "N P As V Co Rh Ir",
+        5: "Fe Ru",
+        6: "Mn",
+        7: "Cr Mo",
+    }.items()
+    for name in names.split()
+}
+WITH_SINGLET_ISOMERS = ("CH3N", "C2H4")  # CH2NH and CH2CH2
 
 
 def ground_state_multiplicity(molecule: Atoms, charge: int = 0) -> int:
     """2S + 1: from a table of small molecules, else the lowest that the electrons allow."""
     lowest = 1 + int(molecule.numbers.sum() - charge) % 2
-    return lowest if charge else HIGH_SPIN.get(molecule.get_chemical_formula(), lowest)
+    if (name := molecule.get_chemical_formula()) in WITH_SINGLET_ISOMERS:
+        name = species_of(molecule)
+    return lowest if charge else HIGH_SPIN.get(name, lowest)
 
 
 def spin_multiplicity(molecule: Atoms) -> int:

@@ -8,6 +8,7 @@ from ase import Atoms, units
 from ase.thermochemistry import HinderedThermo, IdealGasThermo, RRHOMode
 
 from hessflow.arrays import Floats
+from hessflow.physics.electronic import Levels, electronic_levels
 from hessflow.physics.modes import rotation_axes
 
 FLOOR_CM = 50.0
@@ -66,18 +67,14 @@ def ideal_gas(
     symmetry_number: int,
     spin_multiplicity: int,
 ) -> Terms:
-    """Translation, rotation, spin and pV."""
+    """Translation, rotation, the electronic states and pV."""
     shape = {0: "monatomic", 2: "linear", 3: "nonlinear"}[len(rotation_axes(molecule.positions))]
     thermo = IdealGasThermo(
-        [],
-        shape,
-        atoms=molecule,
-        symmetrynumber=symmetry_number,
-        spin=(spin_multiplicity - 1) / 2,
-        vib_selection="all",
+        [], shape, atoms=molecule, symmetrynumber=symmetry_number, spin=0, vib_selection="all"
     )
     entropy = thermo.get_entropy(temperature, pressure_bar * 1e5, verbose=False)
-    return Terms(0.0, thermo.get_enthalpy(temperature, verbose=False), temperature * entropy)
+    motion = Terms(0.0, thermo.get_enthalpy(temperature, verbose=False), temperature * entropy)
+    return motion + _electronic(electronic_levels(molecule, spin_multiplicity), temperature)
 
 
 def hindered_translation(mass: float, barrier: float, area: float, temperature: float) -> Terms:
@@ -94,6 +91,15 @@ def hindered_translation(mass: float, barrier: float, area: float, temperature: 
     standard_density = np.exp(1 / 3) * (1e5 / (units._k * temperature)) ** (2 / 3)
     entropy -= units.kB * (1 - np.log(standard_density * thermo.area))
     return Terms(*(2 / 3 * float(term) for term in (zpe, energy - zpe, temperature * entropy)))
+
+
+def _electronic(levels: Levels, temperature: float) -> Terms:
+    """Counted from the lowest level."""
+    degeneracies, wavenumbers = np.transpose(levels)
+    energies, thermal = wavenumbers * units.invcm, units.kB * temperature
+    weights = degeneracies * np.exp(-energies / thermal)
+    energy = float(weights @ energies / weights.sum())
+    return Terms(0.0, energy, energy + float(thermal * np.log(weights.sum())))
 
 
 def _harmonic(frequencies_cm: Floats, temperature: float) -> Floats:
