@@ -68,6 +68,9 @@ def test_the_hindered_rule_replaces_the_in_plane_modes_of_a_rotated_slab():
     expected = hindered_translation(196.967, 0.4, 8.2, 300).gibbs + harmonic([84.8])
     assert found.gibbs_correction_ev == pytest.approx(expected, abs=1e-4)
     assert found.mode_rule == "hindered"
+    by_default = gibbs_correction(document, rule="hindered", barrier=0.4)
+    assert by_default.site_area_a2 == pytest.approx(4.05**2 / 2)
+    assert by_default.gibbs_correction_ev == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(

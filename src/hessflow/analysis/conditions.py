@@ -23,7 +23,9 @@ class Conditions(Record):
     rule: ModeRule = ModeRule.FLOOR
     isotopes: Annotated[tuple[str, ...], BeforeValidator(_one_or_many)] = ()
     barrier: float | None = Field(default=None, gt=0, description="eV; for the hindered rule")
-    site_area: float | None = Field(default=None, gt=0, description="Å²; for the hindered rule")
+    site_area: float | None = Field(
+        default=None, gt=0, description="Å²; for the hindered rule, if not the primitive cell's"
+    )
     area: float | None = Field(default=None, gt=0, description="Å² per adsorbate; for CPES")
     symmetry_number: int | None = Field(default=None, ge=1, description="Overrides a gas's own")
     spin_multiplicity: int | None = Field(default=None, ge=1, description="Overrides a gas's own")
@@ -33,8 +35,10 @@ class Conditions(Record):
     def checked(cls, **values: Any) -> Self:
         conditions = super().checked(**values)
         hindered = conditions.rule is ModeRule.HINDERED
-        if any(hindered != bool(value) for value in (conditions.barrier, conditions.site_area)):
-            raise SettingsError("--rule hindered, --barrier (eV) and --site-area (Å²) go together")
+        if hindered != bool(conditions.barrier):
+            raise SettingsError("--rule hindered and --barrier (eV) go together")
+        if conditions.site_area and not hindered:
+            raise SettingsError("--site-area is for --rule hindered")
         for text in conditions.isotopes:
             parse_substitution(text)
         return conditions

@@ -10,6 +10,7 @@ from scipy.linalg import null_space
 from hessflow.analysis.calibration import calibrated
 from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.cpes import SurfaceModels
+from hessflow.analysis.slabs import slab_given
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError
 from hessflow.physics import thermo
@@ -29,7 +30,7 @@ class GibbsCorrection:
     """G = ZPE + ∫Cp dT − TS, and what went into it.
 
     ``error_ev`` is a 90% bound from the ``calibration``, ``models`` is for CPES,
-    and the last three fields are for gases.
+    ``site_area_a2`` is for the hindered rule, and the last three fields are for gases.
     """
 
     gibbs_correction_ev: float
@@ -44,6 +45,7 @@ class GibbsCorrection:
     calibration: str | None = None
     error_ev: float | None = None
     models: SurfaceModels | None = None
+    site_area_a2: float | None = None
     pressure_bar: float | None = None
     symmetry_number: int | None = None
     spin_multiplicity: int | None = None
@@ -67,9 +69,10 @@ def correction_under(document: VibrationDocument, conditions: Conditions) -> Gib
     hops = document.kind is Kind.MINIMUM and not isinstance(document, CPESDocument)
     if rule is ModeRule.HINDERED and not hops:
         rule = ModeRule.FLOOR
-    models, flags = None, document.flags
+    models, area, flags = None, None, document.flags
     if rule is ModeRule.HINDERED:
-        terms = _hindered(document.hessian.matrix, atoms, vibrating.get_masses(), conditions)
+        area = conditions.site_area or _site_area(document)
+        terms = _hindered(document.hessian.matrix, atoms, vibrating.get_masses(), area, conditions)
     elif isinstance(document, CPESDocument):
         models = SurfaceModels.of(
             document, vibrating.get_masses(), conditions.model_copy(update={"rule": rule})
@@ -100,23 +103,30 @@ def correction_under(document: VibrationDocument, conditions: Conditions) -> Gib
         calibration=calibration,
         error_ev=error,
         models=models,
+        site_area_a2=area,
         **gas,
     )
 
 
+def _site_area(document: VibrationDocument) -> float:
+    if (area := slab_given(document).site_area) is None:
+        raise SettingsError(
+            f"{document.short_id} is not on a periodic surface, so the hindered rule needs "
+            "--site-area"
+        )
+    return area
+
+
 def _hindered(
-    hessian: Floats, atoms: Atoms, masses: Floats, conditions: Conditions
+    hessian: Floats, atoms: Atoms, masses: Floats, area: float, conditions: Conditions
 ) -> thermo.Terms:
     """The in-plane motion of the centre of mass hops between sites; the rest vibrates."""
     assert conditions.barrier is not None
-    assert conditions.site_area is not None
     if (surface := find_surface(atoms)) is None:
         raise SettingsError("the hindered rule needs a surface, but the cell has no vacuum")
     motion = Separation.of(hessian, masses, null_space(surface.normal[None]).T)
     temperature = conditions.temperature
-    hops = thermo.hindered_translation(
-        motion.mass, conditions.barrier, conditions.site_area, temperature
-    )
+    hops = thermo.hindered_translation(motion.mass, conditions.barrier, area, temperature)
     if not np.isfinite(hops.gibbs):
         raise SettingsError(f"nothing crosses that barrier at {temperature} K; use --rule floor")
     return hops + thermo.vibrations(motion.others_cm, temperature, ModeRule.FLOOR)

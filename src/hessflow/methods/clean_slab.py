@@ -1,6 +1,7 @@
 """The energy of a relaxed slab with nothing on it."""
 
 import time
+from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -13,22 +14,50 @@ from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import RelaxSettings
+from hessflow.structures.changes import has_reconstructed
 from hessflow.structures.constraints import is_fixed
+from hessflow.structures.primitive import OWN_DISTORTION, without_dimple
 from hessflow.structures.tags import with_oc20_tags
+
+
+class RelaxedSlab(NamedTuple):
+    atoms: Atoms
+    converged: bool
+    force_calls: int
+
+
+def relax_clean_slab(slab: Atoms, potential: Potential, settings: RelaxSettings) -> RelaxedSlab:
+    """Relax its free atoms, to the same state whichever adsorbate's dimple it comes with.
+
+    A soft surface would keep some of the dimple, so that is averaged away first.
+    """
+    fixed = is_fixed(slab)
+    if fixed.all():
+        return RelaxedSlab(slab, True, 0)
+    bound = potential.bind(slab, np.flatnonzero(~fixed))
+    atoms, relaxation = relax(bound, slab, settings)
+    if flat := without_dimple(slab, fixed):
+        flat, flat_relaxation = relax(bound, flat, settings)
+        energies, _ = bound.evaluate(np.array([flat.positions, atoms.positions])[:, bound.moving])
+        if energies[0] < energies[1] + OWN_DISTORTION:
+            atoms, relaxation = flat, flat_relaxation
+    return RelaxedSlab(atoms, relaxation.converged, bound.force_calls)
 
 
 class CleanSlabCalculation:
     def __init__(self, atoms: Atoms, potential: Potential, settings: RelaxSettings) -> None:
         self.atoms, self.potential, self.settings = with_oc20_tags(atoms, []), potential, settings
-        work = settings.model_dump(), potential.signature(atoms), potential.tuned
+        work: list[object] = [settings.model_dump(), potential.signature(atoms), potential.tuned]
+        if without_dimple(atoms, is_fixed(atoms)):
+            work.append("without its dimple")
         self.id = content_key(atoms, SinglePointDocument.TYPE, *work)
 
     def run(self, source: str | None) -> SinglePointDocument:
-        started, atoms, calls, converged = time.perf_counter(), self.atoms, 0, True
-        if len(free := np.flatnonzero(~is_fixed(atoms))):
-            bound = self.potential.bind(atoms, free)
-            atoms, relaxation = relax(bound, atoms, self.settings)
-            calls, converged = bound.force_calls, relaxation.converged
+        started = time.perf_counter()
+        atoms, converged, calls = relax_clean_slab(self.atoms, self.potential, self.settings)
+        flags = [] if converged else [Flag.UNCONVERGED]
+        if has_reconstructed(self.atoms, atoms):
+            flags.append(Flag.RECONSTRUCTED)
         whole = self.potential.bind(atoms, range(len(atoms)))
         energies, forces = whole.evaluate(whole.positions[None])
         return SinglePointDocument(
@@ -39,7 +68,7 @@ class CleanSlabCalculation:
             # Adsorption energies count from this slab; no model of them was trained on a bare one.
             energy_ev=0.0 if self.potential.method.task == ADSORPTION else energies[0],
             forces=forces[0],
-            flags=[] if converged else [Flag.UNCONVERGED],
+            flags=flags,
             source=source,
             provenance=provenance(self.potential, calls + 1, time.perf_counter() - started),
         )

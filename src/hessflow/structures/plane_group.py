@@ -72,9 +72,7 @@ class PlaneGroup:
         return np.moveaxis(np.indices(counts), 0, -1) / counts @ self.lattice
 
 
-def symmetrised(
-    slab: Atoms, cell: Floats, tolerance: float = TOLERANCE
-) -> tuple[Floats, PlaneGroup]:
+def symmetrised(slab: Atoms, cell: Floats) -> tuple[Floats, PlaneGroup]:
     """The positions made exactly symmetric, and their group. ``cell`` (2, 2) is in the plane.
 
     Only operations of the whole cell count: the adsorbate's periodic images break the others.
@@ -83,7 +81,7 @@ def symmetrised(
     box[:2, :2] = cell
     fractions = slab.positions @ np.linalg.inv(box)
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        found = spglib.get_symmetry((box, fractions, slab.numbers), symprec=tolerance)
+        found = spglib.get_symmetry((box, fractions, slab.numbers), symprec=TOLERANCE)
     upright = found["rotations"][:, 2, 2] == 1
     rotations, shifts = found["rotations"][upright], found["translations"][upright]
     tree, error = KDTree(fractions % 1 % 1, boxsize=1), np.zeros_like(fractions)

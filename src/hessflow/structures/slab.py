@@ -1,17 +1,18 @@
-"""Whether two results stand on the same slab, whatever their adsorbates did to it."""
+"""A slab's site area, and whether two are the same, whatever their adsorbates did to them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from ase import Atoms
 from ase.geometry import cell_to_cellpar
 
 from hessflow.arrays import Floats, Ints, Mask
-from hessflow.structures.plane_group import symmetrised
+from hessflow.structures.bonds import TOUCHING, is_extended
+from hessflow.structures.primitive import DIMPLE, tiling
 from hessflow.structures.surface import find_surface
 
 SAME_PLACE = 0.02  # Å, for fixed atoms and the cell
-DIMPLE = 1.0  # Å that a free atom may give way; less than half of any metal's bond
+NEXT_SITE = 3.5  # Å that a free atom may move as the slab reconstructs
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,30 +44,62 @@ class Slab:
 
     @property
     def site_area(self) -> float | None:
-        """Of the primitive surface cell, in Å². A dimple would hide it: ask a clean slab."""
-        if not self.cell.any():
+        """Of the primitive surface cell, in Å², with or without a dimple. A cluster has none."""
+        atoms = Atoms(self.numbers, self.positions, cell=np.pad(self.cell, (0, 1)), pbc=(1, 1, 0))
+        if not (self.cell.any() and is_extended(atoms, TOUCHING)):
             return None
-        return symmetrised(Atoms(self.numbers, self.positions), self.cell)[1].area
+        return float(abs(np.linalg.det(self.cell))) / tiling(atoms, self.fixed).cells
 
     def describe(self) -> str:
         a, b, *_, angle = cell_to_cellpar(np.pad(self.cell, (0, 1)))
         fixed = "unknown" if self.fixed is None else self.fixed.sum()
         return f"{a:.2f} × {b:.2f} Å at {angle:.0f}°, fixed atoms: {fixed}"
 
-    def matches(self, other: "Slab") -> bool:
-        """For any atom order, wrapping, shift, vacuum or rotation with the cell."""
-        if (
-            not np.array_equal(np.sort(self.numbers), np.sort(other.numbers))
-            or abs(self.cell - other.cell).max() > SAME_PLACE
-        ):
-            return False
+    def matches(self, other: "Slab", dimple: float = DIMPLE) -> bool:
+        """For any atom order, wrapping, shift, vacuum or rotation with the cell.
+
+        Atoms that are not known to be fixed may be ``dimple`` Å apart.
+        """
+        return self._distances(other, dimple) is not None
+
+    def fixed_as(self, other: "Slab") -> Mask | None:
+        """Which of these atoms ``other`` fixes, if it tells and is the same slab."""
+        if other.fixed is None or (distances := self._distances(other, DIMPLE)) is None:
+            return None
+        return other.fixed[distances.argmin(axis=1)]
+
+    def difference(self, other: "Slab") -> str | None:
+        """In words, what `describe` does not show of how two slabs with the same atoms differ."""
+        if not self._has_same_atoms_and_cell(other) or self.matches(other):
+            return None
+        if len({each.fixed.sum() for each in (self, other) if each.fixed is not None}) > 1:
+            return None
+        unnamed = [replace(each, numbers=np.ones_like(each.numbers)) for each in (self, other)]
+        if unnamed[0].matches(unnamed[1]):
+            return "the elements are arranged differently"
+        if (distances := self._distances(other, NEXT_SITE)) is None:
+            return "the atoms are in other places"
+        furthest = max(distances.min(axis=axis).max() for axis in (0, 1))
+        return f"one slab has reconstructed: a free atom is {furthest:.1f} Å from its place"
+
+    def _has_same_atoms_and_cell(self, other: "Slab") -> bool:
+        return (
+            np.array_equal(np.sort(self.numbers), np.sort(other.numbers))
+            and abs(self.cell - other.cell).max() <= SAME_PLACE
+        )
+
+    def _distances(self, other: "Slab", dimple: float) -> Floats | None:
+        """(own atom, other's) once they are superposed; infinite where one cannot be the other."""
+        if not self._has_same_atoms_and_cell(other):
+            return None
         if self.fixed is None and other.fixed is not None:
-            return other.matches(self)
+            reverse = other._distances(self, dimple)
+            return None if reverse is None else reverse.T
         fixed = np.zeros(len(self.numbers), dtype=bool) if self.fixed is None else self.fixed
         alike = self.numbers[:, None] == other.numbers
         if other.fixed is not None:
             alike &= fixed[:, None] == other.fixed
-        reach = np.where(alike, np.where(fixed, SAME_PLACE, DIMPLE)[:, None], -1)
+        reach = np.where(alike, np.where(fixed, SAME_PLACE, dimple)[:, None], -1)
         # With nothing fixed, the middle of the slab moves least.
         depth = abs(self.positions[:, 2] - self.positions[:, 2].mean())
         anchor = fixed.argmax() if fixed.any() else depth.argmin()
@@ -77,7 +110,8 @@ class Slab:
             for partner in partners:
                 shifted = vectors - vectors[anchor, partner]
                 shifted[..., :2] -= np.round(shifted[..., :2] @ inverse) @ self.cell
-                near = np.linalg.norm(shifted, axis=2) <= reach
+                distances = np.linalg.norm(shifted, axis=2)
+                near = distances <= reach
                 if near.any(axis=0).all() and near.any(axis=1).all():
-                    return True
-        return False
+                    return np.where(near, distances, np.inf)
+        return None
