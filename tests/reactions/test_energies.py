@@ -47,6 +47,7 @@ def test_the_rate_laws():
         ("O2", [1580], 205.6),
         ("CO", [2170], 197.9),
         ("H2", [4401], 130.2),
+        ("OH", [3570], 183.7),
         ("CH4", [1306] * 3 + [1534] * 2 + [2917] + [3019] * 3, 186.2),
     ],
 )
@@ -139,7 +140,9 @@ def test_a_closed_cycle_sums_to_zero(platinum, options, order):
 def test_forward_over_reverse_is_the_equilibrium_constant(platinum, options, sticking):
     reactions = [OXYGEN, "2 O* -> O2 + 2*", HOP, NITROGEN]
     steps = reaction_energies(reactions, platinum, sticking={"O2": sticking}, **options).steps
-    assert steps["rate_model"].tolist() == ["collision", "collision", "eyring", "eyring"]
+    assert steps["rate_model"][:3].tolist() == ["collision", "collision", "eyring"]
+    hits = rates.collisions(28.014, steps["site_area_a2"][3], options["temperature"])
+    assert steps["k_forward_per_s"][3] <= hits * (1 + 1e-9)
     ratio = steps["k_forward_per_s"] / steps["k_reverse_per_s"]
     assert (ratio / steps["equilibrium_constant"]).tolist() == pytest.approx([1] * 4)
     drive = np.log(steps["rate_reverse_per_s"] / steps["rate_forward_per_s"])
@@ -173,6 +176,43 @@ def test_a_saddle_below_either_side_is_flagged(platinum):
     for step in (NITROGEN, "2 N* -> TS -> N2 + 2*"):
         for shift, flags in (-0.01, []), (0.01, ["negative_barrier"]):
             assert first_row(step, platinum, correction={"N2": level + shift})["flags"] == flags
+
+
+@pytest.mark.parametrize("step", [NITROGEN, "2 N* -> TS -> N2 + 2*"])
+def test_no_saddle_lets_a_gas_adsorb_faster_than_it_arrives(platinum, step):
+    """28.014 amu at 673 K and 1 bar strike 6.5 Å² 1.25e8 times a second."""
+    on, off = ("forward", "reverse") if step == NITROGEN else ("reverse", "forward")
+    row = first_row(step, platinum, temperature=673, site_area=6.5)
+    assert rates.eyring(row[f"barrier_{on}_ev"], 673) > 1e9
+    assert row[f"k_{on}_per_s"] == pytest.approx(1.25e8, rel=0.005)
+    assert row["rate_model"] == "collision_limit"
+    assert row["k_forward_per_s"] / row["k_reverse_per_s"] == pytest.approx(
+        row["equilibrium_constant"]
+    )
+    high = first_row(step, platinum, temperature=673, correction={"TS": 2})
+    assert high["rate_model"] == "eyring"
+    assert high[f"k_{off}_per_s"] == pytest.approx(rates.eyring(high[f"barrier_{off}_ev"], 673))
+
+
+def test_no_surface_step_is_faster_than_one_without_a_barrier(platinum):
+    row = first_row(HOP, platinum, correction={"TS": -1, "O*[site=hcp]": 0.2})
+    assert row["k_reverse_per_s"] == pytest.approx(6.251e12, rel=1e-3)  # kT/h at 300 K
+    assert row["k_forward_per_s"] == pytest.approx(6.251e12 * row["equilibrium_constant"], rel=1e-3)
+    assert (row["rate_model"], row["flags"]) == ("no_barrier", ["negative_barrier"])
+
+
+def test_a_correction_shifts_the_species_that_it_names(platinum):
+    keys = ["delta_e_ev", "delta_g_ev", "barrier_forward_ev", "barrier_reverse_ev"]
+    plain = first_row(NITROGEN, platinum)[keys]
+    for name, shifts in {"N*": [2, 2, 0, -2], "N2": [-1, -1, -1, 0], "TS": [0, 0, 1, 1]}.items():
+        row = first_row([NITROGEN, f"correction {name} = -0.2"], platinum)
+        assert (row[keys] - plain).tolist() == pytest.approx(-0.2 * np.array(shifts))
+        assert row["method"] == f"emt, {name} -0.2 eV"
+
+
+def test_an_energy_on_another_scale_is_flagged(platinum):
+    assert first_row(OXYGEN, platinum, energy={"O2": -870})["flags"] == ["implausible_energy"]
+    assert first_row(OXYGEN, platinum, energy={"O2": 0.5})["flags"] == []
 
 
 def test_a_heavy_molecule_strikes_less_often(scratch, documents):
@@ -222,6 +262,8 @@ def test_cpes_entropy_is_for_every_adsorbate_and_no_barrier(scratch, documents):
     assert mobile["method"] == "emt, CPES entropy"
     with pytest.raises(HessflowError, match="one side of a barrier"):
         first_row(HOP, scratch, entropy="cpes")
+    with pytest.raises(HessflowError, match="stays at one site"):
+        first_row("O*[site=fcc] -> O*", scratch, entropy="cpes")
     with pytest.raises(HessflowError, match=r"H\* has no CPES map; run `hessflow cpes"):
         first_row([OXYGEN, VOLMER], scratch, entropy="cpes")
 
@@ -246,7 +288,7 @@ def test_calibrated_error_bars_become_factors_on_the_rates(scratch, documents):
     scratch.save(
         calibration, *documents.values(), *(changed(d, 0, dft) for d in documents.values())
     )
-    options = {"temperature": 600, "method": "emt"}
+    options = {"temperature": 600, "method": "emt", "correction": {"TS": 2}}  # a real barrier
     plain, row = (first_row(NITROGEN, scratch, **options, calibration=c) for c in (None, "ca11b"))
     top, adsorbed, raw = (
         gibbs_correction(documents[name], temperature=600, calibration=each)
@@ -261,7 +303,7 @@ def test_calibrated_error_bars_become_factors_on_the_rates(scratch, documents):
     levels = reaction_energies(NITROGEN, scratch, **options, calibration="ca11b").levels
     assert levels["error_ev"].tolist() == pytest.approx([0, top.error_ev, 2 * adsorbed.error_ev])
     aliases = ["N* + N*[site=fcc] -> N2 + 2*", "N* -> N*[site=fcc]", "N2 -> N2"]
-    options["temperature"] = [600, 300]
+    options = {"temperature": [600, 300], "method": "emt"}
     steps = reaction_energies(aliases, scratch, **options, calibration="ca11b").steps
     cold = gibbs_correction(documents["N fcc"], calibration=calibration).error_ev
     assert steps["delta_g_error_ev"].tolist() == pytest.approx(
@@ -273,7 +315,7 @@ def test_calibrated_error_bars_become_factors_on_the_rates(scratch, documents):
         first_row(NITROGEN, scratch, **options, energy_method="ca11b")
     minima = calibration.unseen.model_copy(update={"is_saddle": [False] * 40})
     scratch.save(calibration.model_copy(update={"id": "ca11c", "unseen": minima}))
-    row = first_row(NITROGEN, scratch, **options, calibration="ca11c")
+    row = first_row(NITROGEN, scratch, **options, calibration="ca11c", correction={"TS": 2})
     assert row["equilibrium_error_factor"] > 1
     assert np.isnan(row["k_forward_error_factor"])  # it never saw a saddle
     with pytest.raises(HessflowError, match=r"fitted to vasp:RPBE.*vasp:PBE"):
@@ -288,6 +330,7 @@ def test_calibrated_error_bars_become_factors_on_the_rates(scratch, documents):
         ({"pressure": {"CO": 1}}, "'CO' names no gas of these reactions; they have O2"),
         ({"pressure": 0}, "greater than 0"),
         ({"temperature": float("nan")}, "temperature is nan"),
+        ({"temperature": range(1, 10**9)}, "up to 10000 values"),
         ({"potential": 1}, r"needs a step with H\+"),
         ({"allow": "everything"}, "allow is 'everything'"),
         ({"temperature": range(1, 2000), "pressure": range(1, 2000)}, "the limit is 1000000"),

@@ -17,7 +17,6 @@ from hessflow.structures.constraints import is_fixed
 from hessflow.structures.slab import Slab
 from tests.reactions.surfaces import (
     HOP,
-    NITROGEN,
     OXYGEN,
     changed,
     covered,
@@ -91,13 +90,13 @@ def test_what_is_lacking_is_named(platinum, reactions, message):
 
 def test_a_formula_that_fits_two_molecules_is_refused(scratch, documents):
     isomers = [
-        changed(documents["O fcc"], species=name, adsorbate_formula="C2H4")
-        for name in ("CH2CH2", "CH3CH")
+        changed(documents["O fcc"], species=name, adsorbate_formula="C2H3")
+        for name in ("CH2CH", "CCH3")
     ]
     scratch.save(*isomers)
-    with pytest.raises(HessflowError, match="it may be CH2CH2 or CH3CH"):
-        first_row("C2H4* -> C2H4*", scratch)
-    assert first_row(f"CH2CH2* -> C2H4*[id={isomers[1].id[:8]}]", scratch)["ids"] == [
+    with pytest.raises(HessflowError, match="may be CH2CH or CCH3"):
+        first_row("C2H3* -> C2H3*", scratch)
+    assert first_row(f"CH2CH* -> C2H3*[id={isomers[1].id[:8]}]", scratch)["ids"] == [
         each.id for each in isomers
     ]
 
@@ -288,15 +287,18 @@ def test_an_allowed_flag_of_the_clean_slab_is_shown(scratch, documents):
     assert first_row(OXYGEN, scratch, allow="unconverged")["flags"] == ["unconverged"]
 
 
-def test_a_geometry_from_elsewhere_is_noted(platinum, documents):
-    assert documents["N N"].id[:10] in " ".join(reaction_energies(NITROGEN, platinum).notes)
-    assert "Not optimised" not in " ".join(reaction_energies(OXYGEN, platinum).notes)
+def test_each_name_shows_the_molecule_that_it_matched(scratch, documents):
+    scratch.save(changed(documents["O2"], species="CH3OH", adsorbate_formula="CH4O"))
+    result = reaction_energies("HOCH3 -> CH3OH", scratch)
+    assert set(result.steps["molecules"][0].values()) == {"CH3OH"}
+    assert result.species["molecule"].tolist() == ["CH3OH"]
+    assert "Molecules: HOCH3(g) is CH3OH." in result.notes
 
 
 def test_one_gas_has_one_name(scratch, documents):
     scratch.save(changed(documents["O2"], species="CH2CH2", adsorbate_formula="C2H4"))
-    with pytest.raises(HessflowError, match="same gas as C2H4"):
-        first_row("C2H4 -> CH2CH2", scratch, pressure={"C2H4": 0.1})
+    row = first_row("C2H4 -> CH2CH2", scratch, pressure={"C2H4": 0.1})
+    assert (row["delta_g_ev"], row["pressure_C2H4_bar"]) == (0, 0.1)
 
 
 def test_dft_gases_must_be_at_the_level_of_the_training_data(scratch, platinum, documents):
@@ -335,7 +337,7 @@ def test_gas_molecules_are_found_by_bond_graph():
     assert gas_molecule("CH3OCH3").get_chemical_formula() == "C2H6O"
     assert gas_molecule("CH2").get_initial_magnetic_moments().sum() == 2
     assert len(gas_molecule("C2H4")) == 6
-    with pytest.raises(HessflowError, match=r"no one structure.*CH3CH2OH, CH3OCH3"):
+    with pytest.raises(HessflowError, match=r"may be CH3CH2OH or CH3OCH3"):
         gas_molecule("C2H6O")
 
 

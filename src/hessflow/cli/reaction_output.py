@@ -12,7 +12,7 @@ from hessflow.cli.console import console, print_json
 from hessflow.cli.tables import Column
 from hessflow.schemas.document import ID_LENGTH
 
-NOT_FOR_PRINT = "^(ids|step|site_area|log10|energy_barrier|rate_)"
+NOT_FOR_PRINT = "^(ids|molecules|step|site_area|log10|energy_barrier|rate_(forward|reverse))"
 
 
 def _energy(title: str, key: str, error: str = "") -> Column:
@@ -49,6 +49,7 @@ RATES = (
 )
 SPECIES = (
     Column("species", lambda row: row["species"], wraps=True),
+    Column("molecule", lambda row: row["molecule"] or "", wraps=True),
     tables.ID,
     Column("structure", lambda row: row["structure"], wraps=True),
     Column("choice", lambda row: row["choice"], wraps=True),
@@ -116,6 +117,7 @@ def _choices(considered: list[Row], temperatures: int) -> list[Row]:
         facts += [f"{flagged} flagged left out"] * bool(flagged)
         if row["energy_id"] != row["id"]:
             facts.append(f"energy from {(row['energy_id'] or 'you')[:ID_LENGTH]}")
+        facts += ["left the site where it started"] * row["left_site"]
         facts += [f"map {row['map_id'][:ID_LENGTH]}"] if row["map_id"] else []
         names = [row["source"], *map("=".join, row["labels"].items())]
         rows.append(row | {"structure": " ".join(filter(None, names)), "choice": ", ".join(facts)})

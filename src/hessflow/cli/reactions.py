@@ -1,6 +1,8 @@
 """The command for reaction free energies."""
 
 import re
+from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -47,7 +49,7 @@ def reactions(
         Texts, _repeated("--method", "NAME", "Of the adsorbates' results", "--potential")
     ] = None,
     correction: Annotated[
-        Texts, _repeated("--correction", "GAS=EV", "Added to the gas's energy")
+        Texts, _repeated("--correction", "NAME=EV", "Added to the energy of O2, OH* or TS")
     ] = None,
     energy: Annotated[
         Texts, _repeated("--energy", "GAS=EV", "Replaces a gas's energy, or with *, the slab's")
@@ -76,7 +78,7 @@ def reactions(
     ] = None,
     compute: Annotated[
         bool,
-        Option("--compute", help="First calculate the missing clean slab, gases and end states."),
+        Option("--compute", help="First calculate what is missing, and bring states to rest."),
     ] = False,
     slab: Annotated[
         str | None,
@@ -114,26 +116,31 @@ def reactions(
             from hessflow.cli.inputs import read_slab
 
             clean = read_slab(slab) if slab else None
-            flows = missing_references(sources, results, clean, **settings)
+            plan = partial(missing_references, sources, results, clean, **settings)
             if destination.submit:
-                return _submit(flows, destination)
-            _run(flows, results)
+                return _submit(plan(), destination)
+            # A saddle that is refined first may give the end states that are missing.
+            if done := _run(plan(), results):
+                _run(plan(), results, done)
         result = reaction_energies(sources, results, **settings)
     write_files(result, output, diagram or [])
     return print_reactions(result, destination.json)
 
 
-def _run(flows: "list[Flow]", store: "ResultStore") -> None:
+def _run(flows: "list[Flow]", store: "ResultStore", done: Collection[str] = ()) -> list[str]:
+    """Run the jobs whose names are not ``done``, and return their names."""
     import sys
     from contextlib import redirect_stdout
 
     from hessflow.cli.console import note
     from hessflow.engines.local import run
 
-    for job in (job for flow in flows for job in flow.jobs):
+    jobs = [job for flow in flows for job in flow.jobs if job.name not in done]
+    for job in jobs:
         note(f"calculating {job.name}")
         with redirect_stdout(sys.stderr):  # calculators that print must not spoil the JSON
             run(job, store)
+    return [job.name for job in jobs]
 
 
 def _submit(flows: "list[Flow]", to: Destination) -> None:

@@ -18,6 +18,11 @@ def eyring(barrier: Floats, temperature: Floats) -> Floats:
     return units._k * temperature / units._hplanck * boltzmann(barrier, temperature)
 
 
+def barrier_for(rate: Floats, temperature: Floats) -> Floats:
+    """The free-energy barrier over which `eyring` gives this ``rate``."""
+    return units.kB * temperature * np.log(units._k * temperature / units._hplanck / rate)
+
+
 def collisions(mass: float, area: float, temperature: Floats) -> Floats:
     """How often a gas of ``mass`` amu at 1 bar strikes ``area`` Å² (Hertz and Knudsen)."""
     momentum = np.sqrt(2 * np.pi * mass * units._amu * units._k * temperature)

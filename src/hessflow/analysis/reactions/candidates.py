@@ -1,18 +1,24 @@
 """A result that may give a species its free energy."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import Literal
 
 from hessflow.analysis.reactions.methods import check_one_scale
 from hessflow.analysis.reactions.paired import WithEnergy
+from hessflow.analysis.reactions.states import SLAB_NOT_AT_REST
 from hessflow.errors import SettingsError
 from hessflow.methods.verdicts import LARGE_FORCE
 from hessflow.readers.reactions import Phase, Species
 from hessflow.schemas.document import ID_LENGTH
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import VibrationDocument
+from hessflow.structures.constraints import is_fixed
 
 USER = "the user"
+
+# Where energies and Hessians are from two methods: the one under which a slab must be at rest
+RestsWith = Literal["hessians", "energies", "either"]
 
 
 @dataclass(frozen=True)
@@ -29,26 +35,39 @@ class Candidate:
     def id(self) -> str:
         return self.document.id if self.document else ""
 
-    @classmethod
-    def paired(cls, document: WithEnergy, other: WithEnergy) -> "Candidate":
-        """With the energy of ``other``. A geometry that is stationary for either method will do."""
+    def with_energy_of(self, other: WithEnergy, rests_with: RestsWith) -> "Candidate":
+        """The adsorbate may be stationary for either method; ``rests_with`` is for the slab."""
         force = other.hessian.max_force if isinstance(other, VibrationDocument) else other.max_force
-        is_strained = Flag.LARGE_FORCE in document.flags and (force is None or force > LARGE_FORCE)
-        flags = dict.fromkeys([*document.flags, *other.flags])
-        kept = [flag for flag in flags if flag is not Flag.LARGE_FORCE or is_strained]
-        return cls(document, other.energy_ev or 0, other, kept)
+        is_moving = Flag.LARGE_FORCE in self.flags and (force is None or force > LARGE_FORCE)
+        ours, theirs = [flag for flag in self.flags if flag in SLAB_NOT_AT_REST], _strain_of(other)
+        strain = {"hessians": ours, "energies": theirs, "either": ours and theirs}[rests_with]
+        judged = SLAB_NOT_AT_REST | {Flag.LARGE_FORCE}
+        flags = [flag for flag in dict.fromkeys(self.flags + other.flags) if flag not in judged]
+        flags += [Flag.LARGE_FORCE] * is_moving + strain
+        return Candidate(self.document, other.energy_ev or 0, other, flags)
 
     def refused_flags(self, allowed: Collection[Flag]) -> list[Flag]:
         return [flag for flag in self.flags if flag not in allowed]
 
 
-def usable(candidates: list[Candidate], allowed: Collection[Flag]) -> list[Candidate]:
-    """All of them, provided that one may be used."""
+def _strain_of(result: WithEnergy) -> list[Flag]:
+    """A single point that fixes no atom does not tell which ones were relaxed."""
+    if isinstance(result, VibrationDocument):
+        return [flag for flag in result.flags if flag in SLAB_NOT_AT_REST]
+    is_strained = result.max_force > LARGE_FORCE and is_fixed(result.geometry.to_atoms()).any()
+    return [Flag.STRAINED_SLAB] if is_strained else []
+
+
+def usable(
+    candidates: list[Candidate], allowed: Collection[Flag], remedy: Callable[[Candidate], str]
+) -> list[Candidate]:
+    """Return the ``candidates``, or raise an error if each has a flag that is not ``allowed``."""
     best = min(candidates, key=lambda each: len(each.refused_flags(allowed)))
     if refused := best.refused_flags(allowed):
+        meanings = " ".join(f"{flag}: {flag.meaning}" for flag in refused)
         raise SettingsError(
-            f"every result is flagged; see `hessflow show {best.id[:ID_LENGTH]}`, and recalculate "
-            f"it or accept it with --allow {' --allow '.join(refused)}"
+            f"every result is flagged, like {best.id[:ID_LENGTH]} ({meanings.rstrip('.')}); "
+            f"{remedy(best)}, or accept it with --allow {' --allow '.join(refused)}"
         )
     return candidates
 

@@ -50,8 +50,10 @@ class Choice:
                 "status": "used" if used_at else "flagged" if self.refused[number] else "higher",
                 "temperatures_k": used_at,
                 "id": each.id,
+                "molecule": getattr(each.document, "species", None),
                 "source": each.document and each.document.source,
                 "labels": each.document.labels if each.document else {},
+                "left_site": getattr(each.document, "left_site", False),
                 "energy_ev": each.energy,
                 "energy_id": each.energy_from and each.energy_from.id,
                 "map_id": self.map_id,
@@ -71,7 +73,7 @@ def choose(
         elif isinstance(candidate.document, VibrationDocument):
             gibbs[number] = harmonic_corrections(candidate.document, series)
             errors[number] = error_bars(candidate.document, series)
-    shift = options.correction.get(species.name, 0.0) if species.phase is Phase.GAS else 0.0
+    shift = resolver.corrections.get(species, 0.0)
     energies = np.array([each.energy for each in candidates]) + shift
     gibbs += energies[:, None]
     best, each = gibbs.argmin(axis=0), np.arange(len(series))

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 from ase import units
-from pandas import DataFrame
+from pandas import DataFrame, Index
 
 from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.reactions.candidates import Candidate
 from hessflow.analysis.reactions.choices import choose
 from hessflow.analysis.reactions.resolver import Resolver
-from hessflow.analysis.reactions.surfaces import optimisation_of
 from hessflow.arrays import Floats
 from hessflow.readers.reactions import Phase, Species, Step
-from hessflow.readers.reactions.steps import ELECTRON, HYDROGEN, PROTON, SITE, Side
+from hessflow.readers.reactions.steps import ELECTRON, HYDROGEN, PROTON, SITE, Side, atoms_in
 from hessflow.schemas.calibration import Calibration
-from hessflow.schemas.flags import Flag
-from hessflow.structures.slab import Slab
+
+IMPLAUSIBLE_ENERGY = "implausible_energy"
+LARGEST_STEP, LARGEST_PER_ATOM = 10.0, 2.0  # eV; burning propane gives 21, or 1 for each atom
 
 
 class Changes(NamedTuple):
@@ -32,24 +32,23 @@ class Changes(NamedTuple):
 
 class Energies:
     def __init__(
-        self,
-        steps: list[Step],
-        resolver: Resolver,
-        grid: DataFrame,
-        calibration: Calibration | None,
+        self, resolver: Resolver, grid: DataFrame, calibration: Calibration | None
     ) -> None:
-        self.surface, self.options, self.grid = resolver.surface, resolver.options, grid
-        self.calibration, self.graphs = calibration, resolver.graphs
+        steps, self.surface, self.options = resolver.steps, resolver.surface, resolver.options
+        self.grid, self.calibration = grid, calibration
+        self.graphs, self.corrections = resolver.graphs, resolver.corrections
+        self._pressures = self.options.pressure_columns(steps)
         series = [
             Conditions(temperature=each, rule=self.options.rule, calibration=calibration)
             for each in self.options.temperature
         ]
         self.choices = {
             species: choose(species, candidates, resolver, series)
-            for species, candidates in resolver.resolve(steps).items()
+            for species, candidates in resolver.resolve().items()
         }
+        self._slab = resolver.clean_slab or self.surface.slab
         self.temperatures: Floats = grid["temperature_k"].to_numpy()
-        self._in_series = np.array([*map(self.options.temperature.index, self.temperatures)])
+        self._in_series = Index(self.options.temperature).get_indexer(self.temperatures)
         species = dict.fromkeys(each for step in steps for state in step.states for each in state)
         self._columns = {each: number for number, each in enumerate(species)}
         self._values = np.stack([self._of(each) for each in species], axis=1)
@@ -62,7 +61,7 @@ class Energies:
             own = f"{self.options.energy_method} energies + {own} corrections"
         elif others := sorted(self.gas_sources - {own}):
             parts.append(f"gas energies from {' and '.join(others)}")
-        parts += [f"{gas} {shift:+} eV" for gas, shift in self.options.correction.items()]
+        parts += [f"{key} {shift:+} eV" for key, shift in self.options.correction.items()]
         parts += ["CPES entropy"] * (self.options.entropy == "cpes")
         return ", ".join([own, *parts, *["calibrated"] * bool(self.calibration)])
 
@@ -78,20 +77,13 @@ class Energies:
             for each in self.gases
         }
 
-    @property
-    def unrelaxed(self) -> list[str]:
-        """Results whose slab may not be at rest with this potential, as the clean slab is."""
-        surface, is_own = self.surface, SITE in self.choices and not self.options.energy_method
-        if not (is_own and surface.is_from_a_potential and surface.slab) or surface.slab.is_rigid:
-            return []
-        used = {id for choice in self.choices.values() for id in choice.ids}
-        return sorted(used & {d.id for d in surface.documents if not optimisation_of(d)})
-
     def site_area(self) -> float | None:
-        clean = self.choices[SITE].used[0].document if SITE in self.choices else None
-        if self.options.site_area or clean is None:
-            return self.options.site_area
-        return Slab.of(clean.geometry.to_atoms(), None).site_area
+        return self.options.site_area or (self._slab.site_area if self._slab else None)
+
+    def molecules(self, step: Step) -> dict[str, str]:
+        """The bond graph that each of its species, as written, stands for."""
+        species = (each for side in (step.reactants, step.products) for each in side)
+        return {str(each): self.graphs[each] for each in species if each in self.graphs}
 
     def changes(self, pairs: Sequence[tuple[Side, Side]]) -> Changes:
         """From the first of each pair to the second. Without a calibration, errors are NaN."""
@@ -119,10 +111,19 @@ class Energies:
             combined[:, at] = np.linalg.norm(terms, axis=1, keepdims=True)
         return combined
 
-    def flags(self, step: Step) -> list[Flag]:
+    def flags(self, step: Step) -> list[str]:
         species = [HYDROGEN if each == PROTON else each for state in step.states for each in state]
         choices = filter(None, map(self.choices.get, [SITE] * step.needs_clean_slab + species))
-        return list(dict.fromkeys(flag for choice in choices for flag in choice.flags))
+        flags: list[str] = list(dict.fromkeys(flag for choice in choices for flag in choice.flags))
+        return flags + [IMPLAUSIBLE_ENERGY] * bool(self.options.energy and self._is_off_scale(step))
+
+    def _is_off_scale(self, step: Step) -> bool:
+        before, after = (
+            sum(float(n) * self._values[0, self._columns[each], 0] for each, n in side.items())
+            for side in (step.reactants, step.products)
+        )
+        atoms = float(sum(atoms_in(step.reactants).values()))
+        return abs(after - before) > max(LARGEST_STEP, LARGEST_PER_ATOM * atoms)
 
     def ids(self, *states: Side) -> list[list[str]]:
         """At each condition, those of the results that stand for the species, adsorbates first."""
@@ -146,7 +147,7 @@ class Energies:
             values = self._stored(species)
         if species.has_slab and SITE in self.choices:
             values -= self._stored(SITE)
-        if species.phase is Phase.GAS and (column := self.options.pressure_column(species)):
+        if column := self._pressures.get(species):
             values[2] += thermal * np.log(self.grid[column].to_numpy())
         return values
 

@@ -28,7 +28,9 @@ def examples(store: ResultStore, catalogue: Catalogue) -> Iterator[str]:
     for method in [each for each in catalogue.methods if each in methods][:SADDLES_TRIED]:
         yield CO_OXIDATION.format(method=method)
     for saddle in map(store.get, saddles["id"][::-1][:SADDLES_TRIED]):
-        whole, broken = sorted(ends_of(saddle), key=lambda end: end.count("+"))
+        if not (ends := ends_of(saddle)):
+            continue
+        whole, broken = sorted(ends, key=lambda end: end.count("+"))
         heading = f"surface = {saddle.short_id}\nmethod = {saddle.method.name}\n"
         free = broken.count("+") - whole.count("+")
         sites = f" + {free if free > 1 else ''}*" * bool(free)

@@ -108,10 +108,12 @@ def _label(adsorbates: str, gases: str) -> str:
 
 
 def _typeset(text: str) -> str:
-    """Subscripts and charges, outside the user's labels."""
+    """Subscripts and charges, outside SMILES and the user's labels."""
 
     def replaced(found: re.Match[str]) -> str:
         charged = {"H+": "H⁺", "e-": "e⁻"}
         return found[1] or charged.get(found[0]) or found[0].translate(SUBSCRIPTS)
 
-    return re.sub(r"(\[[^\]]*\]|#\w+)|(?<=[A-Za-z)])\d+|\bH\+(?![A-Z])|\be-", replaced, text)
+    return re.sub(
+        r"(\{[^}]*\}|\[[^\]]*\]|#\w+)|(?<=[A-Za-z)])\d+|\bH\+(?![A-Z])|\be-", replaced, text
+    )

@@ -1,4 +1,4 @@
-"""Flows for the clean slabs, gases and end states that a store still lacks."""
+"""Flows for what a store still lacks: clean slabs, gases, end states, and states at rest."""
 
 from typing import Any
 
@@ -7,9 +7,11 @@ from ase.constraints import FixAtoms
 from jobflow import Flow, Job
 
 from hessflow.analysis.reactions import references
+from hessflow.analysis.reactions.mending import Mending, clean_slab_jobs
 from hessflow.analysis.reactions.options import ReactionOptions
-from hessflow.analysis.reactions.surfaces import Surface, bare_slab, find_surfaces, slab_under
+from hessflow.analysis.reactions.surfaces import Surface, find_surfaces
 from hessflow.analysis.reactions.transition_states import lowest_end
+from hessflow.analysis.slabs import bare_slab, slab_given
 from hessflow.errors import SettingsError
 from hessflow.flows.references import ReferencesMaker
 from hessflow.jobs.vibration import MLVibrationMaker
@@ -17,6 +19,7 @@ from hessflow.potentials.names import SURFACE_TASKS, is_potential_name
 from hessflow.readers.reactions import Phase, Reactions, Species, read_reactions
 from hessflow.readers.reactions.settings import CLEAN_SLAB
 from hessflow.readers.reactions.steps import species_in
+from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.store import ResultStore, accepts_location
 from hessflow.structures.constraints import is_fixed
 from hessflow.structures.slab import Slab
@@ -37,22 +40,38 @@ def missing_references(
     for surface in find_surfaces(species, store, settings):
         if not surface.is_from_a_potential:
             continue
-        gases = [
-            each.name
-            for each in species
-            if each.phase is Phase.GAS and not references.gases(each, surface, store, settings)
-        ]
+        stored = references.clean_slabs(surface, store, None) if surface.slab else []
         uses_own_slab = needs_slab and (surface.has_own_geometries or not settings.energy_method)
-        lacks_slab = uses_own_slab and not references.clean_slabs(surface, store, None)
+        gases = {
+            each: references.gases(each, surface, store, settings)
+            for each in species
+            if each.phase is Phase.GAS
+        }
+        lacking = [each.name for each, found in gases.items() if not found]
         gas_potential = settings.gas_method if surface.method.task in SURFACE_TASKS else None
         if gas_potential and not is_potential_name(gas_potential.lower()):
-            gases, gas_potential = [], None  # they are for DFT to calculate
-        if gases or lacks_slab:
-            maker = ReferencesMaker(surface.method.name, gas_potential)
-            flows.append(maker.make_for(gases, _clean(surface, slab) if lacks_slab else None))
-        if ends := _end_states(surface, species):
-            flows.append(Flow(ends, name="end states"))
+            lacking, gas_potential = [], None  # they are for DFT to calculate
+        start = _clean(surface, slab) if uses_own_slab and not stored else None
+        flow = ReferencesMaker(surface.method.name, gas_potential).make_for(lacking, start)
+        flow.add_jobs(_end_states(surface, species))
+        if not settings.energy_method:  # whose energies are for the geometries as they are
+            clean = _slab_to_rest_on(surface, stored, slab)
+            flow.add_jobs(Mending(surface, clean, settings.allow).jobs(species, gases))
+            flow.add_jobs(clean_slab_jobs(stored, surface) if uses_own_slab else [])
+        flows += [flow] * bool(flow.jobs)
     return flows
+
+
+def _slab_to_rest_on(
+    surface: Surface, stored: list[SinglePointDocument], given: Atoms | None
+) -> Slab | None:
+    """The clean slab, which tells the atoms to relax where the results do not."""
+    if stored:
+        return references.slab_of(stored[0], surface)
+    if given is None or surface.slab is None or surface.slab.fixed is not None:
+        return None
+    atoms = _clean(surface, given)
+    return Slab.of(atoms, is_fixed(atoms))
 
 
 def _end_states(surface: Surface, species: list[Species]) -> list[Job]:
@@ -74,7 +93,7 @@ def _clean(surface: Surface, given: Atoms | None) -> Atoms:
     atoms, fixed = bare_slab(surface.first), surface.slab.fixed
     if given is not None and fixed is None:
         atoms, fixed = given.copy(), is_fixed(given)
-        if not all(Slab.of(atoms, fixed).matches(slab_under(each)) for each in surface.documents):
+        if not all(Slab.of(atoms, fixed).matches(slab_given(each)) for each in surface.documents):
             raise SettingsError(
                 f"the slab is not the one under {surface.first.short_id}: its atoms, its cell or "
                 "the positions of its fixed atoms differ"

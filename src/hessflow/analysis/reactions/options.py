@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -11,24 +11,25 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from hessflow.errors import SettingsError
 from hessflow.physics.thermo import ModeRule
-from hessflow.readers.reactions import Mechanism, Phase
-from hessflow.readers.reactions.settings import CLEAN_SLAB, OTHER_GASES, gas_named
+from hessflow.readers.reactions import Mechanism, Step
+from hessflow.readers.reactions.settings import LONGEST_RANGE, OTHER_GASES, assign, key_named
 from hessflow.readers.reactions.steps import ELECTRON, PROTON, Species, species_in
 from hessflow.schemas.fields import Record
 from hessflow.schemas.flags import Flag
+from hessflow.structures.changes import names_a_site
 
 MOST_ROWS = 1_000_000
-PER_GAS = ("pressure", "energy", "correction", "sticking")
+PER_SPECIES = ("pressure", "energy", "correction", "sticking")
 
 OneOrMore = BeforeValidator(lambda values: tuple(dict.fromkeys(np.ravel(values).tolist())))
 Positive = Annotated[float, Field(gt=0)]
 Numbers = Annotated[tuple[float, ...], OneOrMore, Field(min_length=1)]
 Positives = Annotated[tuple[Positive, ...], OneOrMore, Field(min_length=1)]
-Names = Annotated[tuple[str, ...], OneOrMore]
+Names = Annotated[tuple[Annotated[str, Field(pattern=r"\S")], ...], OneOrMore]
 
 
 class ReactionOptions(Record):
-    """docs/reactions.md describes each. The dictionaries are by gas."""
+    """docs/reactions.md describes each. The dictionaries are by species, as in the file."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -51,40 +52,46 @@ class ReactionOptions(Record):
 
     @classmethod
     def of(cls, mechanism: Mechanism, given: Mapping[str, Any]) -> Self:
-        """What is ``given`` overrides the file, gas by gas."""
+        """What is ``given`` overrides the file, species by species."""
         given = {name: value for name, value in given.items() if value is not None}
         values = mechanism.settings | given
-        for name in given.keys() & PER_GAS:
-            by_gas = given[name] if isinstance(given[name], Mapping) else {OTHER_GASES: given[name]}
-            named = {gas_named(gas): value for gas, value in by_gas.items()}
+        for name in given.keys() & PER_SPECIES:
+            by_key = given[name] if isinstance(given[name], Mapping) else {OTHER_GASES: given[name]}
+            named = {key_named(key): value for key, value in by_key.items()}
             values[name] = mechanism.settings.get(name, {}) | named
+        _check_lengths(values)
         options = cls.checked(**values)
         options._check_against(mechanism)
         return options
 
     def grid(self, mechanism: Mechanism) -> DataFrame:
         """One row for each combination of the conditions that bear on these steps."""
+        axes = self._axes(mechanism)
+        return DataFrame(itertools.product(*axes.values()), columns=list(axes))
+
+    def by_species(self, setting: str, steps: list[Step]) -> dict[Species, float]:
+        """The ``energy``, ``correction`` or ``sticking`` of each species that has one."""
+        values = getattr(self, setting)
+        return {each: values[key] for each, key in assign(setting, values, steps).items()}
+
+    def pressure_columns(self, steps: list[Step]) -> dict[Species, str]:
+        """For each gas that has a pressure, its column in the `grid`."""
+        keys = assign("pressure", self.pressure, steps)
+        return {gas: f"pressure_{key}_bar" for gas, key in keys.items()}
+
+    def _axes(self, mechanism: Mechanism) -> dict[str, tuple[float, ...]]:
         axes = {"temperature_k": self.temperature}
         axes |= {f"pressure_{gas}_bar": values for gas, values in self.pressure.items()}
         if _has_ions(mechanism):
             axes |= {"potential_v": self.potential, "ph": self.ph}
-        if (rows := len(mechanism.steps) * math.prod(map(len, axes.values()))) > MOST_ROWS:
-            raise SettingsError(f"that makes {rows} rows; the limit is {MOST_ROWS}, so scan less")
-        return DataFrame(itertools.product(*axes.values()), columns=list(axes))
-
-    def pressure_column(self, gas: Species) -> str | None:
-        named = [name for name in (gas.name, OTHER_GASES) if name in self.pressure]
-        return f"pressure_{named[0]}_bar" if named else None
+        return axes
 
     def _check_against(self, mechanism: Mechanism) -> None:
-        gases = {each.name for each in species_in(mechanism.steps) if each.phase is Phase.GAS}
-        for name in PER_GAS:
-            also = {"pressure": OTHER_GASES, "energy": CLEAN_SLAB}.get(name)
-            if unknown := getattr(self, name).keys() - gases - {also}:
-                raise SettingsError(
-                    f"the {name} for {min(unknown)!r} names no gas of these reactions; "
-                    f"they have {', '.join(sorted(gases)) or 'none'}"
-                )
+        conditions = math.prod(map(len, self._axes(mechanism).values()))
+        if (rows := len(mechanism.steps) * conditions) > MOST_ROWS:
+            raise SettingsError(f"that makes {rows} rows; the limit is {MOST_ROWS}, so scan less")
+        for name in PER_SPECIES:
+            assign(name, getattr(self, name), mechanism.steps)
         if any(self.potential + self.ph) and not _has_ions(mechanism):
             raise SettingsError("a potential or a pH needs a step with H+ + e-")
         if self.rule is ModeRule.HINDERED:
@@ -95,6 +102,24 @@ class ReactionOptions(Record):
                 f"{barriers[0]}: a transition state has no CPES map, and CPES entropy on one side "
                 "of a barrier would falsify it; leave out the TS, or use --entropy harmonic"
             )
+        for each in species_in(mechanism.steps) if self.entropy == "cpes" else ():
+            if any(map(names_a_site, map("=".join, each.selectors))):
+                raise SettingsError(
+                    f"{each} stays at one site, but CPES entropy is that of moving over all; "
+                    "leave out the site, or use --entropy harmonic"
+                )
+
+
+def _check_lengths(values: Mapping[str, Any]) -> None:
+    """Before a long range is turned into a list."""
+    scans = [(name, values.get(name)) for name in ("temperature", "potential", "ph")]
+    for name, scan in scans + [("pressure", each) for each in values.get("pressure", {}).values()]:
+        if (
+            isinstance(scan, Sized)
+            and getattr(scan, "shape", None) != ()
+            and len(scan) > LONGEST_RANGE
+        ):
+            raise SettingsError(f"the {name} may have up to {LONGEST_RANGE} values")
 
 
 def _has_ions(mechanism: Mechanism) -> bool:

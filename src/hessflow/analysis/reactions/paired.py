@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from hessflow.analysis.reactions.methods import difference, suits_a_gas
+from hessflow.analysis.reactions.methods import difference, set_up_of, suits_a_gas
 from hessflow.errors import SettingsError
 from hessflow.schemas.document import Document
 from hessflow.schemas.single_point import SinglePointDocument
@@ -27,7 +27,8 @@ class PairedEnergies:
         self.name = self._example.method.name if self._example else method_named(method)
 
     def admits(self, document: Document, for_gas: bool = False) -> bool:
-        return not (self._example and difference(document.method, self._example.method, for_gas))
+        example = self._example
+        return not (example and difference(set_up_of(document), set_up_of(example), for_gas))
 
     def at(self, document: WithEnergy) -> list[WithEnergy]:
         """The single points and Hessians at its geometry, in any atom order."""

@@ -5,34 +5,73 @@ from dataclasses import replace
 from hessflow.analysis.reactions.methods import suits_a_gas
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.stored import results_for
-from hessflow.analysis.reactions.surfaces import Surface, slab_under
+from hessflow.analysis.reactions.surfaces import Surface
+from hessflow.analysis.slabs import slab_given, slab_under
+from hessflow.methods.verdicts import LARGE_FORCE
 from hessflow.potentials.names import SURFACE_TASKS
 from hessflow.readers.reactions import Species
 from hessflow.schemas.cpes import CPESDocument
+from hessflow.schemas.document import Document
+from hessflow.schemas.flags import Flag
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore
 from hessflow.structures.constraints import is_fixed
-from hessflow.structures.slab import Slab
+from hessflow.structures.primitive import DIMPLE, OWN_DISTORTION, without_dimple
+from hessflow.structures.slab import NEXT_SITE, Slab
 
 
 def clean_slabs(
     surface: Surface, store: ResultStore, energy_method: str | None
 ) -> list[SinglePointDocument]:
-    """The single points of this slab alone, relaxed as it was under the adsorbates."""
+    """The single points of this slab alone, relaxed as it was under the adsorbates.
+
+    The first is the lowest of those that have no flags, if there are any.
+    """
     assert surface.slab is not None
     # If the results do not tell what was fixed, each must agree with what the clean slab fixes.
     unknown = surface.slab.fixed is None
-    slabs = [slab_under(each) for each in surface.documents] if unknown else [surface.slab]
+    slabs = [slab_given(each) for each in surface.documents] if unknown else [surface.slab]
     found = []
     for point in store.find(SinglePointDocument, formula=surface.formula, method=energy_method):
-        atoms = point.geometry.to_atoms()
-        is_on_scale = energy_method or not surface.conflict(point.method)
-        clean = Slab.of(atoms, None if surface.slab.is_rigid else is_fixed(atoms))
-        if is_on_scale and all(map(clean.matches, slabs)):
-            found.append((int(is_fixed(atoms).sum()), point))
+        is_on_scale = energy_method or not surface.conflict(point)
+        clean = slab_of(point, surface)
+        dimple = NEXT_SITE if Flag.RECONSTRUCTED in point.flags else DIMPLE
+        if is_on_scale and all(clean.matches(slab, dimple) for slab in slabs):
+            found.append((int(is_fixed(point.geometry.to_atoms()).sum()), point))
     # A rigid slab fits only adsorbates that made no dimple, and is then the right one.
-    return [point for fixed, point in found if fixed == max(count for count, _ in found)]
+    points = [point for fixed, point in found if fixed == max(count for count, _ in found)]
+    points.sort(key=lambda each: (bool(clean_slab_flags(each, surface)), each.energy_ev, each.id))
+    return points if energy_method else _without_dimpled(points, surface)
+
+
+def clean_slab_flags(point: SinglePointDocument, surface: Surface) -> list[Flag]:
+    is_rigid = surface.slab is not None and surface.slab.is_rigid
+    is_strained = point.max_force > LARGE_FORCE and not is_rigid
+    return list(dict.fromkeys(point.flags + [Flag.LARGE_FORCE] * is_strained))
+
+
+def has_dimple(point: SinglePointDocument) -> bool:
+    atoms = point.geometry.to_atoms()
+    return without_dimple(atoms, is_fixed(atoms)) is not None
+
+
+def slab_of(point: Document, surface: Surface) -> Slab:
+    """Under frozen adsorbate runs, the clean slab is rigid whatever its own file fixes."""
+    atoms = point.geometry.to_atoms()
+    is_rigid = surface.slab is not None and surface.slab.is_rigid
+    return Slab.of(atoms, is_fixed(atoms) | is_rigid)
+
+
+def _without_dimpled(
+    points: list[SinglePointDocument], surface: Surface
+) -> list[SinglePointDocument]:
+    """One that keeps an adsorbate's dimple gives way to a flat one that is about as low."""
+    if len(points) < 2:
+        return points
+    flat = [each for each in points if not has_dimple(each)]
+    is_sound = flat and not clean_slab_flags(flat[0], surface)
+    return flat if is_sound and flat[0].energy_ev < points[0].energy_ev + OWN_DISTORTION else points
 
 
 def gases(
@@ -47,7 +86,7 @@ def gases(
         return [each for each in stored if name and suits_a_gas(each.method, name)]
 
     knows_gases = surface.method.task not in SURFACE_TASKS
-    own = [each for each in stored if knows_gases and not surface.conflict(each.method, True)]
+    own = [each for each in stored if knows_gases and not surface.conflict(each, True)]
     return named(options.energy_method) or own or named(options.gas_method)
 
 
@@ -58,6 +97,6 @@ def maps(name: str, surface: Surface, store: ResultStore) -> list[CPESDocument]:
     return [
         each
         for each in sorted(found, key=lambda each: (each.energy_ev, each.id))
-        if not surface.conflict(each.method)
+        if not surface.conflict(each)
         and surface.slab.matches(replace(slab_under(each), fixed=None))
     ]

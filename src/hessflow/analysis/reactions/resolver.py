@@ -1,32 +1,43 @@
 """For each species on a surface, the results that can give its free energy, or why none can."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from hessflow.analysis.reactions import adsorption_scale, references
-from hessflow.analysis.reactions.candidates import Candidate, check_scales, usable
+from hessflow.analysis.reactions.candidates import Candidate, RestsWith, check_scales, usable
 from hessflow.analysis.reactions.methods import TRAINED_ON, is_training_level, suits_a_gas
 from hessflow.analysis.reactions.options import ReactionOptions
-from hessflow.analysis.reactions.paired import PairedEnergies, WithEnergy
+from hessflow.analysis.reactions.paired import PairedEnergies
+from hessflow.analysis.reactions.states import can_come_to_rest, state_flags, without_superseded
 from hessflow.analysis.reactions.stored import results_for
 from hessflow.analysis.reactions.surfaces import MOST_LISTED, Surface
-from hessflow.analysis.reactions.transition_states import ends_of, ends_wanted, lowest_end
+from hessflow.analysis.reactions.transition_states import (
+    ends_of,
+    ends_wanted,
+    has_descents,
+    joins_the_sites,
+    leaves_the_surface,
+    lowest_end,
+)
 from hessflow.errors import SettingsError
-from hessflow.methods.verdicts import LARGE_FORCE
 from hessflow.potentials.names import ADSORPTION, SURFACE_TASKS
 from hessflow.readers.reactions import Phase, Species, Step
 from hessflow.readers.reactions.settings import CLEAN_SLAB
 from hessflow.readers.reactions.steps import SITE, species_in
-from hessflow.schemas.document import Document
+from hessflow.schemas.document import ID_LENGTH, Document
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore
+from hessflow.structures.slab import Slab
 from hessflow.structures.species import formula_named
 
 
 class Resolver:
-    def __init__(self, surface: Surface, store: ResultStore, options: ReactionOptions) -> None:
-        self.surface, self.store = surface, store
+    def __init__(
+        self, steps: list[Step], surface: Surface, store: ResultStore, options: ReactionOptions
+    ) -> None:
+        self.steps, self.surface, self.store = steps, surface, store
         self.paired = (
             PairedEnergies(options.energy_method, store) if options.energy_method else None
         )
@@ -35,17 +46,21 @@ class Resolver:
         )
         self._on_adsorption_scale = surface.method.task == ADSORPTION and not self.paired
         self.graphs: dict[Species, str] = {}
+        self.corrections = options.by_species("correction", steps)
+        self.clean_slab: Slab | None = None  # once resolved, if the steps need a stored one
+        self._typed_energies = options.by_species("energy", steps)
+        self._needs_clean_slab = any(step.needs_clean_slab for step in steps)
         self._ends: dict[str, list[str]] = {}
 
-    def resolve(self, steps: list[Step]) -> dict[Species, list[Candidate]]:
+    def resolve(self) -> dict[Species, list[Candidate]]:
         """`SITE` stands for the clean slab. One error names everything that is lacking."""
-        needed = [SITE] * any(step.needs_clean_slab for step in steps) + species_in(steps)
         found, problems = {}, []
-        for species in needed:
+        for species in [SITE] * self._needs_clean_slab + species_in(self.steps):
             try:
-                found[species] = usable(self._candidates(species), self.options.allow)
+                remedy = partial(self._how_to_mend, species)
+                found[species] = usable(self._candidates(species), self.options.allow, remedy)
             except SettingsError as error:
-                problems.append(f"{_described(species, steps)}: {error}")
+                problems.append(f"{_described(species, self.steps)}: {error}")
         if problems:
             where = f"on {self.surface.name} with {self.surface.method.name}:"
             more = [f"and {len(problems) - MOST_LISTED} more"] * (len(problems) > MOST_LISTED)
@@ -55,31 +70,56 @@ class Resolver:
 
     def _candidates(self, species: Species) -> list[Candidate]:
         if species == SITE:
-            return self._clean_slabs()
+            slabs = self._clean_slabs()
+            if slabs[0].document:
+                self.clean_slab = references.slab_of(slabs[0].document, self.surface)
+            return slabs
         documents = self._documents(species)
-        if species.phase is Phase.GAS and species.name in self.options.energy:
-            energy = self.options.energy[species.name]
+        if (energy := self._typed_energies.get(species)) is not None:
             if self._on_adsorption_scale:
                 adsorption_scale.check_typed_gas(energy, documents[0].formula)
             return [Candidate(each, energy, None, each.flags) for each in documents]
         if self.paired:
-            return self._with_paired_energies(documents)
+            return self._with_paired_energies(self._as_states(species, documents))
         if species.phase is not Phase.GAS:
-            return _with_own_energies(documents)
+            return _with_own_energies(self._as_states(species, documents))
         formula = documents[0].formula
         if self._on_adsorption_scale and formula in adsorption_scale.REFERENCE_GASES:
             return list(map(adsorption_scale.reference_gas, documents))
-        found = _with_own_energies(self._on_this_scale(species, documents))
+        found = _with_own_energies(
+            self._as_states(species, self._on_this_scale(species, documents))
+        )
         if self._on_adsorption_scale:
             return [adsorption_scale.from_total(each, formula) for each in found]
         return found
 
-    def _with_paired_energies(self, documents: Sequence[WithEnergy]) -> list[Candidate]:
+    def _as_states(self, species: Species, documents: list[VibrationDocument]) -> list[Candidate]:
+        """Each with its own energy, and the flags that it has as this species."""
+        found = []
+        for each in documents:
+            flags = state_flags(each, species, self.surface, self.clean_slab)
+            is_a_saddle = bool(species.joins) and self._has_graphs(species)
+            if is_a_saddle and leaves_the_surface(each, species, self.graphs):
+                flags = list(dict.fromkeys([*flags, Flag.DESORBED]))
+            found.append(Candidate(each, each.energy_ev or 0, each, flags))
+        return found
+
+    def _with_paired_energies(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         assert self.paired is not None
+        # A slab must be at rest under the method that relaxed the clean one.
+        rests_with: RestsWith = "energies" if self._needs_clean_slab else "either"
+        if self.surface.has_own_geometries:
+            rests_with = "hessians"
+        found = [
+            each.with_energy_of(other, rests_with)
+            for each in candidates
+            if each.document
+            for other in self.paired.at(each.document)
+        ]
         return _or_lacking(
-            [Candidate.paired(each, other) for each in documents for other in self.paired.at(each)],
+            found,
             f"has no energy from {self.paired.name}; run `hessflow dft FILE --single-point` on the "
-            f"geometry of {documents[0].short_id}",
+            f"geometry of {candidates[0].id[:ID_LENGTH]}",
         )
 
     def _documents(self, species: Species) -> list[VibrationDocument]:
@@ -106,23 +146,32 @@ class Resolver:
         return documents
 
     def _transition_states(self, species: Species) -> list[VibrationDocument]:
-        documents = self.surface.results.get(species.query, [])
+        documents = without_superseded(self.surface.results.get(species.query, []))
         remedy = self._remedy("refine FILE", "dft FILE --transition-state")
         _or_lacking(documents, f"no transition state of {species.name} on this slab; {remedy}")
-        resolved = all(each in self.graphs for side in species.joins for each, _ in side)
-        if "id" in dict(species.selectors) or not resolved:
+        if "id" in dict(species.selectors) or not self._has_graphs(species):
             return documents
         self._ends |= {each.id: ends_of(each) for each in documents if each.id not in self._ends}
         ends = [self._ends[each.id] for each in documents]
         wanted = ends_wanted(species, self.graphs)
         others = [
-            f"TS[id={each.short_id}] joins {' and '.join(sides)}"
+            f"TS[id={each.short_id}] joins {' and '.join(sides) or 'unknown ends'}"
             for each, sides in zip(documents[:MOST_LISTED], ends, strict=False)
         ]
+        fitting = [wanted, []] if species.selectors else [wanted]  # a label settles an open case
+        joining = [each for each, sides in zip(documents, ends, strict=True) if sides in fitting]
+        if self.surface.is_from_a_potential and not all(map(has_descents, documents)):
+            remedy = f"add --compute to follow their descents, {remedy}"
+        sides = " and ".join(wanted)
+        if joining and wanted[0] == wanted[1] and not species.selectors:
+            results, sides = self.surface.results, species.between.replace("⇌", "and")
+            joining = [each for each in joining if joins_the_sites(each, species, results)]
         return _or_lacking(
-            [each for each, sides in zip(documents, ends, strict=True) if sides == wanted],
-            f"none joins {' and '.join(wanted)}; {remedy}, or name one: {', '.join(others)}",
+            joining, f"none joins {sides}; {remedy}, or name one: {', '.join(others)}"
         )
+
+    def _has_graphs(self, transition_state: Species) -> bool:
+        return all(each in self.graphs for side in transition_state.joins for each, _ in side)
 
     def _clean_slabs(self) -> list[Candidate]:
         if self._on_adsorption_scale and (slab := self.surface.slab):
@@ -131,26 +180,48 @@ class Resolver:
         if CLEAN_SLAB in self.options.energy:
             return [Candidate(None, self.options.energy[CLEAN_SLAB], None, [])]
         # DFT finds the potential's geometries strained, which cancels only with its clean slab's.
-        if self.paired and self.surface.has_own_geometries:
-            points = references.clean_slabs(self.surface, self.store, None)
-            return self._with_paired_energies(_or_lacking(points, "is not relaxed; add --compute"))
-        points = references.clean_slabs(self.surface, self.store, self.options.energy_method)
-        is_rigid = self.surface.slab is not None and self.surface.slab.is_rigid
+        uses_own_slab = bool(self.paired) and self.surface.has_own_geometries
+        method = None if uses_own_slab else self.options.energy_method
         found = [
-            Candidate(each, each.energy_ev, each, each.flags + [Flag.LARGE_FORCE] * strained)
-            for each in points
-            if not self.paired or self.paired.admits(each)
-            for strained in [each.max_force > LARGE_FORCE and not is_rigid]
+            Candidate(each, each.energy_ev, each, references.clean_slab_flags(each, self.surface))
+            for each in references.clean_slabs(self.surface, self.store, method)
+            if uses_own_slab or not self.paired or self.paired.admits(each)
         ]
+        if uses_own_slab:
+            return self._with_paired_energies(_or_lacking(found, "is not relaxed; add --compute"))
         if found:
             return found
-        why = self._near_miss(self.store.find(SinglePointDocument, formula=self.surface.formula))
+        points = list(self.store.find(SinglePointDocument, formula=self.surface.formula))
+        why = self._near_miss(points) or self._other_slab(points)
         remedy = "run `hessflow dft FILE --single-point` on the relaxed slab"
         if self.surface.is_from_a_potential and not self.paired:
             remedy = "add --compute"
-        raise SettingsError(
-            f"no energy with these fixed atoms{why}; {remedy}, or give --energy '*=EV'"
-        )
+        raise SettingsError(f"no energy{why}; {remedy}, or give --energy '*=EV'")
+
+    def _other_slab(self, points: list[SinglePointDocument]) -> str:
+        """Why a stored slab with these atoms is not this one."""
+        for each in points:
+            if self.surface.slab and not self.surface.conflict(each):
+                slab, own = references.slab_of(each, self.surface), self.surface.slab
+                why = slab.difference(own) or f"it has {slab.describe()}, not {own.describe()}"
+                return f" ({each.short_id} is another slab: {why})"
+        return ""
+
+    def _how_to_mend(self, species: Species, best: Candidate) -> str:
+        refused = best.refused_flags(self.options.allow)
+        if Flag.LEFT_SITE in refused:
+            shift = getattr(best.document, "adsorbate_shift_a", 0)
+            return f"it moved {shift:.1f} Å, so leave out the label, or start one that stays"
+        if Flag.RECONSTRUCTED in refused:
+            return "fix more of the slab, or start every state from the reconstructed one"
+        if Flag.DESORBED in refused and species.joins:
+            return "write what leaves the surface as a gas, or search again with `hessflow refine`"
+        if best.document and not best.document.method.is_dft and can_come_to_rest(refused):
+            slab = self.clean_slab or self.surface.slab
+            is_known = slab is None or slab.fixed is not None
+            if not (self.paired or "id" in dict(species.selectors)):
+                return f"add --compute{'' if is_known else ' --slab FILE'} to bring it to rest"
+        return f"see `hessflow show {best.id[:ID_LENGTH]}` and recalculate it"
 
     def _how_to_get(self, gas: Species) -> str:
         if self.options.gas_method:
@@ -186,7 +257,7 @@ class Resolver:
             [
                 each
                 for each in documents
-                if (task != ADSORPTION and not self.surface.conflict(each.method, for_gas=True))
+                if (task != ADSORPTION and not self.surface.conflict(each, for_gas=True))
                 or is_training_level(each.method, task)
             ],
             f"energies from {documents[0].method.name} are not on the scale of "
@@ -197,7 +268,7 @@ class Resolver:
         """Why a result that seems to be from this method does not count."""
         for each in documents:
             is_alike = suits_a_gas(each.method, self.surface.method.name)
-            if is_alike and (why := self.surface.conflict(each.method, for_gas)):
+            if is_alike and (why := self.surface.conflict(each, for_gas)):
                 return f" ({each.short_id} does not mix with the adsorbates: {why})"
         return ""
 
@@ -207,9 +278,8 @@ class Resolver:
         return f"run `hessflow {with_dft}` or `hessflow import`"
 
 
-def _with_own_energies(documents: list[VibrationDocument]) -> list[Candidate]:
-    with_energy = [each for each in documents if each.energy_ev is not None]
-    found = [Candidate(each, each.energy_ev or 0, each, each.flags) for each in with_energy]
+def _with_own_energies(candidates: list[Candidate]) -> list[Candidate]:
+    found = [each for each in candidates if each.document and each.document.energy_ev is not None]
     return _or_lacking(found, "was imported without an energy; name one with --energy-method")
 
 

@@ -1,6 +1,7 @@
 """Reaction free energies and rates from a store."""
 
 import logging
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -9,20 +10,18 @@ from pandas import DataFrame, concat
 
 from hessflow.analysis.calibration import load_calibration
 from hessflow.analysis.reactions.energies import Energies
-from hessflow.analysis.reactions.kinetics import UPPER_LIMIT, step_table
+from hessflow.analysis.reactions.kinetics import step_table
 from hessflow.analysis.reactions.methods import suits_a_gas
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.pathway import level_table
 from hessflow.analysis.reactions.resolver import Resolver
-from hessflow.analysis.reactions.surfaces import MOST_LISTED, find_surfaces
+from hessflow.analysis.reactions.surfaces import find_surfaces
+from hessflow.analysis.reactions.wording import LIMITS
 from hessflow.errors import SettingsError
-from hessflow.readers.reactions import Reactions, Step, read_reactions
+from hessflow.readers.reactions import Phase, Reactions, Step, read_reactions
 from hessflow.readers.reactions.settings import CLEAN_SLAB
 from hessflow.readers.reactions.steps import species_in
-from hessflow.schemas.document import ID_LENGTH
 from hessflow.store import ResultStore, accepts_location
-
-IMPLAUSIBLE = 10.0  # eV
 
 logger = logging.getLogger(__name__)
 
@@ -60,20 +59,12 @@ class ReactionEnergies:
         ]
         if "potential_v" in self.steps:
             notes.append("H+ + e- is the computational hydrogen electrode; U is against the SHE.")
-        if UPPER_LIMIT in self.steps["rate_model"].tolist():
-            notes.append(
-                f"{UPPER_LIMIT}: the molecule reacts as it adsorbs, and no transition state or "
-                "sticking coefficient is given, so both rate constants are upper limits."
-            )
-        for each in self._surfaces:
-            if ids := [id[:ID_LENGTH] for id in each.unrelaxed]:
-                notes.append(
-                    f"Not optimised by hessflow: {', '.join(ids[:MOST_LISTED])}"
-                    f"{' and others' * (len(ids) > MOST_LISTED)}. Their energies hold only if "
-                    f"their slab was relaxed with {each.surface.method.name}, like the clean one."
-                )
+        models = set(self.steps["rate_model"])
+        notes += [f"{model}: {meaning}" for model, meaning in LIMITS.items() if model in models]
+        if read := self._names_read():
+            notes.append(f"Molecules: {', '.join(read)}.")
         for name, unit in {"energy": " eV", "correction": " eV", "sticking": ""}.items():
-            values = [f"{gas} {value}{unit}" for gas, value in getattr(options, name).items()]
+            values = [f"{key} {value}{unit}" for key, value in getattr(options, name).items()]
             notes += [f"Your {name}: {', '.join(values)}."] * bool(values)
         notes += {
             f"Error bars: 90%, of adsorbates' Gibbs corrections only; calibration {each.short_id}."
@@ -87,6 +78,15 @@ class ReactionEnergies:
                 if m.trained_on_surfaces is False
             }
         )
+
+    def _names_read(self) -> list[str]:
+        """The species whose molecule goes by another spelling than the one written."""
+        graphs = {str(s): graph for each in self._surfaces for s, graph in each.graphs.items()}
+        return [
+            f"{written} is {graph}"
+            for written, graph in graphs.items()
+            if not re.match(rf"\(?{re.escape(graph)}\)?(\*|\(g\))", written)
+        ]
 
     def _joined(self, tables: list[DataFrame]) -> DataFrame:
         names = [(each.surface.name, each.method) for each in self._surfaces]
@@ -110,17 +110,14 @@ def reaction_energies(reactions: Reactions, store: ResultStore, **options: Any) 
     surfaces = []
     for surface in find_surfaces(species_in(steps), store, settings):
         own = calibration if calibration and calibration.applies_to(surface.first) else None
-        surfaces.append(Energies(steps, Resolver(surface, store, settings), grid, own))
+        surfaces.append(Energies(Resolver(steps, surface, store, settings), grid, own))
     if calibration and not any(each.calibration for each in surfaces):
         raise SettingsError(
             f"calibration {calibration.short_id} is for adsorbates from {calibration.method}, and "
             "none are used; choose that method, or leave it out"
         )
     _check_combinations(surfaces, settings)
-    result = ReactionEnergies(steps, surfaces)
-    if settings.energy and (largest := result.steps["delta_e_ev"].abs().max()) > IMPLAUSIBLE:
-        logger.warning("a step changes E by %.0f eV: are your energies on this scale?", largest)
-    return result
+    return ReactionEnergies(steps, surfaces)
 
 
 def _check_combinations(surfaces: list[Energies], options: ReactionOptions) -> None:
@@ -144,7 +141,8 @@ def _check_combinations(surfaces: list[Energies], options: ReactionOptions) -> N
         raise SettingsError("the energy of * is that of one slab; evaluate each surface on its own")
     scales = {each.options.energy_method or each.surface.method.model for each in surfaces}
     shared_gases = len({frozenset(each.gas_sources) for each in surfaces}) == 1
-    if len(scales) > 1 and (options.energy or (options.correction and not shared_gases)):
+    corrects_a_gas = any(each.phase is Phase.GAS for each in surfaces[0].corrections)
+    if len(scales) > 1 and (options.energy or (corrects_a_gas and not shared_gases)):
         raise SettingsError(
             "your gas energies and corrections hold for one method; evaluate each on its own, and "
             "overlay them with free_energy_diagram(first, second) in Python"

@@ -5,24 +5,25 @@ from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
-import numpy as np
-from ase import Atoms
-
-from hessflow.analysis.reactions.methods import difference, scale_of
+from hessflow.analysis.reactions.methods import difference, scale_of, set_up_of
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.stored import results_for
+from hessflow.analysis.slabs import bare_slab, optimisation_of, slab_given, slab_under
 from hessflow.errors import SettingsError
 from hessflow.readers.reactions import Species
 from hessflow.schemas.cpes import CPESDocument
+from hessflow.schemas.document import Document
+from hessflow.schemas.flags import Flag
+from hessflow.schemas.labels import values_by_name
 from hessflow.schemas.method import Method
-from hessflow.schemas.saddle import SaddleDocument, SearchSettings
-from hessflow.schemas.vibration import RelaxSettings, VibrationDocument
+from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore
 from hessflow.store.filters import method_named
-from hessflow.structures.constraints import is_fixed
 from hessflow.structures.elements import parse_elements
-from hessflow.structures.slab import Slab
+from hessflow.structures.primitive import DIMPLE
+from hessflow.structures.slab import NEXT_SITE, SAME_PLACE, Slab
 from hessflow.structures.species import formula_named
 
 MOST_LISTED = 12
@@ -61,14 +62,28 @@ class Surface:
     @property
     def name(self) -> str:
         """The results' ``surface`` label, if they have one."""
-        labels = Counter(each.labels.get("surface") for each in self.documents)
+        named = (values_by_name(each.label_pairs).get("surface") for each in self.documents)
+        labels = Counter(values[-1] for values in named if values)
         return next((name for name, _ in labels.most_common() if name), self.formula or "gas")
+
+    def is_rigid_beside(self, clean: Slab | None) -> bool:
+        """Whether the slab is the same in every state, so that any strain in it cancels."""
+        for slab in filter(None, (self.slab, clean)):
+            if slab.fixed is not None:
+                return slab.is_rigid
+        return self._slabs_coincide
+
+    @cached_property
+    def _slabs_coincide(self) -> bool:
+        first = slab_under(self.first)
+        return all(first.matches(slab_under(each), SAME_PLACE) for each in self.documents)
 
     def lacks(self, species: list[Species]) -> list[str]:
         return [str(each) for each in species if each.query not in self.results]
 
-    def conflict(self, method: Method, for_gas: bool = False) -> str | None:
-        """Why that method's energies do not mix with these, if they do not."""
+    def conflict(self, document: Document, for_gas: bool = False) -> str | None:
+        """Why that result's energy does not mix with these, if it does not."""
+        method = set_up_of(document)
         found = (difference(method, each, for_gas) for each in self.methods.values())
         return next(filter(None, found), None)
 
@@ -81,28 +96,6 @@ class Surface:
                 return formula_named(text) == self.formula
             return set(parse_elements(text)) == set(self.first.surface_elements)
         return len(text) >= 4 and any(each.id.startswith(text.lower()) for each in self.documents)
-
-
-def bare_slab(document: VibrationDocument) -> Atoms:
-    atoms = document.geometry.to_atoms(constrained=False)
-    del atoms[document.adsorbate_indices]
-    return atoms
-
-
-def optimisation_of(document: VibrationDocument) -> SearchSettings | RelaxSettings | None:
-    """None if the Hessian was taken where the atoms were given."""
-    if isinstance(document, SaddleDocument):
-        return document.search.settings
-    return document.settings.relax
-
-
-def slab_under(document: VibrationDocument) -> Slab:
-    fixed = np.delete(is_fixed(document.geometry.to_atoms()), document.adsorbate_indices)
-    moved = optimisation_of(document)
-    if isinstance(document, CPESDocument) or (moved and moved.freeze_slab):
-        return Slab.of(bare_slab(document), np.ones_like(fixed))
-    # A frequency run often fixes the whole slab, or nothing, however it was relaxed.
-    return Slab.of(bare_slab(document), fixed if moved or fixed.any() != fixed.all() else None)
 
 
 def find_surfaces(
@@ -130,29 +123,37 @@ def find_surfaces(
 
 
 def _grouped(found: list[tuple[Species, VibrationDocument]]) -> list[Surface]:
-    placed = [(*pair, slab_under(pair[1]) if pair[0].has_slab else None) for pair in found]
+    placed = [(*pair, slab_given(pair[1]) if pair[0].has_slab else None) for pair in found]
     # Results that tell how their slab relaxed define the surfaces; the rest join the first fit.
-    placed.sort(key=lambda each: (isinstance(each[1], CPESDocument), _looseness(each[2])))
+    placed.sort(key=lambda each: _precedence(*each[1:]))
     by_composition: dict[tuple[int, ...], list[Surface]] = {}
     for species, document, slab in placed:
         surfaces = by_composition.setdefault(
             tuple(sorted(slab.numbers.tolist())) if slab else (), []
         )
+        dimple = NEXT_SITE if _left_its_slab(document) else DIMPLE
         fitting = (
             each
             for each in surfaces
-            if not each.conflict(document.method, for_gas=slab is None)
-            and (slab is None or (each.slab and slab.matches(each.slab)))
+            if not each.conflict(document, for_gas=slab is None)
+            and (slab is None or (each.slab and slab.matches(each.slab, dimple)))
         )
         if (surface := next(fitting, None)) is None:
             surfaces.append(surface := Surface(document, slab))
         surface.results.setdefault(species, []).append(document)
-        surface.methods.setdefault(scale_of(document.method), document.method)
+        method = set_up_of(document)
+        surface.methods.setdefault(scale_of(method), method)
     return list(itertools.chain(*by_composition.values()))
 
 
-def _looseness(slab: Slab | None) -> int:
-    return 2 if slab is None or slab.fixed is None else int(not slab.is_rigid)
+def _left_its_slab(document: VibrationDocument) -> bool:
+    """A search that reconstructed its slab keeps no copy of the one that it was given."""
+    return Flag.RECONSTRUCTED in document.flags and not document.relaxation
+
+
+def _precedence(document: VibrationDocument, slab: Slab | None) -> tuple[bool, int]:
+    looseness = 2 if slab is None or slab.fixed is None else int(not slab.is_rigid)
+    return isinstance(document, CPESDocument) or _left_its_slab(document), looseness
 
 
 def _the_one(surfaces: list[Surface], name: str | None, wanted: list[Species]) -> Surface:
@@ -166,15 +167,23 @@ def _the_one(surfaces: list[Surface], name: str | None, wanted: list[Species]) -
     problem = f"no surface is called {name!r}"
     if named:
         problem = "the results are on several surfaces or from several methods, which never mix"
-    lines = [_listed(each, surfaces[0], wanted) for each in (fitting or surfaces)[:MOST_LISTED]]
+    listed = (fitting or surfaces)[:MOST_LISTED]
+    lines = [_listed(each, listed[:number], wanted) for number, each in enumerate(listed)]
     raise SettingsError("\n  ".join([f"{problem}; choose with --method or --surface:", *lines]))
 
 
-def _listed(surface: Surface, other: Surface, wanted: list[Species]) -> str:
+def _listed(surface: Surface, above: list[Surface], wanted: list[Species]) -> str:
+    """With what sets it apart from the nearest one ``above`` it that would look the same."""
     facts = [surface.name, surface.method.name]
     facts += [surface.slab.describe()] if surface.slab else []
-    if surface.method.name == other.method.name:
-        facts += filter(None, [difference(surface.method, other.method)])
+    for other in reversed(above):
+        if surface.method.name != other.method.name:
+            continue
+        methods = difference(set_up_of(surface.first), set_up_of(other.first))
+        slabs = surface.slab.difference(other.slab) if surface.slab and other.slab else None
+        if apart := [each for each in (methods, slabs) if each]:
+            facts.append(f"unlike {other.first.short_id}, {' and '.join(apart)}")
+            break
     if lacking := surface.lacks(wanted):
         facts.append(f"lacks {', '.join(lacking[:MOST_LISTED])}")
     return f"--surface {surface.first.short_id}  {'; '.join(facts)}"

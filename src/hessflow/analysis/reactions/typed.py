@@ -53,7 +53,7 @@ class _OnElements(ResultStore):
 
     def __init__(self, store: ResultStore, elements: set[str]) -> None:
         super().__init__(store.job_store)
-        self._surface = ",".join(elements)
+        self._surface = ",".join(elements) or None
 
     def find(self, of: type[Stored] = VibrationDocument, **filters: Unpack[Filters]) -> Any:
         if filters.get("kind") in (Kind.MINIMUM, Kind.TRANSITION_STATE):

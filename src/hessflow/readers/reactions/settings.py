@@ -72,9 +72,6 @@ def key_named(text: str) -> str:
     return name + f"[{', '.join(map('='.join, species.selectors))}]" * bool(species.selectors)
 
 
-gas_named = key_named
-
-
 def assign(keyword: str, keys: Iterable[str], steps: Sequence[Step]) -> dict[Species, str]:
     """For each species of the steps that a setting applies to, the key that holds its value.
 
