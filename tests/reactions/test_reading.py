@@ -113,6 +113,7 @@ def test_ranges_include_their_end():
         ("temperature 1:9999:1\n" * 40_000, "2000 settings"),
         ("temperature 1:9999:1\n" * 2, "10000 values in all"),
         ("pressure CO 1:9999:1\n" * 2, "10000 values in all"),
+        ("\n".join(f"{'CH2' * 9}C{n}* -> C*" for n in range(2000)), "50000 characters in all"),
         ("O* -> O*" + " " * 2**20, "limit of 1 MB"),
         ("correction C2H4 1\ncorrection CH2CH2 2", "each species one"),
         ("pressure CO = 0,5", "comma"),

@@ -19,6 +19,10 @@ COMMENT = re.compile(r"(\{[^{}]*\})|(?:^|(?<=[\s*)}]))#.*")  # not in {CC(C)C#N}
 LARGEST_FILE = 1 << 20  # bytes
 MOST_STEPS = 2000
 MOST_SETTINGS = 2000
+MOST_NAME_CHARACTERS = 50_000  # of all different species together
+NAME = re.compile(
+    r"^[^:\[{]*:|\[[^\]]*\]|(\{[^{}]*\}|[A-Z(][A-Za-z\d()]*)"
+)  # not a step's, or a label
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,12 @@ def _check_size(lines: list[tuple[str, str]]) -> None:
                 f"{place}{line[:80]!r}: the limits are {MOST_STEPS} steps, {MOST_SETTINGS} "
                 f"settings and {LONGEST_LINE} characters on a line"
             )
+    names = {name for _, line in lines for name in NAME.findall(line)}
+    if sum(map(len, names)) > MOST_NAME_CHARACTERS:
+        raise SettingsError(
+            f"the names of the {len(names)} species are over the limit of {MOST_NAME_CHARACTERS} "
+            "characters in all; split the reactions"
+        )
 
 
 def _lines(reactions: Reactions) -> Iterator[tuple[str, str]]:

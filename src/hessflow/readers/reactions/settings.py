@@ -186,7 +186,7 @@ def _held_as(key: str, values: dict[str, Any]) -> str:
 def _numbers(text: str, keyword: str, room: int) -> list[float]:
     if re.search(r"\d,\d", text):
         raise SettingsError(
-            f"the comma in the {keyword} {text!r} is ambiguous; write decimals with a point, and "
+            f"the comma in the {keyword} {text[:80]!r} is ambiguous; write decimals with a point, and "
             "put spaces between values"
         )
     unit, numbers = UNITS[keyword], list[float]()
@@ -199,7 +199,7 @@ def _numbers(text: str, keyword: str, room: int) -> list[float]:
         numbers = []
     if not numbers:
         raise SettingsError(
-            f"cannot read the {keyword} {text!r}; write numbers{f' in {unit}' * bool(unit)}"
+            f"cannot read the {keyword} {text[:80]!r}; write numbers{f' in {unit}' * bool(unit)}"
         )
     return numbers
 
