@@ -243,26 +243,26 @@ class _Reading:
     def _with_atom(self, symbol: str) -> Iterator["_Reading"]:
         atom = len(self.groups)
         hosts = list(self._hosts(symbol)) if self.path else [self]
+        grown = replace(
+            self,
+            groups=(*self.groups, Group(symbol, self.hydrogens_ahead)),
+            hydrogens_ahead=0,
+            writes_hydrogens_first=bool(self.hydrogens_ahead),
+        )
         # What waits in a leading bracket is for the atom after the brackets.
         waiting = self.waiting if self.branches[:1] == (0,) else ()
-        grown = {
-            "groups": (*self.groups, Group(symbol, self.hydrogens_ahead)),
-            "hydrogens_ahead": 0,
-            "writes_hydrogens_first": bool(self.hydrogens_ahead),
-        }
         for each in hosts:
             partners = (*each.path[-1:], *self.waiting[len(waiting) :])
             bonds = (*self.bonds, *((partner, atom) for partner in partners))
-            reading = replace(each, bonds=bonds, path=(*each.path, atom), waiting=waiting, **grown)
+            path = (*each.path, atom)
+            reading = replace(grown, bonds=bonds, path=path, waiting=waiting, oddity=each.oddity)
             if reading._bonds_of(atom) <= reading._most_bonds(atom):
                 yield reading
         is_peroxide = [self.groups[each.path[-1]].symbol for each in hosts if each.path] == ["O"]
         if symbol == "O" and is_peroxide and self.tokens[:1] == ("C",) and not waiting:
             # HOOC and CH3OOCH are an acid and an ester, backwards. HOOCH2 may well be a peroxide.
             is_carbonyl = self.tokens[1:] == ("H1",) or not _hydrogens((*self.tokens, "")[1])
-            yield replace(
-                self, waiting=(atom,), oddity=self.oddity + PEROXIDE * (not is_carbonyl), **grown
-            )
+            yield replace(grown, waiting=(atom,), oddity=self.oddity + PEROXIDE * (not is_carbonyl))
 
     def _hosts(self, symbol: str) -> Iterator["_Reading"]:
         """For each atom that may take the next one, this reading with its path cut back to it."""

@@ -186,8 +186,8 @@ def _held_as(key: str, values: dict[str, Any]) -> str:
 def _numbers(text: str, keyword: str, room: int) -> list[float]:
     if re.search(r"\d,\d", text):
         raise SettingsError(
-            f"the comma in the {keyword} {text[:80]!r} is ambiguous; write decimals with a point, and "
-            "put spaces between values"
+            f"the comma in the {keyword} {text[:80]!r} is ambiguous; write decimals with a point, "
+            "and put spaces between values"
         )
     unit, numbers = UNITS[keyword], list[float]()
     try:
