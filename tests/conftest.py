@@ -11,6 +11,8 @@ os.environ.pop("HESSFLOW_STORE", None)
 os.environ.pop("FW_CONFIG_FILE", None)
 os.environ["HOME"] = tempfile.mkdtemp(prefix="hessflow-home-")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"
 
 import pytest
 from hypothesis import settings

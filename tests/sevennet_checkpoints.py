@@ -31,7 +31,8 @@ OMNI_LIKE = {
     "use_modal_self_inter_intro": True,
     "use_modal_self_inter_outro": True,
     "use_modal_output_block": True,
-    "use_modal_wise_shift": False,
+    "use_modal_wise_shift": True,
+    "shift": [-1.0, -2.0, -3.0],
     "use_modal_wise_scale": False,
 }
 

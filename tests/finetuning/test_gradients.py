@@ -9,7 +9,6 @@ import torch
 from hessflow.methods.finetuning.examples import Example
 from hessflow.methods.finetuning.losses import learn_example
 from hessflow.potentials.names import PotentialName
-from hessflow.potentials.sevennet.convolution import convolve_with_torch
 from hessflow.potentials.students import load_student
 from hessflow.schemas.finetuning import FineTuningSettings
 from hessflow.schemas.method import Training
@@ -17,7 +16,7 @@ from tests.finetuning.references import small_fairchem, small_sevennet
 from tests.sevennet_checkpoints import OMNI_LIKE
 from tests.systems import on_platinum
 
-TASKS = {name: value for name, value in OMNI_LIKE.items() if "modal" in name}
+TASKS = {name: value for name, value in OMNI_LIKE.items() if "modal" in name or name == "shift"}
 MODELS = {
     "sevennet": lambda: small_sevennet("base", self_connection_type="linear"),
     "sevennet with tasks": lambda: (
@@ -88,14 +87,14 @@ def test_each_loss_has_the_gradient_that_it_reports(references, sevennet, loss):
     assert value() - before == pytest.approx(expected, rel=0.03)
 
 
-def test_threads_and_the_convolution_for_gpus_give_the_same_gradient(sevennet):
+def test_threads_give_the_same_gradient(sevennet):
     student, atoms = load_student(sevennet, [8, 78]), on_platinum("O", size=(2, 1, 5))
     shifts, by_forces = np.random.default_rng(0).normal(0, 0.1, (2, 3, 1, 3))
 
     def gradient():
         bound = student.bind(atoms, [10])
         bound.learn(bound.positions + shifts, np.ones(3), by_forces)
-        found = torch.cat([each.grad.ravel() for each in student.weights]).numpy()
+        found = torch.cat([each.grad.ravel() for each in student.weights]).numpy(force=True)
         student.update(0)
         return found
 
@@ -105,6 +104,3 @@ def test_threads_and_the_convolution_for_gpus_give_the_same_gradient(sevennet):
         assert gradient() == pytest.approx(expected, abs=1e-3 * abs(expected).max())
     finally:
         torch.set_num_threads(threads)
-    for layer in student._network.layers:
-        layer._convolve = convolve_with_torch
-    assert gradient() == pytest.approx(expected, abs=1e-3 * abs(expected).max())

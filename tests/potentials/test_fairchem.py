@@ -218,6 +218,16 @@ def test_atoms_with_no_neighbours(checkpoint, is_tuned):
     assert not apart.forces.any()
 
 
+@both_paths
+@pytest.mark.parametrize("kind", ["uma-1p2", "direct-forces"])
+def test_a_model_is_conservative_if_its_forces_are_its_energys_slope(checkpoint, kind, is_tuned):
+    bound = load_potential(f"fairchem:{checkpoint(kind)}:oc20", is_tuned).bind(*adsorbed())
+    step = np.array([[0, 0, 0.01], [0, 0, 0]])
+    energies, forces = bound.evaluate(bound.positions + np.stack([step, -step]))
+    slope = (energies[0] - energies[1]) / 0.02
+    assert bound.conservative == (abs(slope + forces[:, 0, 2].mean()) < 0.01) == (kind == "uma-1p2")
+
+
 def test_a_lone_atom_needs_the_published_table(checkpoint):
     bound = load_potential(f"fairchem:{checkpoint()}:oc20").bind(Atoms("H"), [0])
     with pytest.raises(PotentialError, match="lone H atom"):

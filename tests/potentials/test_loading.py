@@ -1,12 +1,16 @@
 import sys
 import textwrap
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from hessflow.errors import PotentialError
 from hessflow.potentials import load_potential, loading
 from hessflow.potentials.names import PotentialName
+from hessflow.potentials.sevennet.potential import _published_checkpoint
 from tests.sevennet_checkpoints import checkpoint
 from tests.systems import on_platinum
 
@@ -45,6 +49,26 @@ def test_a_failed_download_is_explained(monkeypatch):
     monkeypatch.setattr("sevenn.util.pretrained_name_to_path", offline)
     with pytest.raises(PotentialError, match="cannot download 7net-omni"):
         load_potential("sevennet:7net-omni:oc20")
+
+
+def test_workers_that_start_together_download_a_model_once(monkeypatch, tmp_path, capsys):
+    content, target = Path(checkpoint("model.pth")).read_bytes(), f"{tmp_path}/omni/model.pth"
+
+    def slowly(_):
+        time.sleep(0.2)
+        yield content
+
+    get = Mock(return_value=Mock(headers={}, iter_content=slowly))
+    monkeypatch.setattr("requests.get", get)
+    monkeypatch.setattr("sevenn._const.SEVENNET_omni", target)
+    monkeypatch.setattr("sevenn._const.CHECKPOINT_DOWNLOAD_LINKS", {target: "the address"})
+    with ThreadPoolExecutor(4) as workers:
+        paths = list(
+            workers.map(_published_checkpoint, [PotentialName("sevennet", "7net-omni")] * 4)
+        )
+    assert [each.read_bytes() for each in paths] == [content] * 4
+    assert get.call_count == 1
+    assert not capsys.readouterr().out
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):

@@ -6,7 +6,7 @@ from sevenn.calculator import SevenNetCalculator
 
 from hessflow.potentials import hardware, load_potential
 from hessflow.potentials.sevennet import frozen_slab
-from hessflow.potentials.sevennet.network import Layer, Network
+from hessflow.potentials.sevennet.network import Layer
 from tests.sevennet_checkpoints import checkpoint
 from tests.systems import ase_frequencies, methoxy_on_platinum, on_platinum, scrambled, vibrate
 
@@ -62,13 +62,6 @@ def test_other_architectures_are_reproduced(architecture):
     assert tuned.tuned
     atoms = on_platinum("O", size=(1, 1, 14))  # deeper than the last layer can see
     assert_same(evaluate(tuned.bind, atoms, [14]), evaluate(stock.bind, atoms, [14]))
-
-
-def test_the_convolution_for_gpus_agrees_with_the_cpu_kernels():
-    network = Network(SevenNetCalculator("7net-0").model, None, fused=False)
-    atoms, moving = methoxy_on_platinum(), list(range(12, 17))
-    found = evaluate(lambda *system: frozen_slab.BoundSevenNet(network, *system), atoms, moving)
-    assert_same(found, evaluate(load_potential("sevennet:7net-0").bind, atoms, moving))
 
 
 def test_batch_sizes_and_threads_do_not_change_the_result(monkeypatch):

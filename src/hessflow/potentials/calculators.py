@@ -1,6 +1,9 @@
 """ASE calculators behind the force interface, one geometry at a time."""
 
 import hashlib
+import os
+import sys
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 from ase import Atoms
@@ -16,18 +19,30 @@ from hessflow.schemas.method import Method
 
 
 class BoundCalculator(BoundPotential):
-    def __init__(self, calculator: BaseCalculator, atoms: Atoms, moving: Ints) -> None:
+    def __init__(
+        self, calculator: BaseCalculator, atoms: Atoms, moving: Ints, conservative: bool = True
+    ) -> None:
         super().__init__(atoms, moving)
+        self.conservative = conservative
         self._displaced = atoms.copy()
         self._displaced.calc = calculator
 
     def _evaluate(self, positions: Floats) -> Evaluation:
         energies, forces = np.empty(len(positions)), np.empty_like(positions)
-        for index, geometry in enumerate(positions):
-            self._displaced.positions[self.moving] = geometry
-            forces[index] = self._displaced.get_forces()[self.moving]
-            energies[index] = self._displaced.get_potential_energy()
+        with _full_precision_in_torch():
+            for index, geometry in enumerate(positions):
+                self._displaced.positions[self.moving] = geometry
+                forces[index] = self._displaced.get_forces()[self.moving]
+                energies[index] = self._displaced.get_potential_energy()
         return Evaluation(energies, forces)
+
+
+def _full_precision_in_torch() -> AbstractContextManager[None]:
+    if "torch" not in sys.modules:
+        return nullcontext()
+    from hessflow.potentials.hardware import full_precision
+
+    return full_precision()
 
 
 class EMTPotential(Potential):
@@ -49,6 +64,8 @@ class CalculatorPotential(Potential):
     """Whatever calculator the user's class or function returns when called with no arguments."""
 
     def __init__(self, name: PotentialName) -> None:
+        # NVIDIA's libraries obey this even if the model asks for TF32 within a call, or uses JAX.
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
         factory = CalculatorFactory(name)
         self._calculator = factory()
         self.method = Method(
@@ -63,4 +80,5 @@ class CalculatorPotential(Potential):
         return (*super().signature(atoms), rounded)
 
     def _bind(self, atoms: Atoms, moving: Ints) -> BoundPotential:
-        return BoundCalculator(self._calculator, atoms, moving)
+        # It may predict its forces directly; going by the forces alone is right either way.
+        return BoundCalculator(self._calculator, atoms, moving, conservative=False)

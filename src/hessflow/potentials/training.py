@@ -34,6 +34,8 @@ logger = logging.getLogger(__name__)
 class BoundStudent(BoundPotential):
     """Valid until the weights next change."""
 
+    _weights: list[Tensor]
+
     def learn(self, positions: Floats, by_energies: Floats, by_forces: Floats) -> None:
         """Add to the weights' gradient, given a loss's derivatives by an `Evaluation` there."""
         sizes = np.linalg.norm(by_forces, axis=2).max(axis=1).clip(1e-12) / NUDGE
@@ -46,6 +48,13 @@ class BoundStudent(BoundPotential):
     @abstractmethod
     def _learn_energies(self, positions: Floats, factors: Floats) -> None:
         """Add the gradient of the sum of the energies, each times its factor."""
+
+    def _add_gradients(self, batches: Iterable[Iterable[Tensor | None]]) -> None:
+        """Each batch has a part for every weight, or None for one that it does not use."""
+        for parts in batches:
+            for weight, part in zip(self._weights, parts, strict=True):
+                if part is not None:
+                    weight.grad = part if weight.grad is None else weight.grad + part
 
 
 class Student(Potential):

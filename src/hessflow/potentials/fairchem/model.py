@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from ase import Atoms
+from ase.geometry import wrap_positions
 from fairchem.core.datasets.atomic_data import AtomicData, atomicdata_list_to_batch
 from fairchem.core.models.uma.nn.mole import MOLE
 from torch import Tensor
@@ -38,6 +39,7 @@ class TaskModel:
         self._targets[:] = [target for target in self._targets if target.property in PROPERTIES]
         if len({target.property for target in self._targets}) < len(PROPERTIES):
             raise PotentialError(f"task {task} of this checkpoint does not give energy and forces")
+        self.conservative = not self.backbone.regress_config.direct_forces
         self.backbone.regress_config.stress = False
         for target in self._targets:
             if target.element_references is not None:
@@ -68,16 +70,12 @@ class TaskModel:
     def inputs(self, atoms: Atoms, geometries: Floats) -> AtomicData:
         """A batch of ``atoms`` at ``geometries`` (geometry, atom, 3), on the CPU."""
         cell, state = Lattice(atoms).vectors, self.charge_and_spin(atoms)
-        return atomicdata_list_to_batch(
-            [
-                AtomicData.from_ase(
-                    Atoms(atoms.numbers, positions, cell=cell, pbc=atoms.pbc, info=state),
-                    task_name=self.task,
-                    r_data_keys=list(state),
-                )
-                for positions in geometries
-            ]
-        )
+        bare = Atoms(atoms.numbers, cell=cell, pbc=atoms.pbc, info=state)
+        one = AtomicData.from_ase(bare, task_name=self.task, r_data_keys=list(state))
+        batch = atomicdata_list_to_batch([one] * len(geometries))
+        wrapped = wrap_positions(geometries.reshape(-1, 3), cell, atoms.pbc, eps=0)
+        batch.pos = torch.as_tensor(wrapped, dtype=batch.pos.dtype)
+        return batch
 
     def limit_edges_in_memory(self, count: int) -> None:
         """Have `predict` work through a larger structure in parts."""

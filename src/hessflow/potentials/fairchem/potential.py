@@ -47,7 +47,8 @@ class FairchemPotential(Potential):
             self._binder, self.tuned = binder, True
 
     def signature(self, atoms: Atoms) -> tuple[object, ...]:
-        return (*super().signature(atoms), *self._model.charge_and_spin(atoms).values())
+        state = self._model.charge_and_spin(atoms).values()
+        return (*super().signature(atoms), *state, *["direct"] * (not self._model.conservative))
 
     def _bind(self, atoms: Atoms, moving: Ints) -> BoundPotential:
         warn_of_untrained_elements(self.method, atoms)

@@ -1,5 +1,7 @@
 """Batches of whole structures through fairchem's own code."""
 
+from collections.abc import Callable
+
 import numpy as np
 from ase import Atoms
 from fairchem.core.datasets.atomic_data import AtomicData
@@ -8,7 +10,7 @@ from hessflow.arrays import Floats, Ints
 from hessflow.errors import PotentialError
 from hessflow.potentials.fairchem.graph import Graph
 from hessflow.potentials.fairchem.model import TaskModel
-from hessflow.potentials.hardware import batch_size, full_precision
+from hessflow.potentials.hardware import batch_size, full_precision, in_batches
 from hessflow.potentials.interface import BoundPotential, Evaluation
 from hessflow.potentials.isolation import isolated, private_torch_generators
 
@@ -20,6 +22,7 @@ class BoundStock(BoundPotential):
     def __init__(self, model: TaskModel, atoms: Atoms, moving: Ints) -> None:
         super().__init__(atoms, moving)
         self.model = model
+        self.conservative = model.conservative
         self.graph = Graph(atoms, moving, model.cutoff)
         self._lone_atom = len(atoms) == 1 and not atoms.pbc.any()
 
@@ -33,11 +36,8 @@ class BoundStock(BoundPotential):
         per_edge = FEATURES_PER_EDGE * self.model.feature_bytes
         needed = (degrees.sum(axis=1).max() + len(self.atoms)) * per_edge + self.model.expert_bytes
         self.model.limit_edges_in_memory(batch_size(per_edge, self.model.device))
-        return Evaluation.join(
-            [
-                self.model.predict(self._inputs(batch), self.moving)
-                for batch in self._batches(positions, needed)
-            ]
+        return self._joined(
+            lambda batch: self.model.predict(self._inputs(batch), self.moving), positions, needed
         )
 
     def _look_up_lone_atom(self) -> Evaluation:
@@ -52,9 +52,13 @@ class BoundStock(BoundPotential):
                 "name a published model, which comes with a table of them, or use a periodic box"
             ) from error
 
-    def _batches(self, geometries: np.ndarray, bytes_each: float) -> list[np.ndarray]:
-        size = batch_size(bytes_each, self.model.device)
-        return np.array_split(geometries, -(-len(geometries) // size))
+    def _joined(
+        self, evaluate: Callable[[Floats], Evaluation], positions: Floats, bytes_each: float
+    ) -> Evaluation:
+        count, device = len(positions), self.model.device
+        return Evaluation.join(
+            in_batches(lambda batch: evaluate(positions[batch]), count, bytes_each, device)
+        )
 
     def _inputs(self, positions: Floats) -> AtomicData:
         geometries = np.tile(self.atoms.positions, (len(positions), 1, 1))

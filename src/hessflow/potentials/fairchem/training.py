@@ -12,9 +12,10 @@ from torch import Tensor
 
 from hessflow.arrays import Floats, Ints, Mask
 from hessflow.potentials.fairchem.checkpoints import read_raw
+from hessflow.potentials.fairchem.model import TaskModel
 from hessflow.potentials.fairchem.potential import FairchemPotential
 from hessflow.potentials.fairchem.tuned import BoundTuned
-from hessflow.potentials.hardware import full_precision
+from hessflow.potentials.hardware import full_precision, in_batches
 from hessflow.potentials.isolation import private_torch_generators
 from hessflow.potentials.names import PotentialName
 from hessflow.potentials.training import RECORD, BoundStudent, Student
@@ -37,7 +38,7 @@ class FairchemStudent(Student, FairchemPotential):
         self._start_training(self._trained.values())
 
     def _bind(self, atoms: Atoms, moving: Ints) -> BoundStudent:
-        return _BoundStudent(self._model, atoms, moving)
+        return _BoundStudent(self._model, atoms, moving, self.weights)
 
     def _checkpoint(self, record: dict[str, Any]) -> object:
         base = read_raw(self._path)
@@ -56,8 +57,12 @@ class FairchemStudent(Student, FairchemPotential):
 
 
 class _BoundStudent(BoundStudent, BoundTuned):
+    def __init__(self, model: TaskModel, atoms: Atoms, moving: Ints, weights: list[Tensor]) -> None:
+        super().__init__(model, atoms, moving)
+        self._weights = weights
+
     def learn(self, positions: Floats, by_energies: Floats, by_forces: Floats) -> None:
-        if self._backbone.regress_config.direct_forces:
+        if not self.conservative:
             self._go_back(positions, by_energies, by_forces)
         else:
             super().learn(positions, by_energies, by_forces)
@@ -76,7 +81,8 @@ class _BoundStudent(BoundStudent, BoundTuned):
         """The ``derivatives`` are by the energies and, if they are direct, by the forces."""
         degrees = self.graph.degrees(positions)
         size, recompute = self._memory_plan(degrees)
-        for batch in self._batches(np.arange(len(positions)), size):
+
+        def gradient(batch: Ints) -> tuple[Tensor, ...]:
             inputs = self._inputs(positions[batch]).to(self.model.device)
             pairs = self.graph.moving_edges(positions[batch])
             if self._drops_neighbours(degrees) or not len(pairs.first):
@@ -88,7 +94,10 @@ class _BoundStudent(BoundStudent, BoundTuned):
             if derivatives[1:]:
                 outputs.append(found["forces"].view(len(batch), -1, 3)[:, self.moving])
             pairings = zip(outputs, derivatives, strict=True)
-            torch.autograd.backward(outputs, [each.new_tensor(by[batch]) for each, by in pairings])
+            seeds = [each.new_tensor(by[batch]) for each, by in pairings]
+            return torch.autograd.grad(outputs, self._weights, seeds, allow_unused=True)
+
+        self._add_gradients(in_batches(gradient, len(positions), size, self.model.device))
 
     def _influence(self, moving_edges: Pairs) -> Iterator[Mask]:
         """The weights reach every atom, so no edge is skipped."""

@@ -32,7 +32,7 @@ from hessflow.potentials.self_check import Binder
 from hessflow.structures.neighbours import Pairs
 
 # Few enough to stay in a processor's cache; enough to keep a GPU busy.
-EDGES_PER_PASS = {"cpu": 1024, "cuda": 32768}
+EDGES_PER_PASS = {"cpu": 1024, "cuda": 131072}
 
 # Peak memory per layer and geometry, in units of one atom's features. Measured on UMA-small.
 FEATURES_PER_FROZEN_EDGE = 2.5
@@ -88,9 +88,7 @@ class BoundTuned(BoundStock):
         if self._drops_neighbours(degrees) or not has_moving_edges:
             return super()._in_batches(positions, degrees)
         needed, recompute = self._memory_plan(degrees)
-        return Evaluation.join(
-            [self._one_batch(batch, recompute) for batch in self._batches(positions, needed)]
-        )
+        return self._joined(partial(self._one_batch, recompute=recompute), positions, needed)
 
     def _memory_plan(self, degrees: Ints) -> tuple[float, bool]:
         """Bytes per geometry, and whether even one is too much: then messages are recomputed."""
@@ -112,9 +110,8 @@ class BoundTuned(BoundStock):
         if not len(pairs.first):
             return super()._in_batches(positions, self.graph.degrees(positions))
         inputs = inputs.to(self.model.device)
-        conservative = not self._backbone.regress_config.direct_forces
-        with torch.set_grad_enabled(conservative):
-            inputs.pos.requires_grad_(conservative)
+        with torch.set_grad_enabled(self.conservative):
+            inputs.pos.requires_grad_(self.conservative)
             features = self._features(inputs, pairs, recompute)
             return self.model.read_out(inputs, features, self.moving)
 

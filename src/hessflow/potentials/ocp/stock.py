@@ -9,7 +9,7 @@ from fairchem.core.datasets import data_list_collater
 from torch import Tensor
 
 from hessflow.arrays import Floats, Ints
-from hessflow.potentials.hardware import batch_size, full_precision
+from hessflow.potentials.hardware import full_precision, in_batches
 from hessflow.potentials.interface import BoundPotential, Evaluation
 from hessflow.potentials.ocp.model import Model
 from hessflow.potentials.ocp.repeatable import StableSorts
@@ -28,16 +28,16 @@ class BoundStock(BoundPotential):
         self.model = model
 
     def _evaluate(self, positions: Floats) -> Evaluation:
-        size = batch_size(self.bytes_per_atom * len(self.atoms), self.model.device)
-        parts = []
+        def evaluate(part: Ints) -> Evaluation:
+            geometries = np.tile(self.atoms.positions, (len(part), 1, 1))
+            geometries[:, self.moving] = positions[part]
+            batch = self._batch(geometries).to(self.model.device)
+            energies, forces = self.model.in_units(self._outputs(batch), batch)
+            return Evaluation(energies.numpy(), forces.numpy()[:, self.moving])
+
+        needed = self.bytes_per_atom * len(self.atoms)
         with full_precision(), torch.no_grad():
-            for part in np.array_split(positions, -(-len(positions) // size)):
-                geometries = np.tile(self.atoms.positions, (len(part), 1, 1))
-                geometries[:, self.moving] = part
-                batch = self._batch(geometries).to(self.model.device)
-                energies, forces = self.model.in_units(self._outputs(batch), batch)
-                parts.append(Evaluation(energies.numpy(), forces.numpy()[:, self.moving]))
-        return Evaluation.join(parts)
+            return Evaluation.join(in_batches(evaluate, len(positions), needed, self.model.device))
 
     def _batch(self, geometries: Floats) -> Any:
         atoms, graphs = self.atoms.copy(), []

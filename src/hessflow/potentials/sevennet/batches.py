@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from hessflow.arrays import Ints
-from hessflow.potentials.hardware import batch_size
+from hessflow.potentials.hardware import batch_size, in_batches
 
 CACHE_BYTES = 48 << 20  # a CPU batch with more intermediates than this runs no faster
 
@@ -38,10 +38,11 @@ def map_batches(
     function: Callable[[Ints], Result], count: int, bytes_each: float, device: str, cores: int
 ) -> list[Result]:
     """Apply ``function`` to consecutive batches of ``range(count)``."""
-    size, workers = batch_size(bytes_each, device), 1
-    if device == "cpu":
-        workers = min(cores, size, count)
-        size = max(1, min(size // workers, int(CACHE_BYTES / bytes_each)))
+    if device != "cpu":
+        return in_batches(function, count, bytes_each, device)
+    size = batch_size(bytes_each, device)
+    workers = min(cores, size, count)
+    size = max(1, min(size // workers, int(CACHE_BYTES / bytes_each)))
     batches = np.array_split(np.arange(count), min(count, workers * ceil(count / size / workers)))
     if workers == 1:
         return [function(batch) for batch in batches]

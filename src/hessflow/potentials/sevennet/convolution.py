@@ -1,18 +1,38 @@
-"""One input irrep's messages to one output irrep, over shared and moving edges.
+"""A layer's messages, over shared and moving edges.
 
 Features are (atom, geometry, component, channel). *Shared* edges join two frozen atoms: they are
 one constant sparse map, kept in factorised form, for every geometry. *Moving* edges belong to one
 geometry each and number their ends ``atom * geometries + geometry``.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from e3nn import o3
 from torch import Tensor
 
 from hessflow.potentials.sevennet.kernels import kernels_for
+
+Features = dict[o3.Irrep, Tensor]
+
+
+class Coupling(NamedTuple):
+    """All tensor-product paths from one irrep to another, with the linear layer that follows.
+
+    Shapes: ``radial`` (hidden, path × channel); ``angular`` (harmonic, path × out × in);
+    ``mixing`` (path × channel, output channel).
+    """
+
+    source: o3.Irrep
+    target: o3.Irrep
+    paths: int
+    channels: int
+    radial: Tensor
+    angular: Tensor
+    mixing: Tensor
 
 
 class EdgeWeights(NamedTuple):
@@ -23,32 +43,48 @@ class EdgeWeights(NamedTuple):
     edges: Tensor
 
 
-def convolve_with_kernels(
-    x: Tensor, targets: int, shared: EdgeWeights, moving: EdgeWeights | None
-) -> Tensor:
-    """Messages (target, geometry, component, path, channel), on a CPU."""
-    return _FusedConvolution.apply(x.contiguous(), targets, *shared, *(moving or ()))
+class Convolution:
+    """On a CPU, where one coupling's messages at a time stay in the cache."""
 
+    def __init__(self, couplings: list[Coupling]) -> None:
+        self.couplings = couplings
 
-def convolve_with_torch(
-    x: Tensor, targets: int, shared: EdgeWeights, moving: EdgeWeights | None
-) -> Tensor:
-    """As `convolve_with_kernels`, on any device."""
+    def weights(self, hidden: Tensor, harmonics: Tensor, ends: Tensor) -> Iterator[EdgeWeights]:
+        """What some edges contribute, from the radial network's last ``hidden`` layer."""
+        for coupling in self.couplings:
+            radial = (hidden @ coupling.radial).view(-1, coupling.paths, coupling.channels)
+            angular = (harmonics @ coupling.angular).view(
+                -1, coupling.paths, coupling.target.dim, coupling.source.dim
+            )
+            yield EdgeWeights(radial, angular, ends)
 
-    def send(x: Tensor, targets: int, weights: EdgeWeights) -> Tensor:
-        target, source, pair = weights.edges.T
-        coupled = torch.einsum("epma,egac->egmpc", weights.angular, x[source])
-        per_edge = coupled * weights.radial[pair, None, None]
-        return x.new_zeros(targets, *per_edge.shape[1:]).index_add_(0, target, per_edge)
+    def add_messages(
+        self,
+        total: Features,
+        x: Features,
+        shared: Iterable[EdgeWeights],
+        moving: Iterable[EdgeWeights],
+    ) -> Features:
+        """``total`` plus the mixed messages from ``x``. There may be no ``moving`` weights."""
+        targets = len(next(iter(total.values())))
+        sums = {ir: part.flatten(0, 2) for ir, part in total.items()}
+        for coupling, constant, changing in zip_longest(self.couplings, shared, moving):
+            features = x[coupling.source].contiguous()
+            messages = _FusedConvolution.apply(features, targets, *constant, *(changing or ()))
+            rows = messages.reshape(-1, len(coupling.mixing))
+            sums[coupling.target] = sums[coupling.target].addmm(rows, coupling.mixing)
+        return {ir: sums[ir].view(part.shape) for ir, part in total.items()}
 
-    messages = send(x, targets, shared)
-    if moving is None:
-        return messages
-    return messages + send(_unbatched(x), targets * x.shape[1], moving).view(messages.shape)
+    def floats_per_target(self) -> int:
+        """The messages that are in memory at once."""
+        return 0  # too few to count
 
 
 class _FusedConvolution(torch.autograd.Function):
-    """Works on NumPy views: every torch call hands over the GIL, which stalls the other threads."""
+    """One coupling's messages, (target, geometry, component, path, channel).
+
+    It works on NumPy views: every torch call hands over the GIL, which stalls the other threads.
+    """
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, targets: int, *weights: Tensor) -> Tensor:

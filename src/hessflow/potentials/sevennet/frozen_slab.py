@@ -16,8 +16,9 @@ from hessflow.arrays import Floats, Ints
 from hessflow.potentials.hardware import full_precision
 from hessflow.potentials.interface import BoundPotential, Evaluation
 from hessflow.potentials.sevennet.batches import map_batches, one_thread_per_operation
-from hessflow.potentials.sevennet.convolution import EdgeWeights
-from hessflow.potentials.sevennet.network import Features, Network
+from hessflow.potentials.sevennet.convolution import EdgeWeights, Features
+from hessflow.potentials.sevennet.gpu_replay import Replays
+from hessflow.potentials.sevennet.network import Network
 from hessflow.structures.neighbours import Pairs, SplitNeighbours
 
 SKIN = 0.5  # Å; once the moving atoms wander, the first shell is grown this far ahead of them
@@ -41,30 +42,29 @@ class FrozenSlab:
     def __init__(self, network: Network, numbers: Ints, pairs: Pairs, first_shell: Ints) -> None:
         self.network, self.first_shell = network, first_shell
         order, live = _by_shell(len(numbers), pairs, first_shell, len(network.layers))
-        self.rank = np.argsort(order)
-        self.species = self._tensor([network.species_of[number] for number in numbers[order]])
+        self.rank, self._live = np.argsort(order), live[-1]
+        self.species = network.species(numbers[order])
         edges = network.edges(
             self._tensor(self.rank[pairs.first]),
             self._tensor(self.rank[pairs.second]),
             self._tensor(pairs.vectors).float(),
         )
-        x = network.embed(self.species)
+        x = network.embed(self.species.indices)
         self.embedding = _rows(x, slice(live[0]))
         self.layers: list[FrozenLayer] = []
         for depth, layer in enumerate(network.layers):
             sources, targets = live[max(depth - 1, 0)], live[depth]
             # The first layer's features are the elements, so all its frozen edges are constant.
             from_live = edges.ends[:, 1] < (sources if depth else 0)
-            total = {ir: bias.repeat(len(order), 1, ir.dim, 1) for ir, bias in layer.bias.items()}
-            for ir, part in layer.skip(x, self.species).items():
-                total[ir][sources:] += part[sources:]
+            total = layer.without_messages(x, self.species, skip_from=sources)
             prepared = layer.prepare(x)
             for block in (~from_live).nonzero()[:, 0].split(EDGES_AT_ONCE):
                 total = layer.add_messages(total, prepared, layer.weights(edges.select(block)))
             shared = list(layer.weights(edges.select(from_live)))
             self.layers.append(FrozenLayer(_rows(total, slice(targets)), shared))
             x = layer.activate(total)  # incomplete for live atoms, whose rows are never read
-        self.constant_energy = network.atomic_energies(x, self.species)[live[-1] :].double().sum()
+        energies = network.atomic_energies(x, self.species.indices)
+        self.constant_energy = energies[live[-1] :].double().sum()
 
     def evaluate(self, pairs: Pairs, geometry: Ints, count: int) -> tuple[Floats, Floats]:
         """Energies of ``count`` geometries, and their gradients along the moving ``pairs``."""
@@ -76,16 +76,9 @@ class FrozenSlab:
 
     def bytes_per_geometry(self, moving_pairs: float) -> float:
         """An estimate of the intermediates that the gradient needs."""
-        floats = 0.0
-        for layer, frozen in zip(self.network.layers, self.layers, strict=True):
-            floats += 6 * sum(part.numel() for part in frozen.constant.values())
-            for coupling, shared in zip(layer.couplings, frozen.shared, strict=True):
-                floats += moving_pairs * (
-                    coupling.radial[0].numel() + 2 * coupling.angular[0].numel()
-                )
-                if not self.network.fused:
-                    edges = 2 * moving_pairs + len(shared.edges)
-                    floats += 3 * edges * coupling.target.dim * len(coupling.mixing)
+        floats = moving_pairs * self.network.floats_per_pair
+        floats += 6 * sum(part.numel() for each in self.layers for part in each.constant.values())
+        floats += self._live * self.network.floats_per_target
         return 4 * floats
 
     def energies(self, pairs: Pairs, geometry: Ints, count: int, vectors: Tensor) -> Tensor:
@@ -95,29 +88,57 @@ class FrozenSlab:
         x = {ir: part.expand(-1, count, -1, -1) for ir, part in self.embedding.items()}
         for layer, frozen in zip(self.network.layers, self.layers, strict=True):
             total = {ir: part.repeat(1, count, 1, 1) for ir, part in frozen.constant.items()}
-            for ir, part in layer.skip(x, self._species_of(x)).items():
+            for ir, part in layer.skip(x, self.species).items():
                 total[ir][: len(part)] += part
             x = layer.activate(layer.add_messages(total, layer.prepare(x), frozen.shared, moving))
-        energies = self.network.atomic_energies(x, self._species_of(x))
+        energies = self.network.atomic_energies(x, self.species.indices[: self._live])
         return energies.double().sum(0) + self.constant_energy
-
-    def _species_of(self, x: Features) -> Tensor:
-        return self.species[: len(next(iter(x.values())))]
 
     def _tensor(self, values: object) -> Tensor:
         return torch.as_tensor(values, device=self.network.device)
 
 
 class BoundSevenNet(BoundPotential):
-    def __init__(self, network: Network, atoms: Atoms, moving: Ints) -> None:
+    def __init__(
+        self, network: Network, replays: Replays | None, atoms: Atoms, moving: Ints
+    ) -> None:
         super().__init__(atoms, moving)
-        self._network = network
+        self._network, self._replays = network, replays
         self._neighbours = SplitNeighbours(atoms, moving, network.cutoff)
         self._slab: FrozenSlab | None = None
 
     def _evaluate(self, positions: Floats) -> Evaluation:
         pairs, geometry = self._neighbours.moving_pairs(positions)
-        with torch.no_grad(), full_precision(), one_thread_per_operation() as cores:
+        count, frozen = len(positions), len(self._neighbours.frozen_pairs.first)
+        sizes = count * len(self.atoms), count * frozen + len(geometry)
+        with torch.no_grad(), full_precision():
+            if self._replays and self._replays.holds(*sizes):
+                energies, gradient = self._replayed(self._replays, pairs, geometry, count)
+            else:
+                energies, gradient = self._on_frozen_slab(pairs, geometry, positions)
+        slot = np.full(len(self.atoms), -1)  # frozen atoms share a last slot that is dropped
+        slot[self.moving] = np.arange(len(self.moving))
+        forces = np.zeros((len(positions), len(self.moving) + 1, 3))
+        np.add.at(forces, (geometry, slot[pairs.first]), gradient)
+        np.subtract.at(forces, (geometry, slot[pairs.second]), gradient)
+        return Evaluation(energies, forces[:, :-1])
+
+    def _replayed(
+        self, replays: Replays, pairs: Pairs, geometry: Ints, count: int
+    ) -> tuple[Floats, Floats]:
+        """All geometries as one system, with the moving ``pairs`` first."""
+        frozen = self._neighbours.frozen_pairs
+        first, second, vectors = map(np.concatenate, zip(pairs, *[frozen] * count, strict=True))
+        starts = len(self.atoms) * np.r_[geometry, np.arange(count).repeat(len(frozen.first))]
+        energies, gradient = replays.evaluate(
+            np.tile(self.atoms.numbers, count), Pairs(starts + first, starts + second, vectors)
+        )
+        return energies.reshape(count, -1).sum(axis=1), gradient[: len(geometry)]
+
+    def _on_frozen_slab(
+        self, pairs: Pairs, geometry: Ints, positions: Floats
+    ) -> tuple[Floats, Floats]:
+        with one_thread_per_operation() as cores:
             slab = self._slab_reaching(pairs, positions)
 
             def evaluate(batch: Ints) -> tuple[Floats, Floats]:
@@ -126,13 +147,8 @@ class BoundSevenNet(BoundPotential):
 
             cost = slab.bytes_per_geometry(len(geometry) / len(positions))
             parts = map_batches(evaluate, len(positions), cost, self._network.device.type, cores)
-        energies, gradient = (np.concatenate(column) for column in zip(*parts, strict=True))
-        slot = np.full(len(self.atoms), -1)  # frozen atoms share a last slot that is dropped
-        slot[self.moving] = np.arange(len(self.moving))
-        forces = np.zeros((len(positions), len(self.moving) + 1, 3))
-        np.add.at(forces, (geometry, slot[pairs.first]), gradient)
-        np.subtract.at(forces, (geometry, slot[pairs.second]), gradient)
-        return Evaluation(energies, forces[:, :-1])
+        energies, gradient = map(np.concatenate, zip(*parts, strict=True))
+        return energies, gradient
 
     def _slab_reaching(self, pairs: Pairs, positions: Floats) -> FrozenSlab:
         shell = np.union1d(self.moving, pairs.second)

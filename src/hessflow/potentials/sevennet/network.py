@@ -10,19 +10,15 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import sevenn._keys as keys
 import torch
 from e3nn import o3
 from sevenn.nn.self_connection import SelfConnectionIntro
 from torch import Tensor, nn
 
-from hessflow.potentials.sevennet.convolution import (
-    EdgeWeights,
-    convolve_with_kernels,
-    convolve_with_torch,
-)
-
-Features = dict[o3.Irrep, Tensor]
+from hessflow.arrays import Ints
+from hessflow.potentials.sevennet.convolution import Convolution, Coupling, EdgeWeights, Features
 
 
 class Edges(NamedTuple):
@@ -41,6 +37,22 @@ class Edges(NamedTuple):
         pairs, renumbered = ends[:, 2].unique(return_inverse=True)
         ends = torch.column_stack([ends[:, :2], renumbered])
         return Edges(ends, self.harmonics[keep], self.basis[pairs])
+
+
+class Species(NamedTuple):
+    """What a system's elements decide.
+
+    ``indices`` are the model's number for each atom's element. ``is_kind`` (atom, kind) tells which
+    block of each layer's ``skips`` is that atom's; it has no kinds if all elements skip alike.
+    """
+
+    indices: Tensor
+    is_kind: Tensor
+    skips: dict["Layer", Features]
+
+    def tensors(self) -> list[Tensor]:
+        matrices = (matrix for skip in self.skips.values() for matrix in skip.values())
+        return [self.indices, self.is_kind, *matrices]
 
 
 class Linear:
@@ -68,22 +80,6 @@ class Linear:
         return {ir: part + self.bias[ir] if ir in self._biased else part for ir, part in y.items()}
 
 
-class Coupling(NamedTuple):
-    """All tensor-product paths from one irrep to another, with the linear layer that follows.
-
-    Shapes: ``radial`` (hidden, path × channel); ``angular`` (harmonic, path × out × in);
-    ``mixing`` (path × channel, output channel).
-    """
-
-    source: o3.Irrep
-    target: o3.Irrep
-    paths: int
-    channels: int
-    radial: Tensor
-    angular: Tensor
-    mixing: Tensor
-
-
 class Layer:
     """One interaction block."""
 
@@ -98,13 +94,12 @@ class Layer:
         convolution, self._gate = module("convolution"), module("equivariant_gate").gate
         product = convolution.convolution
         inputs, outputs = product.irreps_in1, self._gate.irreps_in
-        self._convolve = network.convolve
         self.radial_hidden = nn.Sequential(*list(convolution.weight_nn)[:-1])
         self.prepare = linear("self_interaction_1", inputs, inputs)
         mixing = linear("self_interaction_2", product.irreps_out, outputs)
         self.bias = mixing.bias
-        self.couplings = list(_couplings(convolution, mixing))
-        self._skip_by_species = isinstance(module("self_connection_intro"), SelfConnectionIntro)
+        self.convolution = network.convolution_type(list(_couplings(convolution, mixing)))
+        self.skips_by_species = isinstance(module("self_connection_intro"), SelfConnectionIntro)
         self._skip = cache(
             lambda species: linear(
                 "self_connection_intro",
@@ -117,20 +112,15 @@ class Layer:
 
     def matrices(self, species: Iterable[int]) -> Iterator[Tensor]:
         """All that was copied from the stock weights, for these ``species``, in a fixed order."""
-        for linear in (self.prepare, *map(self._skip, species if self._skip_by_species else [0])):
+        for linear in (self.prepare, *map(self._skip, species if self.skips_by_species else [0])):
             yield from (linear.matrices[ir] for ir in sorted(linear.matrices))
-        for coupling in self.couplings:
+        for coupling in self.convolution.couplings:
             yield from (coupling.radial, coupling.mixing)
 
     def weights(self, edges: Edges) -> Iterator[EdgeWeights]:
-        """What ``edges`` contribute to each coupling."""
-        hidden = self.radial_hidden(edges.basis)
-        for coupling in self.couplings:
-            radial = (hidden @ coupling.radial).view(-1, coupling.paths, coupling.channels)
-            angular = (edges.harmonics @ coupling.angular).view(
-                -1, coupling.paths, coupling.target.dim, coupling.source.dim
-            )
-            yield EdgeWeights(radial, angular, edges.ends)
+        return self.convolution.weights(
+            self.radial_hidden(edges.basis), edges.harmonics, edges.ends
+        )
 
     def add_messages(
         self,
@@ -140,31 +130,32 @@ class Layer:
         moving: Edges | None = None,
     ) -> Features:
         """``total`` plus the messages from atoms with the `prepare`-d features ``x``."""
-        targets = len(next(iter(total.values())))
-        sums = {ir: part.flatten(0, 2) for ir, part in total.items()}
-        moving_weights = self.weights(moving) if moving else [None] * len(self.couplings)
-        for coupling, constant, changing in zip(
-            self.couplings, shared, moving_weights, strict=True
-        ):
-            messages = self._convolve(x[coupling.source], targets, constant, changing)
-            rows = messages.reshape(-1, len(coupling.mixing))
-            sums[coupling.target] = sums[coupling.target].addmm(rows, coupling.mixing)
-        return {ir: sums[ir].view(part.shape) for ir, part in total.items()}
+        return self.convolution.add_messages(
+            total, x, shared, self.weights(moving) if moving else ()
+        )
 
-    def skip(self, x: Features, species: Tensor) -> Features:
+    def skip_matrices(self, kinds: list[int]) -> Features:
+        """One product for all elements costs less than picking out the rows of each."""
+        by_kind = [self._skip(kind).matrices for kind in kinds]
+        return {ir: torch.cat([each[ir] for each in by_kind]) for ir in sorted(by_kind[0])}
+
+    def skip(self, x: Features, species: Species) -> Features:
         """The self-connection, which bypasses the convolution."""
-        if not self._skip_by_species:
+        if not self.skips_by_species:
             return self._skip(0)(x)
-        y = {
-            ir: part.new_empty(*part.shape[:3], len(self.bias[ir]))
-            for ir, part in x.items()
-            if ir in self.bias
+        is_kind = species.is_kind[: len(next(iter(x.values()))), None, None, :, None]
+        return {
+            ir: (x[ir].unsqueeze(3) * is_kind).flatten(3) @ matrix
+            for ir, matrix in species.skips[self].items()
         }
-        for kind in species.unique().tolist():
-            rows = (species == kind).nonzero()[:, 0]
-            for ir, part in self._skip(kind)({ir: x[ir][rows] for ir in y}).items():
-                y[ir][rows] = part
-        return y
+
+    def without_messages(self, x: Features, species: Species, skip_from: int = 0) -> Features:
+        """Each atom's biases and, from atom ``skip_from`` on, its self-connection."""
+        atoms = len(species.indices)
+        total = {ir: bias.repeat(atoms, 1, ir.dim, 1) for ir, bias in self.bias.items()}
+        for ir, part in self.skip(x, species).items():
+            total[ir][skip_from:] += part[skip_from:]
+        return total
 
     def activate(self, total: Features) -> Features:
         """The gate. The even scalars end with one gate per channel of the higher irreps."""
@@ -185,19 +176,18 @@ class Layer:
 class Network:
     """A stock ``model`` for one ``task``. Only the interaction blocks are restated."""
 
-    def __init__(
-        self, model: Any, task: str | None, fused: bool | None = None, differentiable: bool = False
-    ) -> None:
+    def __init__(self, model: Any, task: str | None, differentiable: bool = False) -> None:
         self.modules = dict(model.requires_grad_(differentiable).named_children())
         self.cutoff: float = model.cutoff
         self.species_of: dict[int, int] = model.type_map
         self.device: torch.device = next(model.parameters()).device
-        self.fused = self.device.type == "cpu" if fused is None else fused
-        self.convolve = convolve_with_kernels if self.fused else convolve_with_torch
+        self.convolution_type = _convolution_for(self.device)
         self._task: dict[str, Tensor] = {}
         if task is not None:
             self._task[keys.MODAL_TYPE] = torch.tensor(model.modal_map[task], device=self.device)
             self._task = self.modules["one_hot_modality"](self._task)
+            # An index without dimensions would be fetched from the GPU in every call.
+            self._task[keys.MODAL_TYPE] = self._task[keys.MODAL_TYPE].view(1)
         names = list(self.modules)
         depth = sum(name.endswith("_convolution") for name in names)
         last_gate = names.index(f"{depth - 1}_equivariant_gate")
@@ -207,6 +197,21 @@ class Network:
             [(-1.0) ** ir.l for _, ir in harmonics for _ in range(ir.dim)], device=self.device
         )
         self.layers = [Layer(self, index) for index in range(depth)]
+        # Estimates of the intermediates that the gradient needs.
+        couplings = [each for layer in self.layers for each in layer.convolution.couplings]
+        self.floats_per_pair = sum(c.radial.shape[1] + 2 * c.angular.shape[1] for c in couplings)
+        self.floats_per_target = max(layer.convolution.floats_per_target() for layer in self.layers)
+
+    def species(self, numbers: Ints, kinds_at_once: int = 1) -> Species:
+        """From atomic ``numbers``, with spare kinds up to a multiple of ``kinds_at_once``."""
+        elements, kind_of = np.unique(numbers, return_inverse=True)
+        kinds = np.array([self.species_of[number] for number in elements])
+        indices = torch.as_tensor(kinds[kind_of], device=self.device)
+        layers = [layer for layer in self.layers if layer.skips_by_species]
+        count = len(kinds) + -len(kinds) % kinds_at_once if layers else 0
+        is_kind = torch.as_tensor(kind_of[:, None] == np.arange(count), device=self.device)
+        skips = {layer: layer.skip_matrices(np.resize(kinds, count).tolist()) for layer in layers}
+        return Species(indices, is_kind.float(), skips)
 
     def call(
         self,
@@ -228,7 +233,7 @@ class Network:
         return data[output]
 
     def embed(self, species: Tensor) -> Features:
-        x = self.call([self.modules["onehot_to_feature_x"]], self._one_hot(species))
+        x = self.call([self.modules["onehot_to_feature_x"]], self._one_hot(species), species)
         return {o3.Irrep("0e"): x[:, None, None]}
 
     def edges(self, first: Tensor, second: Tensor, vectors: Tensor) -> Edges:
@@ -255,6 +260,14 @@ class Network:
     def _one_hot(self, species: Tensor) -> Tensor:
         classes = self.modules["onehot_idx_to_onehot"].num_classes
         return nn.functional.one_hot(species, classes).float()
+
+
+def _convolution_for(device: torch.device) -> type[Convolution]:
+    if device.type == "cpu":
+        return Convolution
+    from hessflow.potentials.sevennet.gpu_convolution import GpuConvolution  # needs Triton
+
+    return GpuConvolution
 
 
 def _first_components(irreps: o3.Irreps) -> dict[o3.Irrep, list[int]]:

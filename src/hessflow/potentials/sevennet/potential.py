@@ -1,22 +1,27 @@
 """Load a SevenNet model and choose its path."""
 
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 
 import torch
 from ase import Atoms
+from filelock import FileLock
 from sevenn import util
 from sevenn.calculator import SevenNetCalculator
 
-from hessflow.arrays import Floats, Ints
+from hessflow.arrays import Ints
 from hessflow.errors import PotentialError
 from hessflow.potentials.calculators import BoundCalculator
 from hessflow.potentials.hardware import best_device, full_precision
-from hessflow.potentials.interface import BoundPotential, Evaluation, Potential
+from hessflow.potentials.interface import BoundPotential, Potential
 from hessflow.potentials.names import SURFACE_TASKS, PotentialName, file_fingerprint
 from hessflow.potentials.self_check import Binder, checked
 from hessflow.potentials.sevennet.frozen_slab import BoundSevenNet
+from hessflow.potentials.sevennet.gpu_replay import replays_for
 from hessflow.potentials.sevennet.network import Network
 from hessflow.potentials.training import RECORD, warn_of_untrained_elements
 from hessflow.schemas.method import Method
@@ -50,7 +55,8 @@ class SevenNetPotential(Potential):
         )
 
         def build_tuned() -> Binder:
-            return partial(BoundSevenNet, Network(model, task))
+            network = Network(model, task)
+            return partial(BoundSevenNet, network, replays_for(network))
 
         # TorchScript would spend a second optimising the stock model for the check's two calls.
         with full_precision(), torch.jit.optimized_execution(False):
@@ -63,18 +69,23 @@ class SevenNetPotential(Potential):
         return self._binder(atoms, moving)
 
     def _stock(self, atoms: Atoms, moving: Ints) -> BoundPotential:
-        return _BoundStock(self._calculator, padded_to_periodic(atoms), moving)
+        return BoundCalculator(self._calculator, padded_to_periodic(atoms), moving)
 
 
-class _BoundStock(BoundCalculator):
-    def _evaluate(self, positions: Floats) -> Evaluation:
-        with full_precision():
-            return super()._evaluate(positions)
+@contextmanager
+def _turn_to_download() -> Iterator[None]:
+    """Workers that start together would all write to sevenn's one partial file."""
+    with ExitStack() as turn:
+        with suppress(OSError):  # a read-only home does not stop a model that is there already
+            turn.enter_context(FileLock(Path.home() / ".cache" / "sevennet" / "download.lock"))
+        yield
 
 
 def _published_checkpoint(name: PotentialName) -> Path:
     try:
-        return Path(util.pretrained_name_to_path(name.model))
+        # sevenn reports a download on standard output, which may be our JSON.
+        with _turn_to_download(), redirect_stdout(sys.stderr):
+            return Path(util.pretrained_name_to_path(name.model))
     except ValueError:
         known = ", ".join(util.get_available_pretrained_models())
         raise PotentialError(

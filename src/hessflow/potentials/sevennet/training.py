@@ -15,6 +15,7 @@ from hessflow.potentials.hardware import full_precision
 from hessflow.potentials.names import PotentialName
 from hessflow.potentials.sevennet.batches import map_batches, one_thread_per_operation
 from hessflow.potentials.sevennet.frozen_slab import BoundSevenNet, FrozenSlab
+from hessflow.potentials.sevennet.gpu_replay import Replays, replays_for
 from hessflow.potentials.sevennet.network import Network
 from hessflow.potentials.sevennet.potential import SevenNetPotential
 from hessflow.potentials.training import RECORD, BoundStudent, Student
@@ -33,6 +34,7 @@ class SevenNetStudent(Student, SevenNetPotential):
         super().__init__(name, tuned=True)
         self._require_tuned()
         self._network = network = Network(self._model, self.method.task)
+        self._replays = replays_for(network)
         self._species = [network.species_of[z] for z in sorted({*numbers} & {*network.species_of})]
         stock = [network.modules["onehot_to_feature_x"], *network.readout]
         stock += [layer.radial_hidden for layer in network.layers]
@@ -40,7 +42,7 @@ class SevenNetStudent(Student, SevenNetPotential):
         self._start_training([*self._matrices(network), *shared])
 
     def _bind(self, atoms: Atoms, moving: Ints) -> BoundStudent:
-        return _BoundStudent(self._network, atoms, moving, self.weights)
+        return _BoundStudent(self._network, self._replays, atoms, moving, self.weights)
 
     def _matrices(self, network: Network) -> list[Tensor]:
         return [matrix for layer in network.layers for matrix in layer.matrices(self._species)]
@@ -73,8 +75,15 @@ class SevenNetStudent(Student, SevenNetPotential):
 
 
 class _BoundStudent(BoundStudent, BoundSevenNet):
-    def __init__(self, network: Network, atoms: Atoms, moving: Ints, weights: list[Tensor]) -> None:
-        super().__init__(network, atoms, moving)
+    def __init__(
+        self,
+        network: Network,
+        replays: Replays | None,
+        atoms: Atoms,
+        moving: Ints,
+        weights: list[Tensor],
+    ) -> None:
+        super().__init__(network, replays, atoms, moving)
         self._weights = weights
 
     def _learn_energies(self, positions: Floats, factors: Floats) -> None:
@@ -98,9 +107,7 @@ class _BoundStudent(BoundStudent, BoundSevenNet):
             # Each batch goes back through the slab too, so on a CPU there is only one per core.
             cost = slab.bytes_per_geometry(len(geometry) / len(positions))
             cost = 1 if device.type == "cpu" else 2 * cost
-            for parts in map_batches(gradient, len(positions), cost, device.type, cores):
-                for weight, part in zip(self._weights, parts, strict=True):
-                    weight.grad = part if weight.grad is None else weight.grad + part
+            self._add_gradients(map_batches(gradient, len(positions), cost, device.type, cores))
 
 
 def _weights_of(module: torch.nn.Module) -> dict[str, Tensor]:

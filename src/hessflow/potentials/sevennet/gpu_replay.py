@@ -1,0 +1,90 @@
+"""A few geometries on a GPU, as one replay of a recorded CUDA graph.
+
+Launching the network's thousand small operations takes ten times as long as running them. A graph
+has fixed sizes, so systems are padded to one of a few, and nothing is frozen.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hessflow.arrays import Floats, Ints
+from hessflow.potentials.sevennet.network import Network, Species
+from hessflow.structures.neighbours import Pairs
+
+LARGEST_BYTES = 2 << 30  # a graph keeps its memory; beyond this the frozen slab is as fast
+FEWEST_ATOMS = 64
+PAIRS_PER_ATOM = 32
+KINDS_AT_ONCE = 4
+
+Outputs = tuple[Tensor, Tensor]
+
+
+class Replays:
+    """The graphs of one network. They share their memory, as only one runs at a time."""
+
+    def __init__(self, network: Network) -> None:
+        self._network, self._pool = network, None
+        self._recorded: dict[torch.Size, tuple[list[Tensor], Callable[[], Outputs]]] = {}
+        floats = PAIRS_PER_ATOM * network.floats_per_pair + network.floats_per_target
+        self._most_atoms = LARGEST_BYTES / (4 * floats)
+
+    def holds(self, atoms: int, pairs: int) -> bool:
+        return _padded_size(atoms, pairs) <= self._most_atoms
+
+    def evaluate(self, numbers: Ints, pairs: Pairs) -> tuple[Floats, Floats]:
+        """Each atom's energy, and the gradient of their sum along the ``pairs``."""
+        count, size = len(pairs.first), _padded_size(len(numbers), len(pairs.first))
+        # The spare pairs join an atom beyond the last, so the kernels never reach them.
+        ends = np.full((2, PAIRS_PER_ATOM * size), size)
+        vectors = np.ones((PAIRS_PER_ATOM * size, 3), np.float32)
+        ends[:, :count], vectors[:count] = pairs[:2], pairs.vectors
+        species = self._network.species(np.resize(numbers, size), KINDS_AT_ONCE)
+        geometry = [torch.as_tensor(each, device=self._network.device) for each in (ends, vectors)]
+        inputs = [*geometry, *species.tensors()]
+        if (key := species.is_kind.shape) not in self._recorded:
+            self._recorded[key] = inputs, self._record(partial(self._run, species, *geometry))
+        recorded_inputs, replay = self._recorded[key]
+        for recorded, given in zip(recorded_inputs, inputs, strict=True):
+            recorded.copy_(given)
+        energies, gradient = (each.numpy(force=True).astype(float) for each in replay())
+        return energies[: len(numbers), 0], gradient[:count]
+
+    @torch.enable_grad()
+    def _run(self, species: Species, ends: Tensor, vectors: Tensor) -> Outputs:
+        network, vectors = self._network, vectors.detach().requires_grad_()
+        edges, x = network.edges(ends[0], ends[1], vectors), network.embed(species.indices)
+        for layer in network.layers:
+            total = layer.without_messages(x, species)
+            x = layer.activate(layer.add_messages(total, layer.prepare(x), layer.weights(edges)))
+        energies = network.atomic_energies(x, species.indices)
+        return energies.detach(), torch.autograd.grad(energies.sum(), vectors)[0]
+
+    def _record(self, run: Callable[[], Outputs]) -> Callable[[], Outputs]:
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        # TorchScript would otherwise stop in mid-recording to optimise itself.
+        with torch.jit.optimized_execution(False):
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                run()  # kernels must be compiled, and libraries started, beforehand
+            with torch.cuda.graph(graph, self._pool, stream):
+                outputs = run()
+        self._pool = graph.pool()
+
+        def replay() -> Outputs:
+            graph.replay()
+            return outputs
+
+        return replay
+
+
+def replays_for(network: Network) -> Replays | None:
+    return Replays(network) if network.device.type == "cuda" else None
+
+
+def _padded_size(atoms: int, pairs: int) -> int:
+    needed = max(atoms, -(-pairs // PAIRS_PER_ATOM), FEWEST_ATOMS)
+    return 1 << (needed - 1).bit_length()
