@@ -19,6 +19,7 @@ from hessflow import (
     submit,
 )
 from hessflow.analysis.reactions.methods import difference
+from hessflow.potentials.dft import DFTCalculator
 from hessflow.store.results import PART_OF
 from tests import dft_codes
 from tests.campaigns import finish, kill, start, states, wait_until
@@ -108,6 +109,23 @@ def test_a_gas_may_have_its_own_spin_and_smearing_but_a_slab_may_not():
     slab, gas = (run(maker.make(atoms)).method for atoms in (on_platinum(), molecule("O2")))
     assert difference(gas, slab, for_gas=True) is None
     assert "degauss" in difference(gas, slab)
+
+
+def test_a_charge_that_the_calculator_is_not_told_is_refused():
+    ion = molecule("OH")
+    ion.info["charge"] = -1
+    with pytest.raises(HessflowError, match="gives its calculator no charge"):
+        run(CalculatorSinglePointMaker(PLAIN).make(ion))
+
+
+def test_pseudopotentials_of_one_name_are_told_apart(monkeypatch):
+    monkeypatch.setattr("tests.dft_codes.QE", Path.cwd())
+    (library := Path("share/sssp/efficiency")).mkdir(parents=True)
+    methods = []
+    for content in ("one", "another"):
+        (library / "H.pbe-rrkjus_psl.1.0.0.UPF").write_text(content)
+        methods.append(DFTCalculator("ase:tests.dft_codes.espresso", molecule("H2")).method)
+    assert "checksum of the pseudopotential of H" in difference(*methods)
 
 
 def test_a_single_point_is_listed_shown_and_copied(cli):

@@ -89,11 +89,57 @@ def test_a_metals_moments_turn_spin_on_but_a_radicals_do_not():
     assert "MAGMOM" not in written(atoms, incar={"ISPIN": 1})[0]
 
 
-def test_an_incar_that_is_not_inherited_is_mentioned(cli):
+def test_a_relaxation_with_other_settings_needs_a_choice(cli):
     write("CONTCAR", oxygen_on_nickel())
-    assert "--inherit" not in cli("dft CONTCAR --write-only --potcar-spec").err
-    Path("INCAR").write_text("ENCUT = 520")
-    assert "--inherit" in cli("dft CONTCAR --write-only --potcar-spec").err
+    line = "dft CONTCAR --write-only --potcar-spec"
+    Path("INCAR").write_text("GGA = Rp\nENCUT = 350 eV\nIBRION = 2\nLDAU = .FALSE.")
+    assert cli(line).status == 0
+    Path("INCAR").write_text("ENCUT = 520; ISPIN = 2")
+    outcome = cli(f"{line} --incar ISPIN=1")
+    assert (outcome.status, "in GGA, ENCUT; give --inherit" in outcome.err) == (1, True)
+    assert cli(f"{line} --no-inherit").status == 0
+
+
+@pytest.mark.parametrize(
+    ("given", "inherited", "expected"),
+    [
+        ({"METAGGA": "R2SCAN"}, None, {"METAGGA": "R2SCAN"}),
+        ({"METAGGA": "None"}, None, {"GGA": "RP", "METAGGA": "NONE"}),
+        ({"XC": "SCAN"}, None, {"XC": "SCAN"}),
+        ({"LHFCALC": "T", "HFSCREEN": 0.2}, None, {}),
+        ({"METAGGA": "SCAN"}, {}, {"METAGGA": "SCAN"}),
+        ({}, {"METAGGA": "SCAN"}, {"METAGGA": "SCAN"}),
+        ({"GGA": "PE"}, {"METAGGA": "SCAN"}, {"GGA": "PE"}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:LASPH")
+def test_one_tag_names_the_functional(given, inherited, expected):
+    atoms = oxygen_on_nickel()
+    source = None if inherited is None else finished_run("old", atoms, IBRION=-1, **inherited)
+    incar = written(atoms, incar=given, inherit=source)[0]
+    assert {tag: incar[tag].upper() for tag in ("GGA", "METAGGA", "XC") if tag in incar} == expected
+
+
+@pytest.mark.filterwarnings("ignore:LASPH")
+def test_other_defaults_give_way(monkeypatch):
+    assert written(oxygen_on_nickel(), incar={"METAGGA": "SCAN"})[0]["LASPH"]
+    assert "NUPDOWN" not in written(molecule("O2"), incar={"ISPIN": 1})[0]
+    assert "NUPDOWN" not in written(molecule("OH"), incar={"NELECT": 8})[0]
+    folder = maker(incar={"KSPACING": 0.3}).write_inputs(oxygen_on_nickel())
+    assert "KSPACING" in (folder / "INCAR").read_text()
+    assert not (folder / "KPOINTS").exists()
+    monkeypatch.setattr(SETTINGS, "VASP_INCAR_UPDATES", {"METAGGA": "SCAN"})
+    assert "GGA" not in written(oxygen_on_nickel(), incar={"GGA": "PE"})[0]
+
+
+def test_a_gas_runs_with_the_users_command(vasp):
+    gamma = Path("bin/vasp_gam")
+    gamma.write_text("#!/bin/sh\nexit 1")
+    gamma.chmod(0o755)
+    assert run(maker(DFTSinglePointMaker).make(molecule("H2"))).formula == "H2"
+    chosen = maker(DFTSinglePointMaker, run_vasp_kwargs={"vasp_gamma_cmd": "vasp_gam"})
+    with pytest.raises(RunError, match="VASP failed"):
+        run(chosen.make(molecule("N2")))
 
 
 def test_cells_that_oc20_never_had():
@@ -421,6 +467,10 @@ def test_the_command(cli, vasp):
         ("--write-only --incar LDAU=T", "add a tag like LDAUU"),
         ("--write-only --incar LDAU=T --incar LDAUU=Pt:3 --incar LDAUL=O:1", "does not name"),
         ("--write-only --incar POMASS=2", "this run needs 2"),
+        ("--write-only --incar GGA=PE --incar METAGGA=SCAN", "give only one"),
+        ("--write-only --incar LUSE_VDW=T", "like GGA=BF"),
+        ("--write-only --incar EB_K=80", "add a tag like LSOL=T"),
+        ("--incar ENCUTT=400", "did you mean ENCUT"),
         ("--kpoints 4x4", "like 4x4x1"),
         ("--potcar Xy_pv", "like Ni_pv"),
         ("--jobs 3", "needs --calculator"),
@@ -429,6 +479,7 @@ def test_the_command(cli, vasp):
         ("--step 3", "step is 3"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:LASPH")
 def test_wrong_options(cli, options, message):
     write("POSCAR", on_platinum())
     outcome = cli(f"dft POSCAR {options}")

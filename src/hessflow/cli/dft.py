@@ -49,8 +49,12 @@ def dft(
         bool, Option("--potcar-spec", help="Write the potentials' names instead of a POTCAR.")
     ] = False,
     inherit: Annotated[
-        bool, Option("--inherit", help="Use the settings of the relaxation beside each file.")
-    ] = False,
+        bool | None,
+        Option(
+            "--inherit/--no-inherit",
+            help="Use the settings of the relaxation beside each file, or ignore them.",
+        ),
+    ] = None,
     inherit_from: Annotated[
         str | None, Option(metavar="FOLDER", help="Use the settings of this relaxation.")
     ] = None,
@@ -99,16 +103,16 @@ def dft(
             **settings,
         )
     inputs = read_inputs(files)
-    if not (calculator or inherit or inherit_from):
-        vasp.mention_unused_incar(inputs)
 
-    def maker_for(source: str) -> Any:
+    def maker_for(source: str, atoms: "Atoms") -> Any:
+        if inherit is None and not (calculator or inherit_from):
+            vasp.refuse_other_settings(source, atoms, maker)
         return vasp.inheriting_beside(source, maker) if inherit else maker
 
     def make_job(source: str, atoms: "Atoms") -> "Job | Flow":
         if destination.submit and not calculator:  # wrong settings should not wait for a worker
-            maker_for(source).prepare(atoms, adsorbate, source, [])
-        return maker_for(source).make(atoms, *chosen, source=source, labels=named)
+            maker_for(source, atoms).prepare(atoms, adsorbate, source, [])
+        return maker_for(source, atoms).make(atoms, *chosen, source=source, labels=named)
 
     if write_only:
         raise Exit(vasp.write_and_print(inputs, maker_for, adsorbate, named, destination.json))

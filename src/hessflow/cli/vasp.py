@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,31 @@ from hessflow.cli.console import note, print_json
 from hessflow.cli.inputs import Input, row_for
 from hessflow.errors import SettingsError
 from hessflow.jobs.vasp import DFTSinglePointMaker, DFTVibrationMaker, OC20SetGenerator
+from hessflow.jobs.vasp.defaults import OC20_INCAR, electronic_settings
 from hessflow.jobs.vasp.folders import has_output
-from hessflow.jobs.vasp.tags import checked_tags
+from hessflow.jobs.vasp.tags import FUNCTIONALS, checked_tags
+from hessflow.readers.vasp.incar import first_words, incar_in
+from hessflow.readers.vasp.settings import recorded
 
 # isort: split
 from pymatgen.io.vasp import Incar, Kpoints  # after the check for the extra
 
+# The tags that decide where the atoms come to rest.
+PHYSICS = (
+    *FUNCTIONALS,
+    "ENCUT",
+    "ISPIN",
+    "LHFCALC",
+    "LUSE_VDW",
+    "IVDW",
+    "LDAU",
+    "LASPH",
+    "LSORBIT",
+)
+PHYSICS += "LSOL", "LDIPOL", "EFIELD", "NELECT"
+COMMON = "SIGMA", "ISMEAR", "MAGMOM", "NUPDOWN", "EDIFF", "LREAL", "PREC", "HFSCREEN", "IDIPOL"
+# Those of VASPsol, VASPsol++ and the VTST tools, which pymatgen may not know.
+EXTENSIONS = re.compile(r".*_K|L?SOL.*|.*SOL|TAU|LRHO\w+|C_MOLAR|R_\w+|EFERMI_REF|IOPT|ICHAIN")
 COLUMNS = tables.STRUCTURE, tables.Column("folder", itemgetter("folder"), wraps=True)
 
 
@@ -44,15 +64,24 @@ def inheriting_beside(source: str, maker: Any) -> Any:
     return replace(maker, inherit=str(Path(source).parent))
 
 
-def mention_unused_incar(inputs: Sequence[Input]) -> None:
-    beside = (Path(source).parent / "INCAR" for source, _ in inputs)
-    if incar := next(filter(Path.is_file, beside), None):
-        note(f"These are OC20's settings; --inherit would take those of {incar}.", "yellow")
+def refuse_other_settings(source: str, atoms: Atoms, maker: Any) -> None:
+    """A Hessian with other settings than the relaxation's is not at a minimum, nor on its scale."""
+    if not (beside := incar_in(folder := Path(source).parent)):
+        return
+    given = set(maker.input_set_generator.user_incar_settings)
+    given.update(FUNCTIONALS if given.intersection(FUNCTIONALS) else ())
+    ours = recorded(OC20_INCAR | electronic_settings(atoms))
+    theirs = {"GGA": "PE", "ISPIN": "1", "ENCUT": ours["ENCUT"]} | recorded(first_words(beside))
+    if tags := [tag for tag in PHYSICS if tag not in given and ours.get(tag) != theirs.get(tag)]:
+        raise SettingsError(
+            f"{folder / 'INCAR'} differs from the default settings, OC20's, in {', '.join(tags)}; "
+            "give --inherit to take its settings, or --no-inherit to keep the defaults"
+        )
 
 
 def write_and_print(
     inputs: Sequence[Input],
-    maker_for: Callable[[str], Any],
+    maker_for: Callable[[str, Atoms], Any],
     adsorbate: str | None,
     labels: Mapping[str, str],
     json: bool,
@@ -60,7 +89,9 @@ def write_and_print(
     """Returns the exit status."""
 
     def write(source: str, atoms: Atoms) -> Row:
-        folder = maker_for(source).write_inputs(atoms, adsorbate, source=source, labels=labels)
+        folder = maker_for(source, atoms).write_inputs(
+            atoms, adsorbate, source=source, labels=labels
+        )
         if has_run := has_output(folder):
             note(f"{source}: {folder} already has VASP's output, and is left as it is")
         return {"folder": str(folder), "written": not has_run}
@@ -84,7 +115,9 @@ def _incar_setting(text: str) -> tuple[str, str | None]:
     tag, equals, value = (part.strip() for part in text.partition("="))
     if not (equals and re.fullmatch(r"\w+", tag := tag.upper())) or re.search("[=;\n]", value):
         raise SettingsError(f"cannot read --incar {text!r}; give one tag, like ENCUT=400")
-    if tag not in Incar.INCAR_PARAMS:
+    if tag not in Incar.INCAR_PARAMS and not EXTENSIONS.fullmatch(tag):
+        if meant := get_close_matches(tag, PHYSICS + COMMON, 1, 0.8):
+            raise SettingsError(f"VASP would ignore the tag {tag}; did you mean {meant[0]}?")
         note(f"{tag} is not a tag that pymatgen knows; VASP ignores a misspelt one", "yellow")
     return tag, value or None
 

@@ -9,9 +9,17 @@ from hessflow.methods.progress import Progress
 from hessflow.methods.system import System, content_key, run_provenance
 from hessflow.potentials import Evaluation
 from hessflow.potentials.dft import DFTCalculator, SinglePoint
+from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
+from hessflow.schemas.method import Method
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import Displacements, VibrationDocument, VibrationSettings
+
+
+def set_up_flags(method: Method) -> list[Flag]:
+    """An output states the POTCAR's own GGA even if the INCAR has none; mBEEF-vdW needs BF."""
+    has_gga = method.parameters.get("GGA", "PE") not in ("PE", "CA", "91", "BF")
+    return [Flag.TWO_FUNCTIONALS] if has_gga and "METAGGA" in method.parameters else []
 
 
 class DFTVibrationCalculation:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hessflow.methods.dft import set_up_flags
 from hessflow.methods.verdicts import (
     geometry_flags,
     largest_slab_force,
@@ -23,6 +24,7 @@ def rechecked_fields(document: VibrationDocument) -> dict[str, Any]:
     if document.slab_force is None:
         fields["slab_force"] = largest_slab_force(atoms, indices, None, document.displacements)
         flags += strain_flags(fields["slab_force"])
+    flags += set_up_flags(document.method)
     if document.relaxation:
         initial = document.relaxation.initial_geometry.to_atoms(constrained=False)
         fields["left_site"] = has_left_site(initial, atoms, indices)

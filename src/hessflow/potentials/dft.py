@@ -6,15 +6,15 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
 
 from hessflow.arrays import Floats
-from hessflow.errors import RunError
+from hessflow.errors import RunError, SettingsError
 from hessflow.potentials.factories import CalculatorFactory
-from hessflow.potentials.names import PotentialName
+from hessflow.potentials.names import PotentialName, file_fingerprint
 from hessflow.schemas.method import Method, flattened
 
 # These differ between the structures of one study, which is still one method.
@@ -24,6 +24,7 @@ PER_STRUCTURE = re.compile(
     r"|occupations|smearing|degauss|ismear|sigma)(\..*)?",
     re.IGNORECASE,
 )
+CHARGE = re.compile(r"(?i).*(charge|nelect|excess_electrons).*")
 
 
 class SinglePoint(NamedTuple):
@@ -44,6 +45,13 @@ class DFTCalculator:
         self._atoms.calc = factory(self._atoms)  # which may set magnetic moments
         self._folder: Path | None = None
         parameters = flattened(getattr(self._atoms.calc, "parameters", {}))
+        is_told = any(map(CHARGE.fullmatch, parameters)) or self._atoms.get_initial_charges().any()
+        if atoms.info.get("charge") and not is_told:
+            raise SettingsError(
+                f"the structure is charged, but {name} gives its calculator no charge; "
+                "set it there from atoms.info['charge']"
+            )
+        self._parameters = parameters
         shared = {key: text for key, text in parameters.items() if not PER_STRUCTURE.fullmatch(key)}
         identity = f"{factory.fingerprint} {shared}"
         self.method = Method(
@@ -52,13 +60,13 @@ class DFTCalculator:
             fingerprint=hashlib.sha256(identity.encode()).hexdigest(),
             trained_on_surfaces=None,
             is_dft=True,
-            parameters=parameters,
+            parameters=parameters | _pseudopotential_digests(self._atoms.calc),
         )
 
     @property
     def signature(self) -> tuple[object, ...]:
         """What must be equal for a stored result to stand in for a new one."""
-        return self.method.name, self.method.fingerprint, self.method.parameters
+        return self.method.name, self.method.fingerprint, self._parameters
 
     @property
     def folder(self) -> str | None:
@@ -92,3 +100,15 @@ class DFTCalculator:
             self._atoms.calc.directory = self._folder = Path(tempfile.mkdtemp("", prefix, parent))
         self._folder.mkdir(exist_ok=True)
         return self._folder
+
+
+def _pseudopotential_digests(calculator: Any) -> dict[str, str]:
+    """Of Quantum ESPRESSO's files, by element: two libraries may use one name."""
+    folder = getattr(getattr(calculator, "profile", None), "pseudo_dir", None)
+    names = getattr(calculator, "parameters", {}).get("pseudopotentials") if folder else None
+    files = {element: Path(str(folder), name) for element, name in (names or {}).items()}
+    return {
+        f"pseudopotential_sha256.{element}": file_fingerprint(file)[:16]
+        for element, file in files.items()
+        if file.is_file()
+    }

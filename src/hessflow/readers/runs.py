@@ -10,6 +10,7 @@ from ase.data import atomic_masses
 
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import AdsorbateError, HessflowError, RunError
+from hessflow.methods.dft import set_up_flags
 from hessflow.methods.documents import vibration_document
 from hessflow.methods.system import System, content_key
 from hessflow.physics.modes import frequencies_of
@@ -124,6 +125,8 @@ class Run:
             label_pairs=self.labels,
             provenance=self.provenance,
         )
+        if flags := set_up_flags(self.method):
+            document = document.model_copy(update={"flags": document.flags + flags})
         return Imported(document, self._listed_frequencies().tolist())
 
     def _listed_frequencies(self) -> Floats:

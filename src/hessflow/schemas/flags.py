@@ -17,6 +17,7 @@ class Flag(StrEnum):
     SLAB_VIBRATES = "slab_vibrates"
     PARTIAL_HESSIAN = "partial_hessian"
     GUESSED_STEP = "guessed_step"
+    TWO_FUNCTIONALS = "two_functionals"
     LOST_SAMPLES = "lost_samples"
     DISTORTED_SLAB = "distorted_slab"
     UNDERSAMPLED = "undersampled"
@@ -48,6 +49,7 @@ MEANINGS = {
     Flag.SLAB_VIBRATES: "Slab atoms vibrate too, so G includes their modes.",
     Flag.PARTIAL_HESSIAN: "Some directions were not displaced, so G lacks their modes.",
     Flag.GUESSED_STEP: "The step, which scales every mode, may be a guess: import the cache again.",
+    Flag.TWO_FUNCTIONALS: "VASP ran with both GGA and METAGGA, which can corrupt its energy.",
     Flag.LOST_SAMPLES: "Over 15% of the map desorbed, reacted or did not converge.",
     Flag.DISTORTED_SLAB: "The slab is nearly periodic, but not quite; give a clean one as --slab.",
     Flag.UNDERSAMPLED: "The map is too coarse for this temperature: its error may exceed 10 meV.",

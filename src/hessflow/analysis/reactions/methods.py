@@ -133,6 +133,10 @@ def _sorted_out(parameters: tuple[tuple[str, str], ...]) -> tuple[dict[str, str]
     for name, value in given.items():
         if name.startswith("pseudopotentials."):
             by_element[f"the pseudopotential of {name.rpartition('.')[2]}"] = {value}
+        elif name.startswith("pseudopotential_sha256."):
+            by_element[f"the checksum of the pseudopotential of {name.rpartition('.')[2]}"] = {
+                value
+            }
         elif name.startswith("valence."):
             by_element[f"the valence of {name.rpartition('.')[2]}, by NELECT,"] = {value}
         elif name in WHERE_RECORDED:

@@ -19,7 +19,9 @@ from hessflow.jobs.vasp.inheriting import Relaxation, poscar_species
 from hessflow.jobs.vasp.tags import (
     BY_ELEMENT,
     BY_SPECIES,
+    FUNCTIONALS,
     checked_tags,
+    drop_conflicts,
     is_noncollinear,
     refuse_idle_tags,
 )
@@ -54,6 +56,8 @@ class InputFiles:
         )
         user = checked_tags(generator.user_incar_settings)
         given = set(user)
+        if spelled(user.get("METAGGA")) != "F" and not inherited:
+            task = {"LASPH": True} | task  # or a meta-GGA sees only spherical atoms
         # pymatgen would fill these in with the Materials Project's values.
         by_site = _taken(inherited.incar if inherited else {}), _taken(user)
         self._generator = replace(
@@ -68,7 +72,12 @@ class InputFiles:
         self.files = self._generator.get_input_set(structure, potcar_spec=True)
         self.incar: Incar = self.files["INCAR"]
         self._set_by_site(atoms, *by_site)
-        self.incar.update(checked_tags(SETTINGS.VASP_INCAR_UPDATES) if machine_settings else {})
+        machine = checked_tags(SETTINGS.VASP_INCAR_UPDATES) if machine_settings else {}
+        self.incar.update(machine)
+        overruled = FUNCTIONALS if machine.keys() & FUNCTIONALS else ()
+        drop_conflicts(self.incar, given.difference(overruled) | machine.keys(), bool(inherited))
+        if "NELECT" in given and "NUPDOWN" not in given and "charge" not in atoms.info:
+            self.incar.pop("NUPDOWN", None)  # it was the neutral molecule's
         refuse_idle_tags(self.incar, given)
         self._check_lengths(given)
         if atoms.info.get("charge") and "NELECT" not in self.incar:

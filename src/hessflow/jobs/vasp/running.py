@@ -15,7 +15,7 @@ from atomate2.vasp.run import run_vasp
 from custodian.custodian import CustodianError
 from custodian.vasp.validators import VaspFilesValidator
 
-from hessflow.errors import RunError, SettingsError
+from hessflow.errors import NodeError, RunError
 from hessflow.readers.runs import ImportOptions
 from hessflow.readers.vasp import read_output
 from hessflow.readers.vasp.plans import Plan
@@ -27,7 +27,7 @@ QUOTED_LINES = 4
 def check_command(options: dict[str, Any]) -> None:
     command = os.path.expandvars(options.get("vasp_cmd", SETTINGS.VASP_CMD))
     if not shutil.which(next(iter(shlex.split(command)), "")):
-        raise SettingsError(
+        raise NodeError(
             f"cannot find the VASP command {command!r}; set ATOMATE2_VASP_CMD, or VASP_CMD in "
             "~/.atomate2.yaml; `hessflow dft --write-only` needs none"
         )
@@ -50,7 +50,8 @@ def _run_in(folder: Path, options: dict[str, Any]) -> None:
     others = set(psutil.Process().children(recursive=True))
     try:
         with chdir(folder):
-            run_vasp(**{"validators": [VaspFilesValidator()]} | options | {"handlers": ()})
+            ours = {"handlers": (), "vasp_job_kwargs": _job_settings(options)}
+            run_vasp(**{"validators": [VaspFilesValidator()]} | options | ours)
     except CustodianError as error:
         logs = "\n".join((folder / name).read_text("latin-1") for name in _logs(folder))
         last = [line.strip("|- ") for line in logs.splitlines() if line.strip("|- ")]
@@ -60,6 +61,12 @@ def _run_in(folder: Path, options: dict[str, Any]) -> None:
         for process in set(psutil.Process().children(recursive=True)) - others:
             with suppress(psutil.Error):
                 process.terminate()
+
+
+def _job_settings(options: dict[str, Any]) -> dict[str, Any]:
+    """For one k-point custodian would start any vasp_gam that it finds, without srun or mpirun."""
+    has_gamma = "vasp_gamma_cmd" in options or "VASP_GAMMA_CMD" in SETTINGS.model_fields_set
+    return {"auto_gamma": has_gamma} | (options.get("vasp_job_kwargs") or {})
 
 
 def _logs(folder: Path) -> list[str]:

@@ -9,6 +9,7 @@ from ase.data import chemical_symbols
 from pymatgen.io.vasp import Incar
 
 from hessflow.errors import SettingsError
+from hessflow.readers.vasp.settings import spelled
 
 # These are given by element; one that is not named has this value.
 BY_ELEMENT = {"MAGMOM": 1.0, "LDAUL": -1, "LDAUU": 0.0, "LDAUJ": 0.0}
@@ -22,8 +23,13 @@ SWITCHES = {
     **dict.fromkeys(("LDAUL", "LDAUU", "LDAUJ", "LDAUTYPE"), "LDAU=T"),
     **dict.fromkeys(("AEXX", "HFSCREEN"), "LHFCALC=T"),
     **dict.fromkeys(("LDIPOL", "EFIELD"), "IDIPOL=3"),
+    **dict.fromkeys(("EB_K", "LAMBDA_D_K"), "LSOL=T"),
+    **dict.fromkeys(("VDW_S6", "VDW_S8", "VDW_A1", "VDW_A2"), "IVDW=12"),
+    "ZAB_VDW": "LUSE_VDW=T",
     "LDAU": "LDAUU=Ni:6.2",
 }
+# Each names the functional, strongest first. Beside a meta-GGA, a GGA tag corrupts the energy.
+FUNCTIONALS = "XC", "METAGGA", "GGA"
 
 
 def checked_tags(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,6 +70,22 @@ def value_of(tag: str, value: Any) -> Any:
 
 def is_noncollinear(incar: Mapping[str, Any]) -> bool:
     return bool(incar.get("LSORBIT") or incar.get("LNONCOLLINEAR"))
+
+
+def drop_conflicts(incar: dict[str, Any], given: Collection[str], is_inherited: bool) -> None:
+    """Remove the default or inherited tags that contradict those which the user has ``given``."""
+    named = [tag for tag in FUNCTIONALS if spelled(incar.get(tag)) not in ("F", "--")]
+    if len(chosen := [tag for tag in named if tag in given]) > 1:
+        raise SettingsError(f"{' and '.join(chosen)} each name a functional; give only one")
+    for tag in set(named) - set(chosen or named[:1]):
+        del incar[tag]
+    if not (chosen or is_inherited) and named == ["GGA"]:
+        if "LUSE_VDW" in given and incar.get("LUSE_VDW"):
+            raise SettingsError("LUSE_VDW needs the functional that goes with it, like GGA=BF")
+        if "LHFCALC" in given and incar.get("LHFCALC"):
+            del incar["GGA"]  # the recipes of HSE06 and PBE0 count on the POTCAR's PBE
+    if "NUPDOWN" not in given and incar.get("ISPIN") != 2 and not is_noncollinear(incar):
+        incar.pop("NUPDOWN", None)
 
 
 def refuse_idle_tags(incar: Mapping[str, Any], given: Collection[str]) -> None:

@@ -10,6 +10,7 @@ from monty.os.path import zpath
 from pydantic import Field, ValidationError
 
 from hessflow.errors import RunError
+from hessflow.methods.dft import set_up_flags
 from hessflow.methods.system import System, content_key
 from hessflow.readers.runs import (
     Imported,
@@ -108,7 +109,7 @@ class Plan(Record):
             method=run.method,
             energy_ev=run.energy,
             forces=run.forces,
-            flags=[],
+            flags=set_up_flags(run.method),
             source=run.source,
             label_pairs=run.labels,
             provenance=run.provenance,
