@@ -61,6 +61,9 @@ def test_a_lookup_takes_no_isomer_for_granted(cli):
     assert all(reason in each["error"] for each, reason in zip(failures, reasons, strict=True))
     with pytest.raises(HessflowError, match="part of a molecule"):
         look_up(atoms, adsorbate=[atoms.symbols.index("O")])
+    atoms.set_masses(np.where(atoms.numbers == 1, 2.014, atoms.get_masses()))
+    with pytest.raises(HessflowError, match="ordinary isotopes"):
+        look_up(atoms)
 
 
 def test_a_table_from_ones_own_results(store):

@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import networkx
 import numpy as np
 import pytest
@@ -93,6 +95,8 @@ def test_a_sum_formula_of_several_isomers_names_none():
         ("{[O].[C]=O}", "CO+O"),
         ("C2H5OH", "CH3CH2OH"),
         ("HCOOCH3", "CH3OCHO"),
+        ("{ClC(Cl)(Cl)Cl}", "CCl4"),
+        ("{FB(F)F}", "BF3"),
         ("{O1CC1}", "{C1CO1}"),
         ("{c1ccccc1}", "C6H6"),
         ("C6H6#f3ae05", "C6H6"),
@@ -166,6 +170,11 @@ def test_rings_that_look_alike_from_each_atom_are_told_apart():
     for smiles in (decalin, bicyclopentyl, cubane, cuneane):
         written = write_smiles(skeleton_named(species_named(f"{{{smiles}}}")))
         assert Chem.CanonSmiles(written) == Chem.CanonSmiles(smiles)
+
+
+def test_a_collapsed_molecule_has_a_name_that_reads_back():
+    name = name_of_bonds(("C",) * 9, frozenset(combinations(range(9), 2)))
+    assert (species_named(name), formula_named(name)) == (name, "C9")
 
 
 def test_a_cluster_of_metal_has_a_name_that_reads_back():

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
+from ase.data import atomic_masses
 
 from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.pairing import pair, spectra_of
@@ -14,6 +15,7 @@ from hessflow.arrays import Floats
 from hessflow.errors import SettingsError
 from hessflow.methods.system import System
 from hessflow.physics import thermo
+from hessflow.readers.runs import DELIBERATE_MASS
 from hessflow.schemas.geometry import as_atoms
 from hessflow.store import ResultStore, accepts_location
 from hessflow.structures.adsorbate import cuts_molecule
@@ -83,7 +85,12 @@ def _species_in(structure: Any, adsorbate: Selection | None) -> str:
             "the chosen atoms are only part of a molecule, and the table is for whole adsorbates; "
             "choose all its atoms"
         )
-    return species_of(system.atoms[system.indices])
+    molecule = system.atoms[system.indices]
+    if abs(molecule.get_masses() / atomic_masses[molecule.numbers] - 1).max() > DELIBERATE_MASS:
+        raise SettingsError(
+            "the table is for ordinary isotopes; calculate this with `hessflow vib`"
+        )
+    return species_of(molecule)
 
 
 def _entries(name: str, table: Table) -> list[str]:

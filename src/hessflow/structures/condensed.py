@@ -20,6 +20,7 @@ MOST_VARIANTS = 4
 PEROXIDE, FAR_FETCHED = 2, 3  # oddities; any other departure from habit counts 1
 METAL_VALENCE = 6
 MOST_BONDS = VALENCE | {"N": 4, "P": 5, "S": 6, "Se": 6}
+HALOGENS = ("F", "Cl", "Br", "I")
 PHENYL = "Ph"
 # What each group may be, written to be followed by the rest and to follow it.
 ABBREVIATIONS = {
@@ -102,12 +103,12 @@ def _tidied(text: str) -> str:
     return re.sub(r"(?:OH){2,}(?!\d)", lambda run: f"(OH){len(run[0]) // 2}", text)
 
 
-def _awkwardness(text: str) -> tuple[int, bool, bool, bool, int]:
+def _awkwardness(text: str) -> tuple[int, int, bool, int]:
     """Chemists avoid brackets, start from C or N, and put the end with less O and more H first."""
-    first = re.match(r"[A-Z][a-z]?(H(\d*))?(\(?O)?", text)
+    first = re.match(r"([A-Z][a-z]?)(H(\d*))?(\(?O)?", text)
     assert first is not None
-    hydrogens = int(first[2] or bool(first[1]))
-    return text.count("("), text[0] != "C", text[0] != "N", bool(first[3]), -hydrogens
+    element = {"C": 0, "N": 1}.get(first[1], 3 if first[1] in HALOGENS else 2)
+    return text.count("("), element, bool(first[4]), -int(first[3] or bool(first[2]))
 
 
 def _is_stable(skeleton: Skeleton) -> bool:
@@ -143,7 +144,7 @@ def _tokens(text: str) -> tuple[str, ...]:
     tokens, openings = list[str](), list[int]()
     for symbol, digits in TOKEN.findall(text):
         count = int(digits or 1)
-        hides_bonds = count > 1 and symbol not in ("H", ")", "O", "S", "F", "Cl", "Br", "I")
+        hides_bonds = count > 1 and symbol not in ("H", ")", "O", "S", *HALOGENS)
         if hides_bonds or not 0 < count <= LONGEST or len(tokens) > 4 * LONGEST:
             return ()
         if symbol == "(":
@@ -154,7 +155,7 @@ def _tokens(text: str) -> tuple[str, ...]:
             tokens[start:] = [*tokens[start:], symbol] * count
         elif symbol == "H":
             tokens.append(f"H{count}")
-        elif (symbol, count) == ("O", 2) and tokens[-1:] in (["N"], ["S"], ["Cl"], ["Br"], ["I"]):
+        elif (symbol, count) == ("O", 2) and set(tokens[-1:]) & {"N", "S", *HALOGENS}:
             tokens += "(O)(O)"  # a nitro or sulfonyl group
         else:
             tokens += [symbol] * count

@@ -137,6 +137,7 @@ def _numberings(
     rivals = (
         [atom for atom in tied if ranks[atom] == ranks[first]] if first in in_rings else [first]
     )
-    for chosen in {frozenset(neighbours[atom]): atom for atom in rivals}.values():
+    apart = {frozenset(neighbours[atom]): atom for atom in rivals}.values()
+    for chosen in {frozenset([atom, *neighbours[atom]]): atom for atom in apart}.values():
         split = _ranked([(rank, atom != chosen) for atom, rank in enumerate(ranks)])
         yield from _numberings(split, neighbours, in_rings)
