@@ -46,10 +46,13 @@ class Fatal(EMT):
     def calculate(self, *args):
         os.kill(os.getpid(), 9)
 
+class Failing(EMT):
+    def calculate(self, *args):
+        raise RuntimeError(os.environ["FAILURE"])
+
 class Leaky(EMT):
     def calculate(self, *args):
         raise RuntimeError("cannot log in to " + os.environ["LEAKED"])
 """)
-    monkeypatch.setenv(
-        "PYTHONPATH", os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])
-    )
+    for folder in (Path(__file__).parents[2], tmp_path):
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)

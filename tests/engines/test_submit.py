@@ -1,11 +1,13 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from ase.io import write
 from fireworks import Firework, ScriptTask
 from jobflow import Flow
+from pymongo.collection import Collection
 
 from hessflow import MLVibrationMaker, submit
 from hessflow.errors import SettingsError
@@ -70,3 +72,21 @@ def test_the_command_line_queues_good_files_and_names_bad_ones(cli, uri, launchp
     assert launchpad.get_fw_by_id(outcome.rows[1]["fw_id"]).spec["_category"] == "gpu"
     assert "0 submitted" in cli(line).err
     assert re.search(r"gpu +1 +0 +0", cli(f"status --store '{uri}'").out)
+
+
+@pytest.mark.parametrize("written", [0, 3])
+def test_an_interrupted_submission_leaves_nothing_over(uri, launchpad, monkeypatch, written):
+    insert = Collection.insert_many
+
+    def cut_off(collection, documents):
+        if collection.name != "fireworks":
+            return insert(collection, documents)
+        for document in list(documents)[:written]:
+            collection.insert_one(document)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(Collection, "insert_many", cut_off)
+        submit(Flow(list(chained(3))), uri)
+    submit(Flow(list(chained(3))), uri)
+    assert (states(uri), launchpad.workflows.count_documents({})) == ({"waiting": 6}, 3)

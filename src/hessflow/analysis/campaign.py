@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from statistics import fmean
 
 from hessflow.engines.campaign.status import JobStatus, State
 
@@ -42,12 +43,31 @@ class Progress:
 
 
 def _forecast(jobs: list[JobStatus]) -> str:
-    now = datetime.now(UTC)
-    recent = [
-        job.updated_at for job in jobs if job.state is State.DONE and now - job.updated_at < RECENT
+    """A time only if every kind of job that is left is being worked on, at a pace that is known."""
+    kinds = defaultdict(list)
+    for job in jobs:
+        kinds[job.category, job.backend].append(job)
+    paces = [
+        (left, _per_minute(alike))
+        for alike in kinds.values()
+        if (left := sum(job.state in (State.WAITING, State.RUNNING, State.LOST) for job in alike))
     ]
-    left = sum(job.state in (State.WAITING, State.RUNNING, State.LOST) for job in jobs)
-    if len(recent) < 2 or not left:
+    if paces and not any(job.state is State.RUNNING for job in jobs):
+        return ", none running"
+    if not paces or not all(pace for _, pace in paces):
         return ""
-    per_minute = len(recent) / max((now - min(recent)) / timedelta(minutes=1), 1e-3)
-    return f", {per_minute:.1f} a minute, about {max(1, round(left / per_minute))} min left"
+    minutes = max(1, round(max(left / pace for left, pace in paces)))
+    return f", {sum(pace for _, pace in paces):.1f} a minute, about {minutes} min left"
+
+
+def _per_minute(jobs: list[JobStatus]) -> float:
+    """Zero if it cannot be told."""
+    now = datetime.now(UTC)
+    recent = [job for job in jobs if job.state is State.DONE and now - job.updated_at < RECENT]
+    durations = [job.seconds for job in recent if job.seconds]
+    if len(recent) < 2 or not durations:
+        return 0
+    minutes = (now - min(job.updated_at for job in recent)) / timedelta(minutes=1)
+    # Long jobs that end together, and workers that have since stopped, overstate the recent pace.
+    running = sum(job.state is State.RUNNING for job in jobs)
+    return min(len(recent) / max(minutes, 1e-3), running * 60 / fmean(durations))

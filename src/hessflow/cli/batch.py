@@ -1,4 +1,4 @@
-"""Run many structures with a progress bar. One that fails does not stop the others."""
+"""Run many structures with a progress bar. Only a broken machine or store stops the others."""
 
 import gc
 import sys
@@ -18,8 +18,9 @@ from hessflow.cli import tables
 from hessflow.cli.console import console, note, report_error
 from hessflow.cli.groups import Destination
 from hessflow.cli.inputs import Input, row_for
+from hessflow.engines.faults import SUSPECTS_IN_A_ROW, Blame, blame_for
 from hessflow.engines.local import run
-from hessflow.errors import StoreError, StructureError
+from hessflow.errors import NodeError, StoreError, StructureError
 from hessflow.potentials import load_potential
 from hessflow.store import ResultStore, open_store
 
@@ -74,10 +75,17 @@ def run_batch(
     conditions: Conditions,
 ) -> list[Row]:
     """One row per input, in order."""
+    faults: list[Blame] = []  # since the last input that went well
 
     def calculated(source: str, atoms: Atoms) -> Row:
         started = datetime.now(UTC)
-        document = run(make_job(source, atoms), store)
+        try:
+            document = run(make_job(source, atoms), store)
+        except Exception as error:
+            if (blame := blame_for(error)) is not Blame.INPUT:
+                faults.append(blame)
+            raise
+        faults.clear()
         reused = document.provenance.created_at < started
         return summarise(document, conditions) | {"reused": reused}
 
@@ -87,11 +95,14 @@ def run_batch(
         task = progress.add_task("", total=len(inputs))
         try:
             for source, atoms in inputs:
+                if Blame.NODE in faults or len(faults) == SUSPECTS_IN_A_ROW:
+                    left_out = len(inputs) - len(rows)
+                    raise NodeError(f"the fault is this machine's, so {left_out} were not tried")
                 progress.update(task, description=source, completed=len(rows))
                 rows.append(row_for(source, atoms, calculated))
                 if "error" not in rows[-1] and progress.disable:  # a log file gets lines instead
                     note(f"[{len(rows)}/{len(inputs)}] {source}")
-        except (StoreError, KeyboardInterrupt) as error:
+        except (NodeError, StoreError, KeyboardInterrupt) as error:
             reason = str(error) or "interrupted"
             report_error(f"{reason}; finished results are stored, so run this again to go on")
             rows += [{"source": left, "error": reason} for left, _ in inputs[len(rows) :]]

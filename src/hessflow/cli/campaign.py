@@ -73,24 +73,40 @@ def worker(
 def status(
     launchpad: options.Launchpad = None, store: options.Store = None, json: options.Json = False
 ) -> None:
-    """Show the campaign's progress, and why each failure failed."""
+    """Show the progress of the store's jobs, and why each failure failed."""
     from hessflow.cli.progress import as_row, print_progress
-    from hessflow.engines.campaign.launchpad import describe, open_launchpad
+    from hessflow.engines.campaign.launchpad import describe, open_launchpad, passed_over
+    from hessflow.engines.campaign.ownership import configured_owner, other_owners
     from hessflow.engines.campaign.status import job_statuses
 
     with open_launchpad(launchpad, store) as opened:
-        jobs = list(job_statuses(opened))
+        owner = configured_owner(store)
+        jobs = list(job_statuses(opened, owner=owner))
+        others = other_owners(opened, owner) if owner else []
     if json:
         print_json([as_row(job) for job in jobs])
     elif jobs:
         print_progress(jobs)
     else:
-        note(f"No jobs on {describe(opened)}; `hessflow vib --submit` adds some.")
+        whose = " for this store" if owner else ""
+        advice = passed_over(launchpad, store) or "; `hessflow vib --submit` adds some"
+        note(f"No jobs{whose} on {describe(opened)}{advice}.")
+    for other, count in others:
+        name = f" ({other.store_name})" if other.store_name else ""
+        note(
+            f"{count} unfinished jobs are for another store{name}, and only its workers take them. "
+            f"If this one replaces it, run `hessflow rerun --take-over {other.handle}` with the "
+            "same --store and --launchpad."
+        )
 
 
 def rerun(
     jobs: Annotated[
         list[int] | None, Argument(metavar="[JOB]...", help="Default: all failed and lost jobs.")
+    ] = None,
+    take_over: Annotated[
+        str | None,
+        Option(metavar="ID", help="First move here the jobs of a store that `status` names."),
     ] = None,
     launchpad: options.Launchpad = None,
     store: options.Store = None,
@@ -98,11 +114,21 @@ def rerun(
 ) -> None:
     """Queue failed and lost jobs again."""
     from hessflow.cli.progress import as_row
-    from hessflow.engines.campaign import recovery
+    from hessflow.engines.campaign import ownership, recovery
     from hessflow.engines.campaign.launchpad import open_launchpad
+    from hessflow.store import open_store
 
     with open_launchpad(launchpad, store) as opened:
-        requeued = recovery.rerun(opened, jobs or ())
+        if take_over:
+            with open_store(store, create=False) as results:
+                heir = ownership.Owner.of(results)
+            recovery.recover(opened)  # jobs of dead workers would count as running
+            taken = ownership.take_over(opened, heir, take_over)
+            note(
+                f"{len(taken)} jobs are now for {heir.store_name}. Finished ones are not moved: "
+                "if their results are missing here, submit them again."
+            )
+        requeued = recovery.rerun(opened, jobs or (), ownership.configured_owner(store))
     if json:
         print_json([as_row(job) for job in requeued])
     note(f"{len(requeued)} queued again")

@@ -10,6 +10,7 @@ from hessflow.analysis.catalogue import Catalogue, CataloguedStore
 from hessflow.analysis.comparison import Comparison, compare
 from hessflow.dashboard.watch import Watch
 from hessflow.engines.campaign.launchpad import open_launchpad
+from hessflow.engines.campaign.ownership import configured_owner
 from hessflow.engines.campaign.status import job_statuses
 from hessflow.errors import HessflowError
 from hessflow.store import ResultStore, open_store
@@ -58,7 +59,9 @@ class Source:
 
     def _read_progress(self, _last: Progress) -> Progress:
         with open_launchpad(self._launchpad, self._location) as launchpad:
-            return Progress.of(list(job_statuses(launchpad)))
+            return Progress.of(
+                list(job_statuses(launchpad, owner=configured_owner(self._location)))
+            )
 
     def _compare(self, catalogue: Catalogue, **options: Any) -> Comparison:
         with self.store() as store:

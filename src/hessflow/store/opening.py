@@ -82,10 +82,10 @@ def accepts_location(query: Callable[P, R]) -> Callable[P, R]:
     return opening
 
 
-def open_configured_store(location: str | Path | None) -> ResultStore | None:
+def open_configured_store(location: str | Path | None, create: bool = True) -> ResultStore | None:
     """As `open_store`, but None instead of ``./hessflow.db``, which differs from node to node."""
     if named_location(location) or ResultStore(jobflow.SETTINGS.JOB_STORE).is_persistent:
-        return open_store(location)
+        return open_store(location, create=create)
     return None
 
 

@@ -10,13 +10,13 @@ from fireworks import FWorker, LaunchPad, fw_config
 from monty.serialization import loadfn
 from pymongo.errors import DuplicateKeyError
 
+from hessflow.engines.campaign.ownership import Owner
 from hessflow.errors import SettingsError, StoreError, refuse_blanks
 from hessflow.potentials.loading import missing_backends
 from hessflow.store.errors import store_errors
 from hessflow.store.opening import is_uri, mongodb_options, named_location
 from hessflow.store.writers import journalled
 
-OURS = {"spec._hessflow.key": {"$exists": True}}
 INDEXES = {
     "fireworks": (
         "spec._hessflow.key",
@@ -54,6 +54,13 @@ def describe(launchpad: LaunchPad) -> str:
     return f"the launchpad {host}/{launchpad.name}"
 
 
+def passed_over(launchpad: str | Path | None, store: str | Path | None) -> str:
+    """A hint for when no jobs are found, if the store's URI was chosen over a my_launchpad.yaml."""
+    if launchpad or not (fw_config.LAUNCHPAD_LOC and is_uri(named_location(store))):
+        return ""
+    return f"; for the jobs on your usual launchpad, give --launchpad {fw_config.LAUNCHPAD_LOC}"
+
+
 def prepare(launchpad: LaunchPad) -> None:
     """Make a launchpad ready for hessflow. Unlike ``lpad reset``, this deletes nothing."""
     if launchpad.fw_id_assigner.find_one() is None:
@@ -87,7 +94,7 @@ def end_turn(launchpad: LaunchPad, name: str) -> None:
     launchpad.db.hessflow_turns.delete_one({"_id": name})
 
 
-def load_fworker(file: Path | None, categories: list[str], store_identity: str) -> FWorker:
+def load_fworker(file: Path | None, categories: list[str], owner: Owner) -> FWorker:
     """``file``, else the usual my_fworker.yaml, narrowed to hessflow's jobs for this store.
 
     Jobs whose potential needs packages that are not installed here are left to other workers.
@@ -97,14 +104,13 @@ def load_fworker(file: Path | None, categories: list[str], store_identity: str) 
         fworker = FWorker.from_file(str(location)) if location else FWorker("hessflow")
     except Exception as error:
         raise SettingsError(f"cannot read the worker file {location} ({error!r})") from None
-    ours = OURS | {"spec._hessflow.store": {"$in": [None, store_identity]}}
     missing, category = missing_backends(), categories or fworker.category
     if category in ("ocp", ["ocp"]) and "ocp" in missing:
         raise SettingsError(
             "jobs of the category ocp need fairchem-core 1.10; start this worker in the "
             "environment that docs/ocp.md describes"
         )
-    query = {"$and": [fworker._query, ours, {"spec._hessflow_backend": {"$nin": missing}}]}
+    query = {"$and": [fworker._query, owner.query, {"spec._hessflow_backend": {"$nin": missing}}]}
     return FWorker(fworker.name, category, query, fworker.env)
 
 

@@ -10,9 +10,9 @@ from collections.abc import Collection
 
 from fireworks import FWAction, LaunchPad
 
-from hessflow.engines.campaign.launchpad import OURS
+from hessflow.engines.campaign.ownership import OURS, Owner
 from hessflow.engines.campaign.status import JobStatus, State, job_statuses
-from hessflow.engines.campaign.task import lost_after
+from hessflow.engines.campaign.task import GIVEN_BACK, lost_after
 from hessflow.errors import SettingsError
 
 MOST_LOSSES = 5  # a job that kills its worker, by using all memory, must not go on for ever
@@ -47,13 +47,27 @@ def recover(
     return requeued
 
 
-def rerun(launchpad: LaunchPad, fw_ids: Collection[int] = ()) -> list[JobStatus]:
+def rerun(
+    launchpad: LaunchPad, fw_ids: Collection[int] = (), owner: Owner | None = None
+) -> list[JobStatus]:
     """Requeue all failed and lost jobs, or those with ``fw_ids``. Returns them as they were."""
     _break_stale_locks(launchpad)
-    jobs = [job for job in job_statuses(launchpad, UNSETTLED) if job.error]
+    jobs = [job for job in job_statuses(launchpad, UNSETTLED, owner) if job.error]
     if others := set(fw_ids) - {job.fw_id for job in jobs}:
-        raise SettingsError(f"job {min(others)} is not a failed or lost hessflow job")
+        raise SettingsError(f"job {min(others)} is not a failed or lost job of this store")
     return [job for job in jobs if (not fw_ids or job.fw_id in fw_ids) and _requeue(launchpad, job)]
+
+
+def give_back(launchpad: LaunchPad, fw_ids: list[int]) -> None:
+    """Requeue jobs that failed because their node is broken. It does not count against them."""
+    launchpad.fireworks.update_many(
+        {"fw_id": {"$in": fw_ids}}, {"$set": {f"spec.{GIVEN_BACK}": True}}
+    )
+    jobs = [job for job in job_statuses(launchpad, ["FIZZLED"]) if job.fw_id in fw_ids]
+    if held := [job for job in jobs if not _requeue(launchpad, job, job.losses)]:
+        _break_stale_locks(launchpad)  # which waits for the live ones
+        for job in held:
+            _requeue(launchpad, job, job.losses)
 
 
 def _requeue(launchpad: LaunchPad, job: JobStatus, losses: int = 0) -> bool:

@@ -4,23 +4,30 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from heapq import nlargest
 from typing import Any
 
 from fireworks import LaunchPad
 
-from hessflow.engines.campaign.launchpad import OURS
+from hessflow.engines.campaign.ownership import OURS, Owner
 from hessflow.engines.campaign.task import lost_after
 
 Document = dict[str, Any]
 
 FIREWORK_FIELDS = [
     *("fw_id", "name", "state", "updated_on", "launches", "archived_launches"),
-    *("spec._category", "spec._hessflow_losses", "spec._exception_details"),
+    *(
+        "spec._category",
+        "spec._hessflow_backend",
+        "spec._hessflow_losses",
+        "spec._exception_details",
+    ),
 ]
 LAUNCH_FIELDS = [
-    *("launch_id", "state", "state_history", "host", "launch_dir"),
+    *("launch_id", "state", "state_history", "host", "launch_dir", "runtime_secs"),
     "action.stored_data._exception",
 ]
+TIMED = 200  # the latest finished jobs, whose launches are read for their duration
 
 
 class State(StrEnum):
@@ -59,17 +66,24 @@ class JobStatus:
     launch_id: int | None = None
     host: str | None = None
     launch_dir: str | None = None
+    backend: str | None = None
+    seconds: float | None = None
 
 
-def job_statuses(launchpad: LaunchPad, states: list[str] | None = None) -> Iterator[JobStatus]:
-    """Every hessflow job, or those in the given FireWorks ``states``, in order of submission."""
+def job_statuses(
+    launchpad: LaunchPad, states: list[str] | None = None, owner: Owner | None = None
+) -> Iterator[JobStatus]:
+    """Every hessflow job, or those in these FireWorks ``states`` or of this ``owner``, in order."""
     # Asking for states uses their index, which can miss a job as its state changes. Recovery
     # looks again soon; a full count must not miss any.
-    query = OURS | ({"state": {"$in": states}} if states else {})
+    query = (owner.query if owner else OURS) | ({"state": {"$in": states}} if states else {})
     everything = launchpad.fireworks.find(query, FIREWORK_FIELDS)
     fireworks = [firework for firework in everything if firework["state"] in STATES]
-    open_ids = [id for fw in fireworks if fw["state"] != "COMPLETED" for id in fw["launches"]]
-    found = launchpad.launches.find({"launch_id": {"$in": open_ids}}, LAUNCH_FIELDS)
+    done = [fw for fw in fireworks if fw["state"] == "COMPLETED"]
+    latest = nlargest(TIMED, done, key=lambda firework: _moment(firework["updated_on"]))
+    wanted = [*latest, *(fw for fw in fireworks if fw["state"] != "COMPLETED")]
+    ids = [id for firework in wanted for id in firework["launches"]]
+    found = launchpad.launches.find({"launch_id": {"$in": ids}}, LAUNCH_FIELDS)
     launches = {launch["launch_id"]: launch for launch in found}
     deadline = datetime.now(UTC) - timedelta(seconds=lost_after())
     for firework in sorted(fireworks, key=lambda firework: firework["fw_id"]):
@@ -88,6 +102,8 @@ def job_statuses(launchpad: LaunchPad, states: list[str] | None = None) -> Itera
             launch_id=launch_id,
             host=launch.get("host"),
             launch_dir=launch.get("launch_dir"),
+            backend=firework["spec"].get("_hessflow_backend"),
+            seconds=launch.get("runtime_secs"),
         )
 
 

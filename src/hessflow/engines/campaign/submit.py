@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import secrets
 import time
 import warnings
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,7 @@ from jobflow.managers.fireworks import flow_to_workflow
 from pymongo import UpdateOne
 
 from hessflow.engines.campaign.launchpad import claim_turn, end_turn, open_launchpad, prepare
+from hessflow.engines.campaign.ownership import Owner
 from hessflow.engines.campaign.task import adopt
 from hessflow.errors import SettingsError
 from hessflow.store import ResultStore
@@ -26,6 +28,7 @@ from hessflow.store.writers import journalled
 
 PENDING = ["READY", "RESERVED", "RUNNING", "PAUSED", "DEFUSED"]
 WORKFLOWS_AT_ONCE = 250
+ADDING = {"_id": "adding"}  # in hessflow_turns, while workflows are being added
 LONGEST_TURN = 30  # seconds; adding that many takes well under one
 
 
@@ -46,10 +49,10 @@ def submit(
     Workers that write to another store than ``store`` (by default, the configured one) do not
     run these jobs. Work that finished or failed earlier is queued again, and reuses stored results.
     """
-    identity, store = None, store.location if isinstance(store, ResultStore) else store
+    owner, store = Owner(), store.location if isinstance(store, ResultStore) else store
     if results := open_configured_store(store):
         with results:
-            identity = results.identity
+            owner = Owner.of(results)
     items = [work] if isinstance(work, Job | Flow) else work
     workflows = (part for item in items for part in _independent_parts(flow_to_workflow(item)))
     submissions = []
@@ -60,7 +63,8 @@ def submit(
             while not claim_turn(opened, "submit", LONGEST_TURN):  # or two could add the same work
                 time.sleep(0.1)
             try:
-                submissions += _add(opened, some, identity)
+                _remove_half_added(opened)
+                submissions += _add(opened, some, owner)
             finally:
                 end_turn(opened, "submit")
     return submissions
@@ -90,10 +94,10 @@ def _key(workflow: Workflow, identity: str | None) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-def _add(launchpad: LaunchPad, workflows: list[Workflow], identity: str | None) -> list[Submission]:
-    keys = [_key(workflow, identity) for workflow in workflows]
+def _add(launchpad: LaunchPad, workflows: list[Workflow], owner: Owner) -> list[Submission]:
+    keys = [_key(workflow, owner.store) for workflow in workflows]
     # By key alone: a search through the index of states can miss a job as its state changes.
-    known = {"spec._hessflow.key": {"$in": keys}}
+    known = owner.query | {"spec._hessflow.key": {"$in": keys}}
     found = launchpad.fireworks.find(known, ["fw_id", "state", "spec._hessflow.key"])
     earlier = [firework for firework in found if firework["state"] != "ARCHIVED"]
     first_ids: dict[str, int] = {}
@@ -107,18 +111,39 @@ def _add(launchpad: LaunchPad, workflows: list[Workflow], identity: str | None) 
     new: dict[str, Workflow] = {}
     for key, workflow in zip(keys, workflows, strict=True):
         if key not in first_ids and key not in new:
-            adopt(workflow, {"key": key, "store": identity})
+            adopt(workflow, {"key": key} | owner._asdict())
             new[key] = workflow
     if new:
-        with redirect_stderr(io.StringIO()):  # FireWorks draws a progress bar for every call
-            launchpad.bulk_add_wfs(list(new.values()))
-        # A journalled write takes all earlier ones to disk with it.
-        journalled(launchpad.fw_id_assigner).update_one({}, {"$inc": {"hessflow_submissions": 1}})
+        _insert(launchpad, list(new.values()))
     first_ids |= {key: min(workflow.id_fw) for key, workflow in new.items()}
     return [
         Submission(first_ids[key], new.get(key) is workflow)
         for key, workflow in zip(keys, workflows, strict=True)
     ]
+
+
+def _insert(launchpad: LaunchPad, workflows: list[Workflow]) -> None:
+    """FireWorks writes the workflows and then their fireworks, so note which may be left half."""
+    batch, turns = secrets.token_hex(8), launchpad.db.hessflow_turns
+    for workflow in workflows:
+        workflow.metadata["hessflow_batch"] = batch
+    turns.replace_one(ADDING, {"batch": batch}, upsert=True)
+    with redirect_stderr(io.StringIO()):  # FireWorks draws a progress bar for every call
+        launchpad.bulk_add_wfs(workflows)
+    journalled(turns).delete_one(ADDING)  # a journalled write takes all earlier ones to disk
+
+
+def _remove_half_added(launchpad: LaunchPad) -> None:
+    """Delete the workflows that an interrupted submission left without all their fireworks."""
+    if not (adding := launchpad.db.hessflow_turns.find_one(ADDING)):
+        return
+    batch = {"metadata.hessflow_batch": adding["batch"]}
+    for workflow in list(launchpad.workflows.find(batch, ["nodes"])):
+        fireworks = {"fw_id": {"$in": workflow["nodes"]}}
+        if launchpad.fireworks.count_documents(fireworks) < len(workflow["nodes"]):
+            launchpad.fireworks.delete_many(fireworks)
+            launchpad.workflows.delete_one({"_id": workflow["_id"]})
+    launchpad.db.hessflow_turns.delete_one(ADDING)
 
 
 def _archive(launchpad: LaunchPad, fw_ids: list[int]) -> None:
@@ -127,6 +152,12 @@ def _archive(launchpad: LaunchPad, fw_ids: list[int]) -> None:
     ended = set(fw_ids)  # a workflow to which someone has added fireworks stays
     if not (fw_ids := [id for wf in workflows if ended >= set(wf["nodes"]) for id in wf["nodes"]]):
         return
+    updates = [
+        UpdateOne({"nodes": id}, {"$set": {"state": "ARCHIVED", f"fw_states.{id}": "ARCHIVED"}})
+        for id in fw_ids
+    ]
+    launchpad.workflows.bulk_write(updates)
+    # Last, since the next submission looks for the fireworks, and so finishes an interrupted one.
     retire = {
         "state": "ARCHIVED",
         "archived_launches": {"$concatArrays": ["$archived_launches", "$launches"]},
@@ -134,8 +165,3 @@ def _archive(launchpad: LaunchPad, fw_ids: list[int]) -> None:
     launchpad.fireworks.update_many(
         {"fw_id": {"$in": fw_ids}}, [{"$set": retire | {"launches": []}}]
     )
-    updates = [
-        UpdateOne({"nodes": id}, {"$set": {"state": "ARCHIVED", f"fw_states.{id}": "ARCHIVED"}})
-        for id in fw_ids
-    ]
-    launchpad.workflows.bulk_write(updates)

@@ -4,17 +4,20 @@ import logging
 import os
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jobflow
 from fireworks import FWAction, LaunchPad, Workflow, explicit_serialize
+from fireworks.core.launchpad import WFLock
 from jobflow.managers.fireworks import JobFiretask
 from pymongo.errors import PyMongoError
 
 from hessflow.engines.campaign.launchpad import keep_ids_unique
+from hessflow.engines.campaign.ownership import Owner
+from hessflow.engines.faults import Blame, blame_for
 from hessflow.errors import HessflowError, SettingsError, StoreError, reason_for, without_password
 from hessflow.store import ResultStore
 from hessflow.store.errors import is_outage
@@ -27,6 +30,9 @@ from hessflow.store.opening import (
 from hessflow.store.writers import journal_job_records
 
 HEARTBEATS_MISSED = 6
+# Fields of a firework's spec:
+ADDED_BY = "_hessflow_added_by"  # the jobs that added this one to its workflow, or its adder
+GIVEN_BACK = "_hessflow_given_back"  # whether a node has been taken for broken over this job
 
 logger = logging.getLogger(__name__)
 stopping = threading.Event()  # set once a worker process has been told to stop
@@ -40,6 +46,25 @@ def lost_after() -> float:
         if 1 <= float(text) <= 10**6:
             return float(text)
     raise SettingsError(f"HESSFLOW_LOST_AFTER is {text!r}; it must be 1 or more seconds")
+
+
+class JobEnd(NamedTuple):
+    """What the end of a job says about its node. There is no ``blame`` if it went well."""
+
+    fw_id: int
+    blame: Blame | None = None
+    reason: str = ""
+    was_given_back: bool = False
+
+
+def _exit_if_broken(end: JobEnd) -> None:
+    """rlaunch would go on to fail every job. Left unfinished, this one is recovered as lost."""
+    if end.blame is Blame.NODE:
+        logger.warning("this node is broken, so it takes no more jobs")
+        os._exit(1)
+
+
+on_job_end: Callable[[JobEnd], None] = _exit_if_broken  # a hessflow worker puts its own here
 
 
 class JobError(HessflowError):
@@ -68,7 +93,7 @@ class HessflowTask(JobFiretask):
         keep_ids_unique(self.launchpad)
         try:
             with _heartbeat(self.launchpad, self.fw_id):
-                _check_store(marker["store"])
+                _check_store(Owner.in_marker(marker))
                 if not callable(self["job"].function):  # monty leaves what it cannot import
                     raise SettingsError("the worker cannot import this job's Maker or function")
                 action = super().run_task(fw_spec)
@@ -77,9 +102,15 @@ class HessflowTask(JobFiretask):
                 os._exit(1)
             failure = JobError(error)
             logger.warning("%s failed: %s", name, failure.reason)
+            on_job_end(JobEnd(self.fw_id, blame_for(error), failure.reason, GIVEN_BACK in fw_spec))
             raise failure from None
-        for workflow in action.detours + action.additions:
+        on_job_end(JobEnd(self.fw_id))
+        if added := action.detours + action.additions:
+            _remove_jobs_added_by(self.launchpad, self.fw_id, marker["key"])
+        for workflow in added:
             adopt(workflow, marker)
+            for firework in workflow.fws:
+                firework.spec[ADDED_BY] = [*fw_spec.get(ADDED_BY, ()), self.fw_id]
         logger.info("%s done", name)
         return action
 
@@ -108,12 +139,33 @@ def worker_store(location: str | None = None) -> ResultStore:
     return _store
 
 
-def _check_store(expected: str | None) -> None:
+def _remove_jobs_added_by(launchpad: LaunchPad, fw_id: int, key: str) -> None:
+    """A finished job that is run again adds its jobs anew, and FireWorks would keep both sets."""
+    added = {"spec._hessflow.key": key, f"spec.{ADDED_BY}": fw_id}
+    if not (gone := launchpad.fireworks.distinct("fw_id", added)):
+        return
+    with WFLock(launchpad, fw_id):
+        workflow = launchpad.workflows.find_one({"nodes": fw_id})
+        links = Workflow.Links(
+            {
+                parent: [child for child in children if child not in gone]
+                for parent, children in workflow["links"].items()
+                if int(parent) not in gone
+            }
+        )
+        states = {id: state for id, state in workflow["fw_states"].items() if int(id) not in gone}
+        kept = links.to_db_dict() | {"fw_states": states}
+        launchpad.workflows.update_one({"nodes": fw_id}, {"$set": kept})
+        launchpad.launches.delete_many({"fw_id": {"$in": gone}})
+        launchpad.fireworks.delete_many(added)
+
+
+def _check_store(expected: Owner) -> None:
     # Under rlaunch the store is first opened here, inside one launch's own folder.
     location = None if _store else named_location(None)
     if location and not is_uri(location) and not Path(location).expanduser().is_absolute():
         raise StoreError(f"HESSFLOW_STORE is {location}; on a worker it must be an absolute path")
-    if expected not in (None, (store := worker_store()).identity):
+    if not Owner.of(store := worker_store()).takes_jobs_of(expected):
         raise StoreError(
             f"this job was submitted for another store than the worker's, {store.name}; "
             "give both the same --store or jobflow.yaml"

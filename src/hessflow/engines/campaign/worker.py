@@ -8,21 +8,26 @@ import signal
 import sys
 import tempfile
 import time
-from contextlib import chdir
+from contextlib import chdir, suppress
 from dataclasses import dataclass
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 from fireworks import FWorker, LaunchPad
 from fireworks.core.rocket import Rocket
 
+from hessflow.engines.campaign import task
 from hessflow.engines.campaign.launchpad import keep_ids_unique, load_fworker, open_launchpad
-from hessflow.engines.campaign.task import stopping, worker_store
+from hessflow.engines.campaign.ownership import Owner
+from hessflow.engines.campaign.task import GIVEN_BACK, JobEnd, stopping, worker_store
+from hessflow.engines.faults import Blame
 from hessflow.errors import without_password
 from hessflow.store.errors import briefly, is_outage
 
 POLL_SECONDS = 0.5
 MOST_FAILURES = 10  # in a row, outages apart
 GAVE_UP = 75  # the exit status after that
+ROOM_FOR_A_LAUNCH = 1 << 14  # bytes
 CHATTY_LOGGERS = ("rocket.launcher", "launchpad", "jobflow.core.job")
 
 logger = logging.getLogger(__name__)
@@ -36,7 +41,7 @@ class WorkerSettings:
     categories: list[str]
 
     def load_fworker(self) -> FWorker:
-        return load_fworker(self.fworker, self.categories, worker_store(self.store).identity)
+        return load_fworker(self.fworker, self.categories, Owner.of(worker_store(self.store)))
 
 
 def stop_on(*signals: signal.Signals) -> None:
@@ -46,8 +51,22 @@ def stop_on(*signals: signal.Signals) -> None:
         signal.signal(number, lambda *_: stopping.set())
 
 
-def work(settings: WorkerSettings, folder_prefix: Path) -> None:
-    """Run jobs in folders named ``folder_prefix``… until SIGTERM, or until the parent is gone."""
+def work(settings: WorkerSettings, folder_prefix: Path, parent_pipe: Connection) -> None:
+    """Run jobs in folders named ``folder_prefix``… until SIGTERM, or until the parent is gone.
+
+    The process also ends after an error that may be the node's: CUDA never recovers from one.
+    """
+    has_succeeded = has_faulted = False
+
+    def report(end: JobEnd) -> None:
+        nonlocal has_succeeded, has_faulted
+        if end.blame is Blame.INPUT or (end.blame is None and has_succeeded):
+            return
+        has_succeeded, has_faulted = True, end.blame is not None
+        with suppress(BrokenPipeError):
+            parent_pipe.send(end)
+
+    task.on_job_end = report
     stop_on(signal.SIGTERM)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent, which decides
     log_one_line_per_event()
@@ -55,7 +74,7 @@ def work(settings: WorkerSettings, folder_prefix: Path) -> None:
     with open_launchpad(settings.launchpad, settings.store) as launchpad:
         keep_ids_unique(launchpad)
         fworker = None
-        while not stopping.is_set() and (parent is None or parent.is_alive()):
+        while not (stopping.is_set() or has_faulted) and (parent is None or parent.is_alive()):
             try:
                 fworker = fworker or settings.load_fworker()
                 launched, failures = _launch(launchpad, fworker, folder_prefix), 0
@@ -72,7 +91,14 @@ def _launch(launchpad: LaunchPad, fworker: FWorker, folder_prefix: Path) -> bool
     folder = Path(tempfile.mkdtemp(prefix=folder_prefix.name, dir=folder_prefix.parent))
     try:
         with chdir(folder):
-            return Rocket(launchpad, fworker, None).run(err_file=io.StringIO())
+            # On a full disk FireWorks would take one job after another, and lose each.
+            Path("FW.json").write_bytes(bytes(ROOM_FOR_A_LAUNCH))
+            # Jobs that were given back come last, in case it is they that break nodes.
+            untried = {"$and": [fworker._query, {f"spec.{GIVEN_BACK}": None}]}
+            return any(
+                Rocket(launchpad, each, None).run(err_file=io.StringIO())
+                for each in (FWorker(fworker.name, fworker.category, untried, fworker.env), fworker)
+            )
     finally:
         launchpad.backup_launch_data.clear()  # FireWorks keeps one entry per launch, for ever
         if all(file.name == "FW.json" for file in folder.iterdir()):
