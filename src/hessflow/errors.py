@@ -20,6 +20,7 @@ LOGINS = tuple(
         r"(?=\[[\da-f]*:|(?:[a-z]|\d+\.)[\w.-]*(?![\w.=<>\]-]))",
     )
 )
+NO_HOST = re.compile(r"(?i)(mongodb(?:\+srv)?[:;]?/+[\w.%+-]+:)(?!\d+\b|\*\*\*@)[^\s/]+")
 SECRET_OPTION = re.compile(r"(?i)([?&;]\w*(?:pass|pwd|secret|properties)\w*=)[^&\s]*")
 
 
@@ -28,7 +29,7 @@ def without_password(text: str) -> str:
     if "@" in text:
         for login in LOGINS:
             text = login.sub(r"\1***@", text)
-    return SECRET_OPTION.sub(r"\1***", text)
+    return SECRET_OPTION.sub(r"\1***", NO_HOST.sub(r"\1***", text))
 
 
 class HessflowError(Exception):

@@ -31,6 +31,8 @@ MISTYPED = [
     "mongodb://user:SECRET@SECRET@localhost/db",
     "mongodb://user:12/SECRET@localhost/db",
     "mongodb+srv://user:12/SECRET@localhost/db",
+    "mongodb://user:SECRET/db",
+    "mongodb://user:SECRET%40localhost/db",
     "mongodb://user@SECRET@localhost/db",
 ]
 

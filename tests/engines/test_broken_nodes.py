@@ -83,7 +83,9 @@ def test_suspicion_falls_on_the_node_only_while_no_job_goes_well(monkeypatch):
 def test_a_broken_worker_gives_its_job_back_and_never_shows_its_password(
     mongod, uri, launchpad, calculators
 ):
-    submit([*distinct_jobs(1, "ase:scripted.Held"), *distinct_jobs(4, "ase:scripted.Failing")], uri)
+    (first,) = distinct_jobs(1, "ase:scripted.Held")
+    first.update_config({"manager_config": {"_priority": 1}})
+    submit([first, *distinct_jobs(4, "ase:scripted.Failing")], uri)
     process = start("hessflow", "worker", "--wait", "--store", uri, FAILURE="CUDA error: unknown")
     try:
         wait_until(Path("started").exists)

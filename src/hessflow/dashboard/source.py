@@ -1,7 +1,7 @@
 """The store and the launchpad that the pages read. Either may be absent for a while."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -10,9 +10,9 @@ from hessflow.analysis.catalogue import Catalogue, CataloguedStore
 from hessflow.analysis.comparison import Comparison, compare
 from hessflow.dashboard.watch import Watch
 from hessflow.engines.campaign.launchpad import open_launchpad
-from hessflow.engines.campaign.ownership import configured_owner
+from hessflow.engines.campaign.ownership import Owner
 from hessflow.engines.campaign.status import job_statuses
-from hessflow.errors import HessflowError
+from hessflow.errors import HessflowError, NoStoreError
 from hessflow.store import ResultStore, open_store
 from hessflow.store.embedded import EmbeddedStore
 
@@ -59,9 +59,10 @@ class Source:
 
     def _read_progress(self, _last: Progress) -> Progress:
         with open_launchpad(self._launchpad, self._location) as launchpad:
-            return Progress.of(
-                list(job_statuses(launchpad, owner=configured_owner(self._location)))
-            )
+            owner = Owner()
+            with suppress(NoStoreError), self.store() as store:
+                owner = Owner.as_recorded(store)
+            return Progress.of(list(job_statuses(launchpad, owner=owner)))
 
     def _compare(self, catalogue: Catalogue, **options: Any) -> Comparison:
         with self.store() as store:

@@ -27,7 +27,7 @@ R = TypeVar("R")
 DEFAULT_FILE = "hessflow.db"
 DEFAULT_DATABASE = "hessflow"
 TIMEOUTS = {"serverSelectionTimeoutMS": 10_000, "socketTimeoutMS": 300_000}
-LIKE_A_URI = re.compile(r"(?i):.*@|^mongo.*@|^mongodb(\+srv)?\W?//|^[\w.-]+:\d+(/|$)")
+LIKE_A_URI = re.compile(r"(?i)(:|^mongo).*(@|%40)|^mongodb(\+srv)?\W?//|^[\w.-]+:(\d+$|.*/)")
 NO_PERSISTENT_STORE = (
     "this worker has no persistent store, so its results would be lost; "
     "run `hessflow setup`, or set HESSFLOW_STORE or JOBFLOW_CONFIG_FILE"

@@ -3,19 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from hessflow.store.rows import MARKER, Row
-from hessflow.store.writers import transaction
+from hessflow.store.rows import MARKER
+from hessflow.store.writers import in_batches, transaction
 
 PART_OF = "hessflow_part_of"  # the field of a long calculation's finished parts
 ANY_RESULT = {MARKER: {"$gte": ""}}  # also of types that only a newer hessflow knows
 NO_RESULT = {MARKER: {"$exists": False}}
-IDS_AT_ONCE = 500
-
-
-def in_batches(ids: list[str], field: str = "_id") -> Iterator[Row]:
-    """Filters that together match these ids."""
-    for start in range(0, len(ids), IDS_AT_ONCE):
-        yield {field: {"$in": ids[start : start + IDS_AT_ONCE]}}
 
 
 def remove_results(store: Any, ids: list[str]) -> None:

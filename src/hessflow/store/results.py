@@ -22,9 +22,9 @@ from hessflow.store.entries import ENTRY_FIELDS, STAMP_FIELDS, Stamp, entry_of, 
 from hessflow.store.errors import is_outage, store_errors
 from hessflow.store.filters import INDEXED, Filters, criteria
 from hessflow.store.rechecking import current_rows
-from hessflow.store.removal import ANY_RESULT, PART_OF, in_batches, remove_results
+from hessflow.store.removal import ANY_RESULT, PART_OF, remove_results
 from hessflow.store.rows import IDENTITY, MARKER, Row, from_row, identity_row, marked, to_rows
-from hessflow.store.writers import add_rows, is_mongodb, relabel, stored_labels
+from hessflow.store.writers import add_rows, in_batches, is_mongodb, relabel, stored_labels
 
 INDEXES = ("_id", "uuid", MARKER, PART_OF, *INDEXED)
 LONGEST_OUTAGE = 1800  # seconds that a finished result waits for the database

@@ -1,6 +1,6 @@
-"""Add rows atomically and durably. A row that is there stays, and only gains labels."""
+"""Write rows atomically and durably. A row that is there stays, and only its labels change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -13,6 +13,13 @@ from hessflow.store.embedded import EmbeddedStore
 from hessflow.store.rows import MARKER, Row
 
 LABELS = "output.label_pairs"
+IDS_AT_ONCE = 500
+
+
+def in_batches(ids: list[str], field: str = "_id") -> Iterator[Row]:
+    """Filters that together match these ids."""
+    for start in range(0, len(ids), IDS_AT_ONCE):
+        yield {field: {"$in": ids[start : start + IDS_AT_ONCE]}}
 
 
 def is_mongodb(store: Any) -> bool:
@@ -52,7 +59,7 @@ def add_rows(store: Any, rows: list[Row]) -> int:
 
 def stored_labels(store: Any, ids: list[str]) -> dict[str, list[str]]:
     """By id, for those of these results that are there."""
-    rows = store.query({"_id": {"$in": ids}}, ["_id", LABELS]) if ids else ()
+    rows = (row for batch in in_batches(ids) for row in store.query(batch, ["_id", LABELS]))
     return {row["_id"]: row["output"]["label_pairs"] for row in rows}
 
 

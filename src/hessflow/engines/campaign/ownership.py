@@ -30,6 +30,11 @@ class Owner(NamedTuple):
         return cls(store.identity, store.places, store.name)
 
     @classmethod
+    def as_recorded(cls, store: ResultStore) -> Self:
+        """As `of`, without writing an identity to a store that has none."""
+        return cls(store.recorded_identity(), store.places, store.name)
+
+    @classmethod
     def in_marker(cls, marker: dict[str, Any]) -> Self:
         return cls(*map(marker.get, cls._fields))
 
@@ -60,7 +65,7 @@ def configured_owner(location: str | Path | None) -> Owner | None:
     if store is None:
         return None
     with store:
-        return Owner(store.recorded_identity(), store.places, store.name)
+        return Owner.as_recorded(store)
 
 
 def other_owners(launchpad: LaunchPad, owner: Owner) -> list[tuple[Owner, int]]:
