@@ -56,7 +56,8 @@ class GibbsOptions:
         float | None, Option(help="With --rule hindered: the diffusion barrier, in eV.")
     ] = None
     site_area: Annotated[
-        float | None, Option(help="With --rule hindered: the area of one site, in Å².")
+        float | None,
+        Option(help="With --rule hindered: one site's area, in Å². Default: the primitive cell's."),
     ] = None
     area: options.Area = None
     calibration: options.Calibration = None
