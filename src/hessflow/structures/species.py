@@ -24,7 +24,7 @@ from hessflow.structures.smiles import read_smiles, write_smiles
 # Standard names that the rules of spelling would not choose.
 CUSTOMARY = (
     "C2 C6H6 CCH CCH2 CCH3 CO2 CO3 H2 H2CO3 H2O H2S H2SO4 H3O HBr HCN HCO3 HCOO HCOOH HCl HF HI "
-    "HNCO HNO HNO3 HOCN HONO HOOH N2 N2O N2O4 NCO NNH O2 O3 OCCO ONOOH OOH SO2"
+    "HNCO HNO HNO3 HOCN HONO HOOH N2 N2O N2O4 NCO NNH O2 O3 OCCO ONOOH OOH SO2 BrO ClO IO"
 )
 # Formulas that mean something else than the rules of reading would give, or more.
 IDIOMS = {
