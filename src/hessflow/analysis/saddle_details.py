@@ -1,8 +1,12 @@
 """A transition-state search and its verdicts in words."""
 
+from ase import Atoms
+
 from hessflow.analysis.details import Lines
 from hessflow.analysis.summary import Row
 from hessflow.schemas.saddle import EndPoints, SaddleDocument
+from hessflow.structures.changes import detached_pieces
+from hessflow.structures.species import species_of
 
 END_POINTS = {
     None: "no descents",
@@ -20,6 +24,14 @@ def bond_changes(row: Row) -> str:
     return ", ".join(f"{verb} {i}-{j}" for verb, pairs in bonds for i, j in pairs)
 
 
+def _state(atoms: Atoms, adsorbate: list[int]) -> str:
+    """Like ``O* + CO(g)``."""
+    gases = detached_pieces(atoms, adsorbate)
+    bound = sorted(set(adsorbate).difference(*gases))
+    names = [f"{name}*" for name in species_of(atoms[bound]).split("+")] if bound else []
+    return " + ".join(names + [f"{species_of(atoms[gas])}(g)" for gas in gases])
+
+
 def search_lines(document: SaddleDocument, row: Row) -> Lines:
     search, verdict = document.search, document.search.verdict
     yield "verified", "yes" if verdict.verified else "no"
@@ -29,6 +41,9 @@ def search_lines(document: SaddleDocument, row: Row) -> Lines:
     yield "", f"{forces}; saddle order {verdict.saddle_order}; {END_POINTS[verdict.end_points]}"
     if changes := bond_changes(row):
         yield "bonds", changes
+    if search.minima:
+        sides = document.structures(search.minima)
+        yield "joins", " and ".join(_state(side, document.adsorbate_indices) for side in sides)
     if barriers := document.barriers_ev:
         origin = "the given end points, relaxed" if search.band else "the descents' minima"
         forward, reverse = barriers

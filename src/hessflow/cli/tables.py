@@ -139,6 +139,8 @@ def _conditions(rows: list[Row]) -> str:
     rules = " and ".join(dict.fromkeys(row["mode_rule"] for row in rows))
     conditions = [f"{first['temperature_k']:g} K", f"{rules} rule"]
     conditions += {f"gases at {row['pressure_bar']:g} bar" for row in rows if row["pressure_bar"]}
+    areas = sorted({f"{row['site_area_a2']:.2f}" for row in rows if row.get("site_area_a2")})
+    conditions += [f"sites of {' or '.join(areas)} Å²"] * bool(areas)
     conditions += [f"isotope {isotope}" for isotope in first["isotopes"]]
     conditions += {
         f"calibration {row['calibration'][:ID_LENGTH]} with 90% error bars"

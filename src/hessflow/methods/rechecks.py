@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from hessflow.methods.dft import set_up_flags
 from hessflow.methods.verdicts import (
     geometry_flags,
@@ -9,10 +11,13 @@ from hessflow.methods.verdicts import (
     path_flags,
     strain_flags,
 )
+from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.saddle import EndPoints, SaddleDocument
 from hessflow.schemas.vibration import CHECKS_VERSION, VibrationDocument
 from hessflow.structures.changes import has_left_site
+from hessflow.structures.constraints import is_fixed
+from hessflow.structures.slab import Slab
 from hessflow.structures.species import species_of
 
 
@@ -34,6 +39,12 @@ def rechecked_fields(document: VibrationDocument) -> dict[str, Any]:
         flags += (on_path := _search_flags(document))
         if document.verified and Flag.DESORBED in on_path:
             fields["search.verdict.end_points"] = EndPoints.DESORBED.value
+    if isinstance(document, CPESDocument):
+        slab = np.delete(np.arange(len(atoms)), indices)
+        area = Slab.of(atoms[slab], is_fixed(atoms)[slab]).site_area
+        if area and area < 0.9 * document.sampling.area_a2:  # a dimple hid the primitive cell
+            fields["sampling.area_a2"] = area
+            flags.append(Flag.DISTORTED_SLAB)
     names = [flag.value for flag in dict.fromkeys(flags)]
     return fields | {"flags": names, "checks_version": CHECKS_VERSION}
 

@@ -121,7 +121,7 @@ def has_left_site(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> bool
     molecule = fragments(len(indices), find_bonds(after[indices]))
     nearest = np.array([gaps[molecule == own].min() for own in molecule])
     stays = (gaps < nearest + MARGIN) & ~moved
-    return len(set(molecule[stays])) <= molecule.max()
+    return len(set(molecule[stays])) < len(set(molecule))
 
 
 def names_a_site(label: str) -> bool:

@@ -88,15 +88,16 @@ class Attempts:
         if self._has_tilted or not changes:
             return
         self.diverted = self._has_tilted = True
-        # Other bonds of a molecule that lies on the slab may break first, which is another step.
-        self.intent = replace(self.intent, reactant=positions)
         atoms, guide = self.landscape.structure(positions), changing(self.landscape, changes)
         bond = min(changes, key=lambda bond: stretch(atoms, bond))
         tilted = tilted_starts(self.landscape, positions, bond)
         if tops := [top for each in tilted for top in scans(self.landscape, each, [guide])]:
             # The first saddle that is verified ends the search, so the lowest goes first.
             energies = self.landscape.evaluate(np.array([top.positions for top in tops])).energies
-            yield from (tops[number] for number in energies.argsort())
+            # Other bonds of a molecule that lies on the slab may break first: another step.
+            self.intent = replace(self.intent, reactant=positions)
+            yield from (tops[number] for number in energies.argsort()[:CANDIDATES])
+            self.intent = replace(self.intent, reactant=None)
 
     def best(self) -> Attempt:
         """The first of those that passed the most tests."""

@@ -109,10 +109,8 @@ class SaddleCalculation:
         trajectory, (_, _, minima) = outcome.best
         reached = [trajectory.positions[-1], *(minima.positions if minima else ())]
         reached += [] if outcome.ends is None else list(outcome.ends)
-        given = self.reaction.images[[0, -1]]
-        return path_flags(
-            *(list(map(landscape.structure, each)) for each in (given, reached)), indices
-        )
+        given = [landscape.structure(each) for each in self.reaction.images[[0, -1]]]
+        return path_flags(given, [landscape.structure(each) for each in reached], indices)
 
     def _flags(self, landscape: Landscape, outcome: Outcome) -> list[Flag]:
         """Those for a wrong saddle order come with the Hessian."""
