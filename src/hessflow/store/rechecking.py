@@ -23,40 +23,35 @@ from hessflow.store.rows import CHECKED, MARKER, Row, from_row, marked
 from hessflow.store.writers import is_mongodb
 
 HESSIANS = marked(VibrationDocument)[MARKER]["$in"]
+NOT_CURRENT = {"$not": {"$gte": CHECKS_VERSION}}
 KEPT_AT_ONCE = 50  # rows; fewer are checked so quickly that a reader need not write
 
 
 def current_rows(
     store: Any, matching: Row, fields: list[str] | None = None, limit: int = 0
 ) -> Iterator[Row]:
-    """As ``store.query``. With ``fields``, which must have the digest, it is for Hessians alone."""
+    """As ``store.query``. The ``fields`` must include the digest, and a row may have more."""
     if by_species := matching.get("$or"):
         # An earlier name may be wrong, so such rows are judged once they have today's.
-        matching = matching | {"$or": [*by_species, {"output.checks_version": _NOT_CURRENT}]}
-        fields = fields and [*fields, "output.species", "output.kind"]
+        matching = matching | {"$or": [*by_species, {"output.checks_version": NOT_CURRENT}]}
+    # Only a server gains by sending less; a file's rows are decoded whole in any case.
+    is_partial = bool(fields) and is_mongodb(store)
+    sent = [*(fields or ()), MARKER, CHECKED, "output.species", "output.kind"]
     unkept: dict[str, Row] = {}
-    for row in store.query(matching, fields and [*fields, CHECKED], limit=limit):
-        if not fields and row.get(MARKER) not in HESSIANS:
-            if not by_species or filter_applies({"$or": by_species}, row):
-                yield row
-            continue
-        if _is_stale(row):
-            # The first field of a digest is the id.
-            if (whole := store.query_one({"_id": row[DIGEST][0]}) if fields else row) is None:
+    for row in store.query(matching, sent if is_partial else None, limit=limit):
+        if row.get(MARKER) in HESSIANS and _is_stale(row):
+            if (whole := store.query_one({"_id": row["_id"]}) if is_partial else row) is None:
                 continue  # removed meanwhile
-            row[CHECKED] = unkept[whole["_id"]] = _recheck(whole, store)
+            row[CHECKED] = unkept[row["_id"]] = _recheck(whole, store)
         if len(unkept) == KEPT_AT_ONCE:
             _keep(store, unkept)
             unkept = {}
-        if "changes" in row[CHECKED]:
-            _apply(row[CHECKED]["changes"], row)
+        if changes := row.get(CHECKED, {}).get("changes"):
+            _apply(changes, row)
             row[DIGEST] = row[CHECKED].get(DIGEST) or row[DIGEST]
-            if by_species and not filter_applies({"$or": by_species}, row):
-                continue
-        yield row
-
-
-_NOT_CURRENT = {"$not": {"$gte": CHECKS_VERSION}}
+        is_judged = CHECKED in row and not changes
+        if not by_species or is_judged or filter_applies({"$or": by_species}, row):
+            yield row
 
 
 def _is_stale(row: Row) -> bool:
@@ -83,7 +78,7 @@ def _recheck(row: Row, store: Any) -> Row:
 def _apply(changes: list[list[Any]], row: Row) -> None:
     for path, value in changes:
         *parents, name = path.split(".")
-        part = row.setdefault("output", {})
+        part = row["output"]
         for parent in parents:
             part = part.setdefault(parent, {})
         part[name] = value
@@ -91,7 +86,7 @@ def _apply(changes: list[list[Any]], row: Row) -> None:
 
 def _keep(store: Any, checked: dict[str, Row]) -> None:
     """Rows that were removed or calculated again meanwhile are left alone."""
-    stale = {f"{CHECKED}.version": _NOT_CURRENT}
+    stale = {f"{CHECKED}.version": NOT_CURRENT}
     # A store that cannot be written is checked again each time that it is read.
     with suppress(OperationFailure, sqlite3.OperationalError):
         if is_mongodb(store):
