@@ -3,7 +3,6 @@
 import numpy as np
 from ase import Atoms
 
-from hessflow.arrays import Mask
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.saddle import SaddleDocument, SearchSettings
@@ -14,14 +13,13 @@ from hessflow.structures.slab import Slab
 
 def bare_slab(document: VibrationDocument) -> Atoms:
     """As it was before any relaxation, which may have dimpled or reconstructed it."""
-    start = document.relaxation.initial_geometry if document.relaxation else document.geometry
-    return _without_adsorbate(start, document)
-
-
-def _without_adsorbate(geometry: Geometry, document: VibrationDocument) -> Atoms:
-    atoms = geometry.to_atoms(constrained=False)
+    atoms = _start_of(document).to_atoms(constrained=False)
     del atoms[document.adsorbate_indices]
     return atoms
+
+
+def _start_of(document: VibrationDocument) -> Geometry:
+    return document.relaxation.initial_geometry if document.relaxation else document.geometry
 
 
 def optimisation_of(document: VibrationDocument) -> SearchSettings | RelaxSettings | None:
@@ -33,18 +31,20 @@ def optimisation_of(document: VibrationDocument) -> SearchSettings | RelaxSettin
 
 def slab_under(document: VibrationDocument) -> Slab:
     """As it is where the energy was taken."""
-    return Slab.of(_without_adsorbate(document.geometry, document), _fixed_under(document))
+    return _slab_in(document.geometry, document)
 
 
 def slab_given(document: VibrationDocument) -> Slab:
     """As it was before any relaxation: the surface that the result is meant to be on."""
-    return Slab.of(bare_slab(document), _fixed_under(document))
+    return _slab_in(_start_of(document), document)
 
 
-def _fixed_under(document: VibrationDocument) -> Mask | None:
-    fixed = np.delete(is_fixed(document.geometry.to_atoms()), document.adsorbate_indices)
-    moved = optimisation_of(document)
+def _slab_in(geometry: Geometry, document: VibrationDocument) -> Slab:
+    atoms, moved = geometry.to_atoms(), optimisation_of(document)
+    fixed = np.delete(is_fixed(atoms), document.adsorbate_indices)
+    atoms.set_constraint()
+    del atoms[document.adsorbate_indices]
     if isinstance(document, CPESDocument) or (moved and moved.freeze_slab):
-        return np.ones_like(fixed)
+        return Slab.of(atoms, np.ones_like(fixed))
     # A frequency run often fixes the whole slab, or nothing, however it was relaxed.
-    return fixed if moved or fixed.any() != fixed.all() else None
+    return Slab.of(atoms, fixed if moved or fixed.any() != fixed.all() else None)

@@ -60,7 +60,7 @@ class Slab:
 
         Atoms that are not known to be fixed may be ``dimple`` Å apart.
         """
-        return self._distances(other, dimple) is not None
+        return self._matches_in_order(other, dimple) or self._distances(other, dimple) is not None
 
     def fixed_as(self, other: "Slab") -> Mask | None:
         """Which of these atoms ``other`` fixes, if it tells and is the same slab."""
@@ -81,6 +81,17 @@ class Slab:
             return "the atoms are in other places"
         furthest = max(distances.min(axis=axis).max() for axis in (0, 1))
         return f"one slab has reconstructed: a free atom is {furthest:.1f} Å from its place"
+
+    def _matches_in_order(self, other: "Slab", dimple: float) -> bool:
+        """The usual case, which needs no search: both were built from one file."""
+        if self.fixed is None or other.fixed is None or not self.fixed.any():
+            return False
+        if not (np.array_equal(self.numbers, other.numbers) and (self.fixed == other.fixed).all()):
+            return False
+        shifts = self.positions - other.positions
+        distances = np.linalg.norm(shifts - shifts[self.fixed.argmax()], axis=1)
+        is_near = distances <= np.where(self.fixed, SAME_PLACE, dimple)
+        return bool(is_near.all() and abs(self.cell - other.cell).max() <= SAME_PLACE)
 
     def _has_same_atoms_and_cell(self, other: "Slab") -> bool:
         return (
