@@ -67,6 +67,14 @@ def test_a_state_that_is_not_at_rest_is_refused_until_it_is_mended(
     assert row["flags"] == []
 
 
+def test_compute_is_not_advised_for_what_it_could_not_mend(scratch, documents, strained):
+    apart = changed(documents["O2"], species="O+O", flags=[Flag.DISSOCIATED])
+    other = changed(strained, species="other", label_pairs=[f"continues={strained.short_id}"])
+    scratch.save(strained, other, apart, documents["slab"])
+    with pytest.raises(HessflowError, match=rf"(?s)became O\+O.*did not mend.*{other.short_id}"):
+        first_row(OXYGEN, scratch)
+
+
 def test_the_clean_slab_and_the_gas_are_brought_to_rest_too(scratch, platinum, documents):
     scratch.save(documents["O fcc"])
     stretched, lifted = (documents[name].geometry.to_atoms() for name in ("O2", "slab"))

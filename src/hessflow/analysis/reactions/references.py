@@ -42,7 +42,8 @@ def clean_slabs(
     # A rigid slab fits only adsorbates that made no dimple, and is then the right one.
     points = [point for fixed, point in found if fixed == max(count for count, _ in found)]
     points.sort(key=lambda each: (bool(clean_slab_flags(each, surface)), each.energy_ev, each.id))
-    return points if energy_method else _without_dimpled(points, surface)
+    is_ours = surface.is_from_a_potential and not energy_method
+    return _without_dimpled(points, surface) if is_ours else points
 
 
 def clean_slab_flags(point: SinglePointDocument, surface: Surface) -> list[Flag]:

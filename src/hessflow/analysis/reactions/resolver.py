@@ -8,7 +8,12 @@ from hessflow.analysis.reactions.candidates import Candidate, RestsWith, check_s
 from hessflow.analysis.reactions.methods import TRAINED_ON, is_training_level, suits_a_gas
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.paired import PairedEnergies
-from hessflow.analysis.reactions.states import can_come_to_rest, state_flags, without_superseded
+from hessflow.analysis.reactions.states import (
+    CONTINUES,
+    can_come_to_rest,
+    state_flags,
+    without_superseded,
+)
 from hessflow.analysis.reactions.stored import results_for
 from hessflow.analysis.reactions.surfaces import MOST_LISTED, Surface
 from hessflow.analysis.reactions.transition_states import (
@@ -27,7 +32,7 @@ from hessflow.readers.reactions.steps import SITE, species_in
 from hessflow.schemas.document import ID_LENGTH, Document
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.single_point import SinglePointDocument
-from hessflow.schemas.vibration import VibrationDocument
+from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore
 from hessflow.structures.slab import Slab
 from hessflow.structures.species import formula_named
@@ -217,6 +222,9 @@ class Resolver:
         if Flag.DESORBED in refused and species.joins:
             return "write what leaves the surface as a gas, or search again with `hessflow refine`"
         if best.document and not best.document.method.is_dft and can_come_to_rest(refused):
+            later = self.store.find(Document, labels={CONTINUES: best.document.short_id})
+            if tried := best.document if CONTINUES in best.document.labels else next(later, None):
+                return f"--compute did not mend it; see `hessflow show {tried.short_id}`"
             slab = self.clean_slab or self.surface.slab
             is_known = slab is None or slab.fixed is not None
             if not (self.paired or "id" in dict(species.selectors)):
@@ -242,6 +250,13 @@ class Resolver:
                 f"this model cannot describe free molecules; {dft}give each --energy on the "
                 "model's scale and a --gas-method for the Hessians"
             )
+        method = self.surface.method.name
+        for each in self.store.find(formula=formula, kind=Kind.GAS, method=method):
+            if each.source == f"{gas.name}(g)" and each.species != gas.name:
+                return (
+                    f"it became {each.species} as it relaxed ({each.short_id}), so this method "
+                    "cannot describe it; choose another potential"
+                )
         why = self._near_miss(results_for(gas, self.store), for_gas=True)
         remedy = "add --compute" if self.surface.is_from_a_potential else "run `hessflow dft FILE`"
         return f"no result{why}; {remedy}"
