@@ -27,4 +27,4 @@ for model in sevennet:7net-0 sevennet:7net-l3i5 sevennet:omni-sized fairchem:uma
     python3 -m benchmarks.hessians $model --oc20 "$data/oc20-relaxed.traj"
 done
 python3 -m benchmarks.relaxations sevennet:7net-0 "$data/oc20-relaxed.traj@1::6"
-python3 -m benchmarks.finetuning_speed "$data/ru0001-hessians.db" sevennet:7net-0
+python3 -m benchmarks.finetuning_speed "$data/ru0001-hessians.db" sevennet:7net-0 20

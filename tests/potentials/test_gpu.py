@@ -11,7 +11,7 @@ import torch
 from ase import Atoms
 from ase.io import read
 
-from hessflow.potentials import hardware, load_potential
+from hessflow.potentials import Evaluation, hardware, load_potential
 from hessflow.potentials.sevennet import gpu_replay, network, potential, training
 from hessflow.potentials.students import load_student
 from tests.fairchem_checkpoints import tiny_checkpoint
@@ -92,10 +92,10 @@ def test_the_gradient_by_the_weights_is_the_cpus(model, as_on_a_gpu, monkeypatch
 
 @needs_gpu
 @pytest.mark.parametrize("name", ["7net-0", "7net-l3i5"])
-def test_a_whole_stencil_on_a_real_slab(data, name):
+def test_a_large_batch_on_a_real_slab(data, name):
     atoms = read(data / "oc20-relaxed.traj", 4)
     moving = np.arange(len(atoms))[-3:]
-    positions = atoms.positions[moving] + np.random.default_rng(0).normal(0, 0.05, (19, 3, 3))
+    positions = atoms.positions[moving] + np.random.default_rng(0).normal(0, 0.05, (60, 3, 3))
     tuned, stock = (load_potential(f"sevennet:{name}", each) for each in (True, False))
     bound, expected = tuned.bind(atoms, moving), stock.bind(atoms, moving).evaluate(positions)
     assert_same(bound.evaluate(positions), expected)
@@ -128,6 +128,8 @@ def test_a_full_gpu_does_not_fail_the_job(backend):
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
     try:
         assert_same(bound.evaluate(positions), expected)
+        few = bound.evaluate(positions[:6])  # so few that they would be recorded
+        assert_same(few, Evaluation(*(each[:6] for each in expected)))
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert torch.cuda.memory_stats()["num_ooms"] > failures

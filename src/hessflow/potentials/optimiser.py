@@ -29,8 +29,9 @@ class Soap(torch.optim.Optimizer):
 
 def _step(gradient: Tensor, state: dict[str, Any]) -> Tensor:
     def average(name: str, value: Tensor, memory: float) -> Tensor:
-        state[name] = state.get(name, torch.zeros_like(value)).lerp_(value, 1 - memory)
-        return state[name] / (1 - memory**count)
+        if name not in state:
+            state[name] = torch.zeros_like(value)
+        return state[name].lerp_(value, 1 - memory) / (1 - memory**count)
 
     count = state["count"] = state.get("count", 0) + 1
     for side, matrix in ("left", gradient), ("right", gradient.mT):

@@ -109,13 +109,9 @@ class BoundSevenNet(BoundPotential):
 
     def _evaluate(self, positions: Floats) -> Evaluation:
         pairs, geometry = self._neighbours.moving_pairs(positions)
-        count, frozen = len(positions), len(self._neighbours.frozen_pairs.first)
-        sizes = count * len(self.atoms), count * frozen + len(geometry)
         with torch.no_grad(), full_precision():
-            if self._replays and self._replays.holds(*sizes):
-                energies, gradient = self._replayed(self._replays, pairs, geometry, count)
-            else:
-                energies, gradient = self._on_frozen_slab(pairs, geometry, positions)
+            replayed = self._replayed(pairs, geometry, len(positions))
+            energies, gradient = replayed or self._on_frozen_slab(pairs, geometry, positions)
         slot = np.full(len(self.atoms), -1)  # frozen atoms share a last slot that is dropped
         slot[self.moving] = np.arange(len(self.moving))
         forces = np.zeros((len(positions), len(self.moving) + 1, 3))
@@ -123,16 +119,21 @@ class BoundSevenNet(BoundPotential):
         np.subtract.at(forces, (geometry, slot[pairs.second]), gradient)
         return Evaluation(energies, forces[:, :-1])
 
-    def _replayed(
-        self, replays: Replays, pairs: Pairs, geometry: Ints, count: int
-    ) -> tuple[Floats, Floats]:
-        """All geometries as one system, with the moving ``pairs`` first."""
-        frozen = self._neighbours.frozen_pairs
+    def _replayed(self, pairs: Pairs, geometry: Ints, count: int) -> tuple[Floats, Floats] | None:
+        """All geometries as one system, with the moving ``pairs`` first; None if too large."""
+        frozen, size = self._neighbours.frozen_pairs, len(self.atoms)
+        sizes = count * size, count * len(frozen.first) + len(geometry)
+        if not (self._replays and self._replays.holds(*sizes)):
+            return None
         first, second, vectors = map(np.concatenate, zip(pairs, *[frozen] * count, strict=True))
-        starts = len(self.atoms) * np.r_[geometry, np.arange(count).repeat(len(frozen.first))]
-        energies, gradient = replays.evaluate(
-            np.tile(self.atoms.numbers, count), Pairs(starts + first, starts + second, vectors)
-        )
+        starts = size * np.r_[geometry, np.arange(count).repeat(len(frozen.first))]
+        try:
+            energies, gradient = self._replays.evaluate(
+                np.tile(self.atoms.numbers, count), Pairs(starts + first, starts + second, vectors)
+            )
+        except torch.cuda.OutOfMemoryError:
+            self._replays.give_up(*sizes)
+            return None
         return energies.reshape(count, -1).sum(axis=1), gradient[: len(geometry)]
 
     def _on_frozen_slab(

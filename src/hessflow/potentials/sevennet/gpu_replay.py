@@ -6,6 +6,7 @@ has fixed sizes, so systems are padded to one of a few, and nothing is frozen.
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,13 +28,19 @@ class Replays:
     """The graphs of one network. They share their memory, as only one runs at a time."""
 
     def __init__(self, network: Network) -> None:
-        self._network, self._pool = network, None
+        self._network = network
+        self._stream: Any = None
+        self._pool: Any = None
         self._recorded: dict[torch.Size, tuple[list[Tensor], Callable[[], Outputs]]] = {}
         floats = PAIRS_PER_ATOM * network.floats_per_pair + network.floats_per_target
         self._most_atoms = LARGEST_BYTES / (4 * floats)
 
     def holds(self, atoms: int, pairs: int) -> bool:
         return _padded_size(atoms, pairs) <= self._most_atoms
+
+    def give_up(self, atoms: int, pairs: int) -> None:
+        """Hold only smaller systems from now on."""
+        self._most_atoms = _padded_size(atoms, pairs) / 2
 
     def evaluate(self, numbers: Ints, pairs: Pairs) -> tuple[Floats, Floats]:
         """Each atom's energy, and the gradient of their sum along the ``pairs``."""
@@ -64,15 +71,20 @@ class Replays:
         return energies.detach(), torch.autograd.grad(energies.sum(), vectors)[0]
 
     def _record(self, run: Callable[[], Outputs]) -> Callable[[], Outputs]:
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        graph, is_first = torch.cuda.CUDAGraph(), self._stream is None
+        stream = self._stream or torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
         # TorchScript would otherwise stop in mid-recording to optimise itself.
-        with torch.jit.optimized_execution(False):
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
+        with torch.cuda.stream(stream), torch.jit.optimized_execution(False):
+            if is_first:
                 run()  # kernels must be compiled, and libraries started, beforehand
-            with torch.cuda.graph(graph, self._pool, stream):
+            graph.capture_begin(self._pool)
+            try:
                 outputs = run()
-        self._pool = graph.pool()
+            finally:
+                graph.capture_end()
+        torch.cuda.current_stream().wait_stream(stream)
+        self._stream, self._pool = stream, graph.pool()
 
         def replay() -> Outputs:
             graph.replay()
