@@ -9,7 +9,6 @@ from pathlib import Path
 
 import jobflow
 import pytest
-from fireworks import fw_config
 from fireworks.core.rocket import Rocket
 from jobflow import Flow
 
@@ -89,16 +88,6 @@ def test_a_job_that_is_run_again_does_not_double_the_jobs_it_added(uri, launchpa
     assert (work(uri), states(uri)) == (3, {"done": 4})
     assert launchpad.get_wf_by_fw_id(1).state == "COMPLETED"
     assert open_store(uri).job_store.get_output(flow[-1].uuid) > 100
-
-
-def test_a_store_uri_outranks_the_usual_launchpad(cli, mongod, uri, launchpad, monkeypatch):
-    launchpad.to_file("my_launchpad.yaml")
-    monkeypatch.setattr(fw_config, "LAUNCHPAD_LOC", "my_launchpad.yaml")
-    named = mongod.uri()
-    assert "--launchpad my_launchpad.yaml" in cli(f"status --store '{named}'").err
-    submit(distinct_jobs(1), named)
-    submit(distinct_jobs(2), "a.db")
-    assert (states(named), states(uri)) == ({"waiting": 1}, {"waiting": 2})
 
 
 def jobs(count, state, category="ml", seconds=None):

@@ -75,7 +75,7 @@ def status(
 ) -> None:
     """Show the progress of the store's jobs, and why each failure failed."""
     from hessflow.cli.progress import as_row, print_progress
-    from hessflow.engines.campaign.launchpad import describe, open_launchpad, passed_over
+    from hessflow.engines.campaign.launchpad import describe, open_launchpad
     from hessflow.engines.campaign.ownership import configured_owner, other_owners
     from hessflow.engines.campaign.status import job_statuses
 
@@ -89,8 +89,7 @@ def status(
         print_progress(jobs)
     else:
         whose = " for this store" if owner else ""
-        advice = passed_over(launchpad, store) or "; `hessflow vib --submit` adds some"
-        note(f"No jobs{whose} on {describe(opened)}{advice}.")
+        note(f"No jobs{whose} on {describe(opened)}; `hessflow vib --submit` adds some.")
     for other, count in others:
         name = f" ({other.store_name})" if other.store_name else ""
         note(

@@ -18,7 +18,7 @@ Launchpad = Annotated[
     str | None,
     Option(
         metavar="FILE|URI",
-        help="Default: the database of the store's URI, else the usual my_launchpad.yaml.",
+        help="Default: the usual my_launchpad.yaml, else the database of the store's URI.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON list instead of a table.")]

@@ -36,7 +36,7 @@ def uri_settings(uri: str) -> dict[str, object]:
 def open_launchpad(
     launchpad: LaunchPad | str | Path | None = None, store: str | Path | None = None
 ) -> Iterator[LaunchPad]:
-    """``launchpad`` (a file or URI), else the store's URI, else the usual my_launchpad.yaml.
+    """``launchpad`` (a file or URI), else the usual my_launchpad.yaml, else the store's URI.
 
     Database errors inside the block become a `StoreError`.
     """
@@ -52,13 +52,6 @@ def open_launchpad(
 def describe(launchpad: LaunchPad) -> str:
     host = re.split("[/?]", launchpad.host.rpartition("://")[2].rpartition("@")[2])[0]
     return f"the launchpad {host}/{launchpad.name}"
-
-
-def passed_over(launchpad: str | Path | None, store: str | Path | None) -> str:
-    """A hint for when no jobs are found, if the store's URI was chosen over a my_launchpad.yaml."""
-    if launchpad or not (fw_config.LAUNCHPAD_LOC and is_uri(named_location(store))):
-        return ""
-    return f"; for the jobs on your usual launchpad, give --launchpad {fw_config.LAUNCHPAD_LOC}"
 
 
 def prepare(launchpad: LaunchPad) -> None:
@@ -117,7 +110,7 @@ def load_fworker(file: Path | None, categories: list[str], owner: Owner) -> FWor
 def _connect(launchpad: str | Path | None, store: str | Path | None) -> LaunchPad:
     refuse_blanks({"the launchpad": launchpad})
     store = named_location(store)
-    location = launchpad or (store if is_uri(store) else fw_config.LAUNCHPAD_LOC)
+    location = launchpad or fw_config.LAUNCHPAD_LOC or (store if is_uri(store) else None)
     if not location:
         raise SettingsError(
             "no launchpad is configured; run `hessflow setup`, or give a mongodb:// URI as --store"

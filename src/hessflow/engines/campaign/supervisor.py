@@ -21,7 +21,6 @@ from hessflow.engines.campaign.launchpad import (
     claim_turn,
     describe,
     open_launchpad,
-    passed_over,
     prepare,
 )
 from hessflow.engines.campaign.ownership import OURS
@@ -156,7 +155,6 @@ class Supervisor:
                 logger.info("stopped")
                 return
             others = launchpad.fireworks.count_documents(ready := OURS | READY)
-            is_unused = launchpad.fireworks.find_one(OURS, ["_id"]) is None
             backends = launchpad.fireworks.distinct("spec._hessflow_backend", ready)
         note = (
             f"; {others} wait for a worker of another category or store (see `hessflow status`)"
@@ -165,8 +163,6 @@ class Supervisor:
         )
         if extras := [name for name in missing_backends() if name in backends]:
             note += f", or with the {' or the '.join(extras)} extra"
-        if is_unused:
-            note += passed_over(self.settings.launchpad, self.settings.store)
         logger.info("no jobs are left for this worker%s", note)
 
     def _tend(self, launchpad: LaunchPad) -> bool:
