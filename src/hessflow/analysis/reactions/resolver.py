@@ -266,7 +266,9 @@ class Resolver:
     ) -> list[VibrationDocument]:
         task, why = self.surface.method.task, self._near_miss(documents, for_gas=True)
         if task in TRAINED_ON:
-            why = ", which was trained on {} with ENCUT = {}".format(*TRAINED_ON[task])
+            why = ", which was trained on {} with ENCUT = {} and plain POTCARs".format(
+                *TRAINED_ON[task]
+            )
         # The model's own result on a molecule is no total energy, and no adsorption energy either.
         return _or_lacking(
             [
