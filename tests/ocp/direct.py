@@ -13,8 +13,6 @@ METHOD = {"name": "ocp:model", "backend": "ocp", "task": "adsorption", "fingerpr
 class BoundDirect(BoundCalculator):
     """The energies come from a head of their own, which errs by 30 meV."""
 
-    conservative = False
-
     def _evaluate(self, positions):
         energies, forces = super()._evaluate(positions)
         return Evaluation(energies + 0.03 * np.sin(40 * positions.sum(axis=(1, 2))), forces)
@@ -27,4 +25,4 @@ class DirectEMT(EMTPotential):
 
     def _bind(self, atoms, moving):
         self.tags.append(atoms.arrays[OC20_TAGS].tolist())
-        return BoundDirect(EMT(), atoms, moving)
+        return BoundDirect(EMT(), atoms, moving, conservative=False)
