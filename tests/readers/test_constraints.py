@@ -107,6 +107,7 @@ HONOURED = {
     "espresso": espresso,
     "aims": lambda: written("geometry.in"),
     "aims in capitals": lambda: written("geometry.in", (r"\.true\.", ".TRUE.")),
+    "aims with CR line ends": lambda: written("geometry.in", ("\n", "\r")),
     "abinit": lambda: abinit("natfix 2\niatfix 1 2"),
     "eon": lambda: written("a.con"),
     "turbomole": lambda: written("coord"),

@@ -10,9 +10,10 @@ from ase.build import molecule
 from ase.calculators.singlepoint import SinglePointCalculator
 
 from hessflow import import_runs, open_store
-from hessflow.analysis.reactions.methods import difference, set_up_of
+from hessflow.analysis.reactions.methods import difference, is_training_level, set_up_of
 from hessflow.errors import HessflowError
 from hessflow.readers.vasp.electrons import charge_of
+from hessflow.readers.vasp.settings import vasp_method
 from tests.reactions.surfaces import covered, first_row
 from tests.vasp.runs import finished_run
 
@@ -93,6 +94,12 @@ def test_a_gga_tag_beside_a_meta_gga_is_flagged(gga, is_flagged):
         old.save(document.model_copy(update={"flags": [], "checks_version": 0}))
         for each in document, old.get(document.id):
             assert ("two_functionals" in each.flags) == is_flagged
+
+
+def test_only_the_plain_potentials_are_at_a_models_training_level():
+    for oxygen, fits in ("O", True), ("O_s", False):
+        gas = vasp_method({"GGA": "RP", "ENCUT": 350}, [f"PAW_PBE {oxygen} 08Apr2002"], [16])
+        assert is_training_level(gas, "oc20") == fits
 
 
 def test_real_runs_are_neutral(data):

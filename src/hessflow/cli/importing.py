@@ -110,7 +110,7 @@ def _print_counts(rows: "list[Row]") -> None:
 
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
-        groups.setdefault((row["method"], row.get("kind", row["type"])), []).append(row)
+        groups.setdefault((row["method"], row.get("kind") or row["type"]), []).append(row)
     counted: list[Row] = []
     for (method, kind), group in sorted(groups.items()):
         flags = Counter(flag for row in group for flag in row["flags"])

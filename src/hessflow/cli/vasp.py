@@ -28,17 +28,9 @@ from pymatgen.io.vasp import Incar, Kpoints  # after the check for the extra
 
 # The tags that decide where the atoms come to rest.
 PHYSICS = (
-    *FUNCTIONALS,
-    "ENCUT",
-    "ISPIN",
-    "LHFCALC",
-    "LUSE_VDW",
-    "IVDW",
-    "LDAU",
-    "LASPH",
-    "LSORBIT",
+    *(*FUNCTIONALS, "ENCUT", "ISPIN", "LHFCALC", "LUSE_VDW", "IVDW", "LDAU", "LASPH", "LSORBIT"),
+    *("LSOL", "LDIPOL", "EFIELD", "NELECT"),
 )
-PHYSICS += "LSOL", "LDIPOL", "EFIELD", "NELECT"
 COMMON = "SIGMA", "ISMEAR", "MAGMOM", "NUPDOWN", "EDIFF", "LREAL", "PREC", "HFSCREEN", "IDIPOL"
 # Those of VASPsol, VASPsol++ and the VTST tools, which pymatgen may not know.
 EXTENSIONS = re.compile(r".*_K|L?SOL.*|.*SOL|TAU|LRHO\w+|C_MOLAR|R_\w+|EFERMI_REF|IOPT|ICHAIN")

@@ -9,7 +9,7 @@ import numpy as np
 from ase import Atoms
 from monty.os.path import zpath
 
-from hessflow.errors import StructureError
+from hessflow.errors import StructureError, refuse_blanks
 from hessflow.readers.sequences import (
     FEWEST_IMAGES,
     is_a_band,
@@ -50,6 +50,7 @@ def read_band(argument: str | Path) -> list[Atoms]:
 
 
 def _attempt(argument: str) -> Read:
+    refuse_blanks({"the band's file": argument})
     try:
         if Path(argument).is_dir():
             return _from_folders(Path(argument))

@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 import numpy as np
 from ase import Atoms
 from ase.constraints import FixAtoms, FixCartesian
-from ase.io.formats import open_with_compression
 
 from hessflow.arrays import Floats, Mask
 from hessflow.errors import StructureError
 from hessflow.methods.saddle.constraints import holding
+from hessflow.readers.sizes import text_of
 from hessflow.structures.constraints import is_fixed
 
 STILL = 1e-4  # Å; an OUTCAR has five decimals
@@ -60,11 +60,12 @@ def restore_constraints(frames: list[Atoms], kind: str, path: Path, head: str) -
         raise unreadable(found[0])
     if kind == "castep-cell":
         _check_castep(head)
-    if kind == "espresso-out":  # pw.x prints them with each new geometry, but not with the first
+    if kind in ("espresso-out", "castep-castep"):  # which print them with only some geometries
         _share(next((atoms for atoms in frames if atoms.constraints), frames[0]), frames)
+    held = READERS[kind](text_of(path), len(frames[0])) if kind in READERS else None
     for atoms in frames:
-        if kind in READERS:
-            _hold(atoms, READERS[kind](_text_of(path), len(atoms)))
+        if held is not None:
+            _hold(atoms, held)
         elif kind in ("extxyz", "traj") and not atoms.constraints:
             _hold_columns(atoms)
 
@@ -126,11 +127,6 @@ def _hold_columns(atoms: Atoms) -> None:
             _hold(atoms, np.broadcast_to(flags == means_held, (len(atoms), 3)))
 
 
-def _text_of(path: Path) -> str:
-    with open_with_compression(str(path), "rb") as file:
-        return file.read().decode("utf-8-sig", errors="replace")
-
-
 def _along(axes: str) -> Mask:
     return np.array([axis in axes.lower() for axis in "xyz"])
 
@@ -173,12 +169,12 @@ def _cp2k(text: str, count: int) -> Mask:
 
 
 def _aims(text: str, count: int) -> Mask:
-    held, atom = np.zeros((count, 3), dtype=bool), -1
+    held, atom, follows_atom = np.zeros((count, 3), dtype=bool), -1, False
     for keyword, value in re.findall(r"(?m)^\s*(\w+)([^#\n]*)", text):
         if keyword in ("atom", "atom_frac", "lattice_vector"):
             atom += keyword != "lattice_vector"
             follows_atom = keyword != "lattice_vector"
-        elif keyword == "constrain_relaxation" and atom >= 0 and follows_atom:
+        elif keyword == "constrain_relaxation" and follows_atom:
             if not (found := re.fullmatch(r"(?i)\s*(?:\.?(t)\S*|\.?f\S*|([xyz ]+))\s*", value)):
                 raise unreadable(keyword + value)
             held[atom] |= _along("xyz" if found[1] else found[2] or "")

@@ -1,4 +1,4 @@
-"""Refuse an oversized structure file from its start, before ASE spends minutes on all of it."""
+"""Read structure files within limits, and refuse an oversized one before ASE spends minutes."""
 
 import re
 from itertools import groupby
@@ -10,7 +10,7 @@ from ase.io.formats import open_with_compression
 from hessflow.errors import StructureError
 from hessflow.structures.checks import MAX_ATOMS, check_size
 
-LARGEST_FILE = 2 << 30  # bytes
+LARGEST_FILE, LARGEST_TEXT = 2 << 30, 64 << 20  # bytes
 HEAD = 4 << 20  # bytes; more than the largest structure takes in any format
 # Where a format states its number of atoms, or the numbers of each element.
 STATED = {
@@ -18,7 +18,7 @@ STATED = {
     "gen": r"\A\s*(\d+)",
     "gromacs": r"\A.*\n *(\d+)",
     "cube": r"\A.*\n.*\n *-?(\d+)",
-    "vasp": r"\A\s*?(?:.*\n\s*){5,6}?(\d+(?:[ \t]+\d+)*)[ \t]*(?:[!#].*)?\n",
+    "vasp": r"\A(?:\s*+.*+\n){5,6}?\s*+(\d[\d \t]*+)(?:[!#].*)?\n",
     "vasp-out": r"NIONS = *(\d+)",
     "vasp-xml": r"<atoms> *(\d+)",
     "espresso-in": r"(?i)\bnat *= *(\d+)",
@@ -42,9 +42,29 @@ CIF_SITES = re.compile(r"(?i)_atom_site_(?:fract|cartn)_x\b.*\n(?:\s*_.*\n)*([^_
 
 
 def head_of(path: Path) -> str:
+    return _decoded(_start_of(path, HEAD))
+
+
+def text_of(path: Path) -> str:
+    """All of a file that holds one structure, or a few."""
+    if len(content := _start_of(path, LARGEST_TEXT + 1)) > LARGEST_TEXT:
+        raise StructureError(f"its text is over the limit of {LARGEST_TEXT >> 20} MB; split it")
+    return checked_text(_decoded(content))
+
+
+def checked_text(text: str) -> str:
+    if "\0" in text:
+        raise StructureError("this is not UTF-8 text; save it as UTF-8")
+    return text
+
+
+def _start_of(path: Path, size: int) -> bytes:
     with open_with_compression(str(path), "rb") as file:
-        text = file.read(HEAD).decode("utf-8-sig", errors="replace")
-    return text.replace("\r\n", "\n")
+        return file.read(size)
+
+
+def _decoded(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def check_file_size(path: Path) -> None:

@@ -24,8 +24,9 @@ from hessflow.errors import StructureError
 from hessflow.readers.cif import read_cif
 from hessflow.readers.constraints import constrain_vasp_run, restore_constraints
 from hessflow.readers.sequences import frame_of_a_run, is_a_band
-from hessflow.readers.sizes import check_atom_count, check_file_size, head_of
-from hessflow.readers.typed_text import EDITED_FORMATS, respelled, text_of
+from hessflow.readers.sizes import check_atom_count, check_file_size, head_of, text_of
+from hessflow.readers.typed_text import EDITED_FORMATS, respelled
+from hessflow.structures.checks import check_size
 
 logger = logging.getLogger(__name__)
 
@@ -132,6 +133,7 @@ def _parsed(path: Path, kind: str, query: Any) -> list[Atoms]:
         source = respelled(path, kind, query.stop)
     elif kind == "db" and path.suffix == ".db":
         refuse_other_database(path)
+        check_size(_ask(path, "SELECT min(natoms) FROM systems")[0][0] or 0)
     elif kind == "cp2k-restart" and not re.search(r"(?s)&SUBSYS.*&END SUBSYS", text_of(path)):
         raise StructureError("it has no whole &SUBSYS section")  # ASE would never return
     return ase.io.read(source, query, kind, do_not_split_by_at_sign=True)
@@ -159,6 +161,10 @@ def _poscars_beside(output: Path) -> Iterator[Atoms]:
 
 def refuse_other_database(path: Path) -> None:
     """ASE would add its tables to any SQLite file that it is asked to read."""
+    if not _ask(path, "SELECT 1 FROM sqlite_master WHERE name = 'systems'"):
+        raise StructureError("this is not an ASE database")
+
+
+def _ask(path: Path, query: str) -> list[Any]:
     with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
-        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'systems'").fetchall():
-            raise StructureError("this is not an ASE database")
+        return database.execute(query).fetchall()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from hessflow.errors import RunError
+from hessflow.errors import RunError, refuse_blanks
 from hessflow.readers.ase_cache import ENTRY, import_cache
 from hessflow.readers.ase_database import database_rows
 from hessflow.readers.runs import CutError, Imported, ImportOptions, NoHessianError
@@ -24,7 +24,9 @@ Found = tuple[str, Imported | Exception]
 def find_runs(paths: Iterable[str | Path], options: ImportOptions) -> Iterator[Found]:
     """Each run's name with its result, or the reason why there is none. One is held at a time."""
     visited: set[tuple[int, int]] = set()
-    for path in (Path(path).expanduser() for path in paths):
+    for given in paths:
+        refuse_blanks({"the path": given})
+        path = Path(given).expanduser()
         if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises if it may not look
             yield from _in_tree(path, options, visited)
         elif not os.path.lexists(path):

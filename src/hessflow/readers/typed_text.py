@@ -18,45 +18,31 @@ from ase.io.vasp import atomtypes_outpot
 
 from hessflow.errors import StructureError
 from hessflow.readers.constraints import unreadable
+from hessflow.readers.sizes import checked_text, text_of
 from hessflow.structures.checks import check_size
 
 EDITED_FORMATS = ("vasp", "extxyz")
-LARGEST_TEXT, LONGEST_LINE = 64 << 20, 16 << 20  # bytes
+LONGEST_LINE = 16 << 20  # bytes
 EXTXYZ_KEYS = {key.lower(): key for key in ("Lattice", "Properties", "pbc")}
 NUMBER_FIRST = re.compile(r"\s*[-+.\d]")
 POSCAR_FLAGS = re.compile(" ?".join([r"\.?([TF])(?:RUE|ALSE)?\.?"] * 3) + r"(?!\S)")
 LOGICAL = re.compile(r"(?i)(?<=[ \t])\.?(?:(t)(?:rue)?|(f)(?:alse)?)\.?(?=[\s\"])")
 
 
-def text_of(path: Path) -> str:
-    """Of a file with one structure, or a few."""
-    with open_with_compression(str(path), "rb") as file:
-        content = file.read(LARGEST_TEXT + 1)
-    if len(content) > LARGEST_TEXT:
-        raise StructureError(f"its text is over the limit of {LARGEST_TEXT >> 20} MB; split it")
-    return _checked(content.decode("utf-8-sig", errors="replace"))
-
-
 def respelled(path: Path, kind: str, frames: int | None) -> IO[str]:
     """Of an extxyz file, only the first ``frames`` are read, if that is given."""
     if kind == "vasp":
         _refuse_cut_line(text := text_of(path))
-        return io.StringIO("\n".join([*_poscar(re.split(r"\r\n?|\n", text), path), ""]))
+        return io.StringIO("\n".join([*_poscar(text.split("\n"), path), ""]))
     with open_with_compression(str(path), "rb") as file:
         lines = io.TextIOWrapper(file, "utf-8-sig", errors="replace")
         text = "".join(itertools.islice(_extxyz(_lines_of(lines)), frames))
     return io.StringIO(text)
 
 
-def _checked(text: str) -> str:
-    if "\0" in text:
-        raise StructureError("this is not UTF-8 text; save it as UTF-8")
-    return text
-
-
 def _lines_of(file: IO[str]) -> Iterator[str]:
     above = ""
-    while line := _checked(file.readline(LONGEST_LINE)):
+    while line := checked_text(file.readline(LONGEST_LINE)):
         if len(line) == LONGEST_LINE:
             raise StructureError(f"a line is over the limit of {LONGEST_LINE >> 20} MB")
         if not line.endswith("\n"):

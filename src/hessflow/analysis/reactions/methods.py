@@ -94,7 +94,9 @@ def suits_a_gas(method: Method, name: str) -> bool:
 
 def is_training_level(gas: Method, task: str | None) -> bool:
     cutoff = {name.upper(): value for name, value in _settings(gas)[0].items()}.get("ENCUT")
-    return (gas.name, cutoff) == TRAINED_ON.get(task or "")
+    # O_s or O_h would shift O2 by up to 1 eV.
+    is_plain = not re.search(r" [HCNO][_\d.]", gas.parameters.get("POTCAR", ""))
+    return is_plain and (gas.name, cutoff) == TRAINED_ON.get(task or "")
 
 
 def scale_of(method: Method) -> Hashable:
