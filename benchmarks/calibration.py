@@ -20,7 +20,7 @@ from hessflow import (
     open_store,
     run,
 )
-from hessflow.analysis.comparison import METRICS
+from hessflow.analysis.accuracy.comparison import METRICS
 from hessflow.flows.paired import at_geometry_of
 
 REFERENCE = "qe:BEEF-vdW"

@@ -18,8 +18,7 @@ from jobflow import job
 from jobflow.managers.fireworks import flow_to_workflow
 
 from hessflow import MLVibrationMaker, open_store, submit
-from hessflow.engines.campaign.launchpad import open_launchpad, prepare
-from hessflow.engines.campaign.setup import set_up
+from hessflow.engines.campaign.launchpad import open_launchpad, prepare, set_up
 from tests.campaigns import distinct_jobs, finish, run_under_fire, start
 from tests.mongod import Mongod
 from tests.systems import methoxy_on_platinum

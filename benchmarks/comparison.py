@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from hessflow import compare, open_store
-from hessflow.analysis.comparison import METRICS
+from hessflow.analysis.accuracy.comparison import METRICS
 from tests.accuracy import (
     REFERENCE,
     mean_errors,

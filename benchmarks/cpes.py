@@ -23,14 +23,14 @@ from ase.optimize import BFGS
 
 from benchmarks.models import stock_calculator
 from hessflow import CPESMaker, gibbs_correction, open_store, run
+from hessflow.methods.cpes.layout import SLAB_RELAXATION
 from hessflow.methods.cpes.molecule import SLACK, SPRING, Molecule
-from hessflow.methods.cpes.slab import SLAB_RELAXATION
-from hessflow.methods.cpes.starts import Starts
+from hessflow.methods.cpes.relaxations import Starts
 from hessflow.methods.relax import relax
 from hessflow.potentials import load_potential
 from hessflow.structures.adsorbate import find_adsorbate
 from hessflow.structures.bonds import find_bonds
-from hessflow.structures.constraints import is_fixed
+from hessflow.structures.indices import is_fixed
 from tests.surfaces import FixCentreInPlane
 
 ORIENTATIONS = 4

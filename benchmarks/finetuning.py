@@ -19,11 +19,11 @@ from ase.io import read
 
 from hessflow import FineTuneMaker, MLVibrationMaker, compare, import_runs, open_store, run
 from hessflow.flows.paired import at_geometry_of
-from hessflow.methods.finetuning.anchors import Anchor
 from hessflow.methods.finetuning.examples import TrainingSet, usable_examples
+from hessflow.methods.finetuning.losses import Anchor
 from hessflow.methods.finetuning.scores import assess, energies_of, errors_of
 from hessflow.potentials import load_potential
-from hessflow.structures.constraints import is_fixed
+from hessflow.structures.indices import is_fixed
 
 REFERENCE = "qe:BEEF-vdW"
 COLUMNS = "frequency_mae_cm", "frequency_mae_cm_low", "frequency_mae_cm_high"

@@ -19,13 +19,12 @@ import torch
 
 from benchmarks.models import resolved
 from hessflow import FineTuneMaker, import_runs, open_store
-from hessflow.methods.finetuning.examples import usable_examples
-from hessflow.methods.finetuning.files import frames_of
-from hessflow.methods.finetuning.lessons import Lessons
+from hessflow.methods.finetuning.examples import frames_of, usable_examples
 from hessflow.methods.finetuning.scores import energies_of
+from hessflow.methods.finetuning.training import Lessons
 from hessflow.potentials.hardware import best_device
+from hessflow.potentials.loading import load_student
 from hessflow.potentials.names import PotentialName
-from hessflow.potentials.students import load_student
 
 
 def sevennet_epoch(name, batches):

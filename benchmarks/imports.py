@@ -23,8 +23,8 @@ from pathlib import Path
 
 import numpy as np
 
+from hessflow.importing import import_runs
 from hessflow.readers.vasp import read_output
-from hessflow.store.importing import import_runs
 
 ENERGY = re.compile(
     rb'((?:free  energy   TOTEN  =|\n   <i name="e_fr_energy">) *-?\d+\.\d{4})\d{4}'

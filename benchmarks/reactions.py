@@ -24,8 +24,8 @@ from benchmarks.imports import in_new_process
 from hessflow import MLVibrationMaker, open_store, run
 from hessflow.analysis.reactions.results import reaction_energies
 from hessflow.flows.references import ReferencesMaker
-from hessflow.methods.documents import vibration_document
 from hessflow.methods.system import System
+from hessflow.methods.vibration import vibration_document
 from hessflow.physics.thermo import FLOOR_CM
 from hessflow.schemas.vibration import Hessian
 from hessflow.structures.species import species_named, species_of

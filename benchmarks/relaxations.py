@@ -16,7 +16,7 @@ from benchmarks.models import stock_calculator
 from hessflow import MLVibrationMaker
 from hessflow.methods.relax import relax
 from hessflow.potentials import load_potential
-from hessflow.structures.constraints import is_fixed
+from hessflow.structures.indices import is_fixed
 
 
 def compare(atoms, potential, calculator, settings):

@@ -12,8 +12,8 @@ from ase.optimize import BFGS
 from sella import Sella
 
 from hessflow.methods.relax import BoundAsCalculator
-from hessflow.methods.saddle.climb import PAPER
-from hessflow.structures.constraints import is_fixed
+from hessflow.methods.saddle.attempts import PAPER
+from hessflow.structures.indices import is_fixed
 
 TUNING = 40  # reactions; the rest are never looked at while choosing defaults
 SHAKE = 0.1  # Å, the standard deviation of each free coordinate

@@ -27,9 +27,9 @@ from benchmarks.saddle_baseline import baseline, reactions, seconds_per_call, st
 from hessflow import open_store, run
 from hessflow.jobs.saddle import SellaRefineMaker
 from hessflow.methods.saddle.band import peaks
+from hessflow.methods.saddle.calculation import has_collapsed, relaxed_ends
 from hessflow.methods.saddle.landscape import Landscape
 from hessflow.methods.saddle.reaction import Reaction
-from hessflow.methods.saddle.search import has_collapsed, relaxed_ends
 from hessflow.methods.saddle.verify import Intent, changes_between, verify
 from hessflow.potentials import load_potential
 from hessflow.schemas.flags import Flag

@@ -9,7 +9,7 @@ from ase.io import read, write
 from scipy.stats import bootstrap
 
 from hessflow import HessflowError, MLVibrationMaker, compare, import_runs, open_store, run
-from hessflow.analysis.comparison import METRICS
+from hessflow.analysis.accuracy.comparison import METRICS
 from hessflow.jobs.calculator import CalculatorVibrationMaker
 from hessflow.schemas.flags import Flag
 from hessflow.structures import identity

@@ -6,7 +6,7 @@ import numpy as np
 from lxml import html
 
 from hessflow import CPESMaker, run
-from hessflow.dashboard.app import create_app
+from hessflow.dashboard.server import create_app
 from hessflow.dashboard.source import Source
 from hessflow.schemas.geometry import Geometry
 from tests.accuracy import REFERENCE

@@ -11,8 +11,8 @@ from playwright.sync_api import Error, expect, sync_playwright
 from werkzeug.serving import make_server
 
 from hessflow import MLVibrationMaker, open_store, submit
-from hessflow.dashboard import watch
-from hessflow.dashboard.app import create_app
+from hessflow.dashboard import source
+from hessflow.dashboard.server import create_app
 from hessflow.dashboard.source import Source
 from tests.campaigns import distinct_jobs, finish, start
 from tests.dashboard.study import MARKUP, STEPS
@@ -44,7 +44,7 @@ def browser():
 @pytest.fixture
 def visit(browser, monkeypatch):
     """Serves a store and opens its first page."""
-    monkeypatch.setattr(watch, "QUICK", 1e6)
+    monkeypatch.setattr(source, "QUICK", 1e6)
     # Without a GPU, a mode in motion takes a whole core.
     page = browser.new_page(viewport={"width": 1366, "height": 768}, reduced_motion="reduce")
     page.set_default_timeout(PATIENCE)

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from hessflow import gibbs_correction
-from hessflow.analysis.parity import Parity
-from hessflow.analysis.scene import scene
+from hessflow.analysis.figures.accuracy import Parity
+from hessflow.dashboard.figures.scene import scene
 from hessflow.dashboard.pages import results
 from tests.accuracy import REFERENCE
 from tests.dashboard.study import MARKUP, STEPS, figures_of, listed_ids, page_of, rows_of, words

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from hessflow import open_store
-from hessflow.dashboard import watch
+from hessflow.dashboard import source
 from hessflow.dashboard.pages import results
 from hessflow.errors import StoreError
 from tests.campaigns import kill, start, wait_until
@@ -25,7 +25,7 @@ PAGES = ["/", "/results", "/accuracy", "/reactions"]
 @pytest.fixture
 def _always_fresh(monkeypatch):
     """However loaded this machine is."""
-    monkeypatch.setattr(watch, "QUICK", 1e6)
+    monkeypatch.setattr(source, "QUICK", 1e6)
 
 
 def test_nothing_is_shown_without_the_token(study, documents):
@@ -125,7 +125,7 @@ def test_a_bug_shows_no_traceback_and_logs_no_password(client, monkeypatch, capl
 
 def test_slow_readings_go_on_behind_the_pages(monkeypatch):
     clock, failure = [0.0], []
-    monkeypatch.setattr(watch, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(source, "monotonic", lambda: clock[0])
 
     def read(last):
         clock[0] += 1
@@ -133,9 +133,9 @@ def test_slow_readings_go_on_behind_the_pages(monkeypatch):
             raise StoreError("gone")
         return last + 1
 
-    watched = watch.Watch(read, 0, oldest=100)
+    watched = source.Watch(read, 0, oldest=100)
     assert [watched.latest(), watched.latest()] == [1, 1]
-    clock[0] += watch.REST + 1
+    clock[0] += source.REST + 1
     wait_until(lambda: watched.latest() == 2, timeout=10)
     clock[0] += 101
     assert watched.latest() == 3

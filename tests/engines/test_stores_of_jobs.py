@@ -13,10 +13,9 @@ from fireworks.core.rocket import Rocket
 from jobflow import Flow
 
 from hessflow import open_store, submit
-from hessflow.analysis.campaign import Progress
 from hessflow.engines.campaign.launchpad import load_fworker
 from hessflow.engines.campaign.ownership import Owner
-from hessflow.engines.campaign.status import JobStatus, State
+from hessflow.engines.campaign.status import JobStatus, Progress, State
 from hessflow.engines.campaign.worker import CHATTY_LOGGERS
 from tests.campaigns import distinct_jobs, states
 from tests.engines.dynamic import highest_frequency, refine

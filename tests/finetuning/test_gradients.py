@@ -8,8 +8,8 @@ import torch
 
 from hessflow.methods.finetuning.examples import Example
 from hessflow.methods.finetuning.losses import learn_example
+from hessflow.potentials.loading import load_student
 from hessflow.potentials.names import PotentialName
-from hessflow.potentials.students import load_student
 from hessflow.schemas.finetuning import FineTuningSettings
 from hessflow.schemas.method import Training
 from tests.finetuning.references import small_fairchem, small_sevennet

@@ -15,7 +15,7 @@ from hessflow import (
     open_store,
     run,
 )
-from hessflow.analysis.pairing import TRAINED_ON
+from hessflow.analysis.accuracy.pairing import TRAINED_ON
 from hessflow.errors import PotentialError, SettingsError
 from hessflow.methods.finetuning.examples import usable_examples
 from hessflow.methods.finetuning.scores import energy_residuals

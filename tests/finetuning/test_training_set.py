@@ -8,8 +8,7 @@ from ase.calculators.emt import EMT
 
 from hessflow import export_training_set, import_runs, open_store
 from hessflow.errors import SettingsError
-from hessflow.methods.finetuning.examples import Example, split, usable_examples
-from hessflow.methods.finetuning.files import frames_of
+from hessflow.methods.finetuning.examples import Example, frames_of, split, usable_examples
 from hessflow.schemas.flags import Flag
 from tests.finetuning.references import changed, hessian_only
 

@@ -12,7 +12,7 @@ from ase.optimize import BFGS
 from ase.thermochemistry import HarmonicThermo
 
 from hessflow import CPESMaker, HessflowError, gibbs_correction, open_store, run, submit
-from hessflow.methods.cpes import relaxer, trials
+from hessflow.methods.cpes import relaxations
 from hessflow.store.results import PART_OF
 from tests import surfaces
 from tests.campaigns import finish, start, states
@@ -147,7 +147,7 @@ def test_a_molecule_that_only_its_spring_holds_is_flagged():
 
 
 def test_points_that_do_not_converge_are_left_out(monkeypatch):
-    monkeypatch.setattr(relaxer, "MOST_STEPS", 1)
+    monkeypatch.setattr(relaxations, "MOST_STEPS", 1)
     with pytest.raises(HessflowError, match="unconverged"):
         mapped("emt", methoxy_on_platinum())
 
@@ -249,17 +249,17 @@ def test_a_coarse_map_is_flagged_where_it_does_not_serve():
 
 def test_a_killed_job_keeps_its_finished_points(store, monkeypatch):
     monkeypatch.setenv("CALLS", str(log := Path("calls").absolute()))
-    monkeypatch.setattr(trials, "TRIALS_AT_ONCE", 10)
+    monkeypatch.setattr(relaxations, "TRIALS_AT_ONCE", 10)
     maker = CPESMaker("ase:tests.surfaces.Dimple", grid=True)
     whole = run(maker.make(adatom()), "other.db")
-    calls, batches, relax = len(log.read_text()), itertools.count(), trials.relax_together
+    calls, batches, relax = len(log.read_text()), itertools.count(), relaxations.relax_together
 
     def dying(*arguments):
         if next(batches) == 4:
             raise KeyboardInterrupt
         return relax(*arguments)
 
-    monkeypatch.setattr(trials, "relax_together", dying)
+    monkeypatch.setattr(relaxations, "relax_together", dying)
     with pytest.raises(KeyboardInterrupt):
         run(maker.make(adatom()), store)
     resumed = run(maker.make(adatom()), store)

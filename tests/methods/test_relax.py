@@ -9,11 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from hessflow.methods.relax import relax
-from hessflow.methods.springs import SOFTEST, spring_hessian
+from hessflow.methods.relax import SOFTEST, relax, spring_hessian
 from hessflow.potentials import load_potential
 from hessflow.schemas.vibration import RelaxSettings
-from hessflow.structures.constraints import is_fixed
+from hessflow.structures.indices import is_fixed
 from tests.systems import methoxy_on_platinum, on_platinum
 
 

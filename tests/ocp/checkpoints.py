@@ -4,7 +4,7 @@ import warnings
 
 import torch
 
-from hessflow.potentials.isolation import isolated
+from hessflow.potentials.hardware import isolated
 
 GEMNET_LAYERS = {"num_before_skip": 1, "num_after_skip": 2, "num_concat": 1, "direct_forces": True}
 

@@ -5,7 +5,7 @@ from ase.calculators.emt import EMT
 
 from hessflow.potentials import Evaluation
 from hessflow.potentials.calculators import BoundCalculator, EMTPotential
-from hessflow.structures.tags import OC20_TAGS
+from hessflow.structures.adsorbate import OC20_TAGS
 
 METHOD = {"name": "ocp:model", "backend": "ocp", "task": "adsorption", "fingerprint": "model"}
 

@@ -13,9 +13,9 @@ from hessflow.errors import PotentialError, SettingsError
 from hessflow.methods.clean_slab import CleanSlabCalculation
 from hessflow.methods.system import System
 from hessflow.methods.vibration import VibrationCalculation
-from hessflow.potentials.ocp.repeatable import edge_frames
+from hessflow.potentials.ocp.model import edge_frames
 from hessflow.schemas.vibration import RelaxSettings, VibrationSettings
-from hessflow.structures.tags import OC20_TAGS
+from hessflow.structures.adsorbate import OC20_TAGS
 from tests.ocp.direct import METHOD, DirectEMT
 from tests.reactions.surfaces import (
     HOP,

@@ -16,7 +16,7 @@ from hessflow import MLVibrationMaker, open_store, run
 from hessflow.errors import PotentialError
 from hessflow.potentials import load_potential
 from hessflow.potentials.loading import missing_backends
-from hessflow.potentials.ocp.repeatable import StableSorts
+from hessflow.potentials.ocp.model import StableSorts
 from tests.campaigns import finish, start, states
 from tests.ocp.checkpoints import OTHERS, TINY, checkpoint, stock_calculator
 from tests.systems import ase_frequencies, methoxy_on_platinum, on_platinum, scrambled, vibrate
@@ -137,8 +137,7 @@ def test_loading_and_running_leave_logging_alone(paths, monkeypatch):
 
 
 def test_a_published_name_is_taken_from_the_cache(paths, monkeypatch, tmp_path):
-    from hessflow.potentials.ocp.checkpoints import FOR_SURFACES
-    from hessflow.potentials.ocp.model import published_addresses
+    from hessflow.potentials.ocp.model import FOR_SURFACES, published_addresses
 
     script = (Path(__file__).parents[2] / "workflows" / "table_1.py").read_text()
     offered = filter(FOR_SURFACES.fullmatch, published_addresses())

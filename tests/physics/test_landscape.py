@@ -5,10 +5,10 @@ from ase.build import bcc110, fcc100, fcc110, fcc111, fcc211
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hessflow.methods.cpes.chart import Chart
+from hessflow.methods.cpes.molecule import Chart
 from hessflow.physics.landscape import Landscape
 from hessflow.physics.translation import Separation
-from hessflow.structures.plane_group import PlaneGroup, symmetrised
+from hessflow.structures.surface import PlaneGroup, symmetrised
 
 SQUARE = PlaneGroup(3 * np.eye(2), np.eye(2)[None], np.zeros((1, 2)))
 seeds = st.integers(0, 10**6)

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import i0, i1
 
 from hessflow.physics import thermo
-from hessflow.physics.electronic import electronic_levels
-from hessflow.physics.molecules import ground_state_multiplicity, symmetry_number
+from hessflow.physics.molecules import electronic_levels, ground_state_multiplicity, symmetry_number
 from hessflow.physics.thermo import ModeRule
 
 JOULES_PER_MOLE = units.mol / units.J

@@ -22,7 +22,7 @@ from hessflow.errors import PotentialError
 from hessflow.potentials import hardware
 from hessflow.potentials.calculators import BoundCalculator
 from hessflow.potentials.fairchem import FairchemPotential, tuned
-from hessflow.potentials.fairchem.convolution import Convolution
+from hessflow.potentials.fairchem.frozen_edges import Convolution
 from hessflow.potentials.fairchem.model import TaskModel
 from hessflow.potentials.loading import load_potential
 from hessflow.potentials.names import PotentialName, file_fingerprint

@@ -12,8 +12,8 @@ from ase import Atoms
 from ase.io import read
 
 from hessflow.potentials import Evaluation, hardware, load_potential
+from hessflow.potentials.loading import load_student
 from hessflow.potentials.sevennet import gpu_replay, network, potential, training
-from hessflow.potentials.students import load_student
 from tests.fairchem_checkpoints import tiny_checkpoint
 from tests.sevennet_checkpoints import OMNI_LIKE, checkpoint
 from tests.systems import methoxy_on_platinum

@@ -8,7 +8,7 @@ import pytest
 from matplotlib.text import Text
 
 from hessflow import HessflowError, open_store
-from hessflow.analysis.reactions.diagram import free_energy_diagram
+from hessflow.analysis.figures.diagram import free_energy_diagram
 from hessflow.analysis.reactions.results import reaction_energies
 from tests.campaigns import finish, start
 from tests.reactions.surfaces import HOP, NITROGEN, OXYGEN, VOLMER, changed, first_row

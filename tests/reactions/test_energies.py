@@ -12,10 +12,10 @@ from scipy.linalg import null_space
 
 from hessflow import CPESMaker, HessflowError, gibbs_correction, run
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.reactions.corrections import harmonic_corrections
+from hessflow.analysis.reactions.energies import harmonic_corrections
 from hessflow.analysis.reactions.results import reaction_energies
-from hessflow.methods.documents import vibration_document
 from hessflow.methods.system import System
+from hessflow.methods.vibration import vibration_document
 from hessflow.physics import rates
 from hessflow.physics.modes import WAVENUMBER, rigid_motions
 from hessflow.schemas.calibration import Adjustment, Calibration, HeldOut

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from hessflow import HessflowError
 from hessflow.readers.reactions import read_reactions
-from hessflow.readers.reactions.settings import assign
+from hessflow.readers.reactions.files import assign
 
 ARROWS = ["->", "-->", "<->", "<=>", "=>", "=", "→", "⇌", "⟶", "–>"]
 

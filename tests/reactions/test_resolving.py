@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from hessflow import CalculatorSinglePointMaker, HessflowError, MLVibrationMaker, run
 from hessflow.analysis.reactions.methods import difference
-from hessflow.analysis.reactions.missing import missing_references
 from hessflow.analysis.reactions.results import reaction_energies
+from hessflow.flows.missing import missing_references
 from hessflow.flows.references import ReferencesMaker, gas_molecule
+from hessflow.importing import import_runs
 from hessflow.jobs.saddle import SellaRefineMaker
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
-from hessflow.store.importing import import_runs
-from hessflow.structures.constraints import is_fixed
+from hessflow.structures.indices import is_fixed
 from hessflow.structures.slab import Slab
 from tests.reactions.surfaces import (
     HOP,

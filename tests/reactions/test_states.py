@@ -10,8 +10,8 @@ from ase.build import add_adsorbate
 from ase.constraints import FixAtoms
 
 from hessflow import HessflowError, MLVibrationMaker, run
-from hessflow.analysis.reactions.missing import missing_references
 from hessflow.analysis.reactions.results import reaction_energies
+from hessflow.flows.missing import missing_references
 from hessflow.jobs.clean_slab import CleanSlabMaker
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry

@@ -11,9 +11,9 @@ from ase.constraints import FixAtoms, FixCartesian
 from ase.io import write
 
 from hessflow.errors import StructureError
-from hessflow.methods.saddle.constraints import held_coordinates
+from hessflow.methods.saddle.landscape import held_coordinates
 from hessflow.readers.structures import read_structures
-from hessflow.structures.constraints import is_fixed
+from hessflow.structures.indices import is_fixed
 from tests.vasp.runs import finished_run
 
 HELD = [0, 1]

@@ -5,7 +5,7 @@ import pytest
 
 from hessflow import MLVibrationMaker, export, import_runs, open_store, run
 from hessflow.flows.references import ReferencesMaker
-from hessflow.readers.exported import WHOLE
+from hessflow.readers.ase_database import WHOLE
 from hessflow.schemas.document import Stored
 from hessflow.schemas.flags import Flag
 from tests.reactions.surfaces import OXYGEN, covered, first_row, relaxed, slab

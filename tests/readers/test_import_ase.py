@@ -18,9 +18,9 @@ from ase.vibrations import Vibrations
 
 from hessflow import open_store
 from hessflow.errors import RunError
+from hessflow.importing import import_runs
 from hessflow.readers.ase_scripts import step_of
 from hessflow.store.digests import Digest
-from hessflow.store.importing import import_runs
 from tests.systems import gold_on_aluminium, methoxy_on_platinum, on_platinum, vibrate
 from tests.vasp.runs import finished_run
 

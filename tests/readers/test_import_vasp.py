@@ -17,10 +17,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hessflow import open_store
+from hessflow.importing import import_runs
 from hessflow.readers.runs import ImportOptions
 from hessflow.readers.tree import find_runs
 from hessflow.readers.vasp.settings import vasp_method
-from hessflow.store.importing import import_runs
 from tests.systems import ase_frequencies, on_platinum, vibrate
 from tests.vasp.runs import finished_run
 

@@ -12,8 +12,7 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from hessflow import import_runs, open_store
 from hessflow.analysis.reactions.methods import difference, is_training_level, set_up_of
 from hessflow.errors import HessflowError
-from hessflow.readers.vasp.electrons import charge_of
-from hessflow.readers.vasp.settings import vasp_method
+from hessflow.readers.vasp.settings import charge_of, vasp_method
 from tests.reactions.surfaces import covered, first_row
 from tests.vasp.runs import finished_run
 

@@ -66,7 +66,7 @@ def test_bad_command_lines(cli, arguments, message):
 
 def test_the_missing_extra_is_named(cli, monkeypatch):
     write("a.traj", gold("bridge"))
-    monkeypatch.setattr("hessflow.methods.saddle.climb.find_spec", lambda _: None)
+    monkeypatch.setattr("hessflow.methods.saddle.attempts.find_spec", lambda _: None)
     assert 'pip install ".[saddle]"' in cli("refine a.traj -p emt").err
 
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from hessflow.errors import HessflowError, SettingsError, StructureError
 from hessflow.jobs.saddle import SellaRefineMaker
-from hessflow.methods.saddle.constraints import held_coordinates
+from hessflow.methods.saddle.landscape import held_coordinates
 from hessflow.methods.saddle.reaction import Reaction
 from hessflow.readers.bands import read_band
 from tests.saddle.systems import HOP, band_over, gold, hop, with_free_top_layer

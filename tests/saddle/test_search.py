@@ -15,8 +15,8 @@ from sella import Sella
 
 from hessflow import SellaRefineMaker, gibbs_correction
 from hessflow.methods.saddle.band import BatchedNEB
+from hessflow.methods.saddle.calculation import _starts_from_conformers
 from hessflow.methods.saddle.landscape import Landscape
-from hessflow.methods.saddle.search import _starts_from_conformers
 from hessflow.potentials import load_potential
 from hessflow.readers.bands import read_band
 from hessflow.schemas.flags import Flag

@@ -8,7 +8,7 @@ import pytest
 from hessflow import MLVibrationMaker, open_store, run
 from hessflow.schemas import fields
 from hessflow.store import ResultStore, rows
-from hessflow.store.progress import StoredProgress
+from hessflow.store.results import StoredProgress
 from tests.systems import on_platinum, vibrate
 
 DOCUMENT = vibrate(on_platinum())

@@ -7,9 +7,8 @@ from ase.constraints import FixAtoms
 from ase.db import connect
 from ase.spacegroup import crystal
 
-from hessflow.structures.constraints import is_fixed
-from hessflow.structures.primitive import without_dimple
-from hessflow.structures.slab import Slab
+from hessflow.structures.indices import is_fixed
+from hessflow.structures.slab import Slab, without_dimple
 from tests.systems import scrambled
 
 

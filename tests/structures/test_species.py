@@ -14,13 +14,13 @@ from rdkit import Chem
 from hessflow import HessflowError
 from hessflow.flows.references import gas_molecule
 from hessflow.schemas.calibration import Calibration
-from hessflow.structures.former_names import renamed
-from hessflow.structures.smiles import write_smiles
+from hessflow.structures.skeleton import write_smiles
 from hessflow.structures.species import (
     CUSTOMARY,
     IDIOMS,
     formula_named,
     name_of_bonds,
+    renamed,
     skeleton_named,
     species_named,
     species_of,

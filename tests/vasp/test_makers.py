@@ -24,9 +24,9 @@ from pymatgen.io.vasp import Incar, Kpoints, Poscar
 
 from hessflow import MLVibrationMaker, PairedVibrationMaker, open_store, run, submit
 from hessflow.errors import RunError, SettingsError
+from hessflow.importing import import_runs
 from hessflow.jobs.single_point import single_point_maker
 from hessflow.jobs.vasp import DFTSinglePointMaker, DFTVibrationMaker, OC20SetGenerator
-from hessflow.store.importing import import_runs
 from tests.campaigns import finish, kill, start, states, wait_until
 from tests.systems import (
     ase_frequencies,

@@ -1,5 +1,7 @@
-"""Stored results as files for other programs, and for a paper."""
+"""Stored results and other tables as files, for other programs and for a paper."""
 
+import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,17 +11,43 @@ import numpy as np
 import pandas as pd
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.symbols import Symbols
+from pandas.api.types import is_numeric_dtype
+from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.summary import as_frame, matching, split_options, summarise
-from hessflow.analysis.tables import write_table
+from hessflow.analysis.table import as_frame, matching, split_options, summarise
 from hessflow.errors import SettingsError
 from hessflow.files import TABLES, check_output, replacing
-from hessflow.readers.exported import SUMMARY, WHOLE
+from hessflow.readers.ase_database import SUMMARY, WHOLE
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore, accepts_location
 
+FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # a spreadsheet would run text that starts so
+UNITS = {
+    "_ev_per_a2": "eV/Å²",
+    "_ev_per_a": "eV/Å",
+    "_ev": "eV",
+    "_cm": "cm⁻¹",
+    "_k": "K",
+    "_bar": "bar",
+    "_a2": "Å²",
+}
+WORDS = {"zpe": "ZPE", "ts": "TS", "cp": "Cp", "mae": "MAE", "gibbs": "Gibbs"}
+LATEX = LATEX_ESCAPE_RULES | {
+    "Å": r"\AA{}",
+    "²": "$^2$",
+    "⁻¹": "$^{-1}$",
+    "‡": r"$\ddagger$",
+    "Δ": r"$\Delta$",
+    "∫": r"$\int$",
+    "±": r"$\pm$",
+    "−": "$-$",
+    "–": "--",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+}
 FOR_A_PAPER = (
     *("formula", "adsorbate", "kind", "method", "energy_ev", "zpe_ev", "cp_integral_ev", "ts_ev"),
     *("gibbs_correction_ev", "error_ev", "area_a2", "frequencies_cm", "flags"),
@@ -28,6 +56,73 @@ SEARCHABLE = (
     *("adsorbate", "kind", "method", "gibbs_correction_ev", "zpe_ev", "cp_integral_ev", "ts_ev"),
     *("error_ev", "calibration", "temperature_k", "mode_rule"),
 )
+
+
+def write_table(table: pd.DataFrame, path: str | Path, caption: str = "") -> None:
+    """By the name's ending: .csv and .json in full; .md and .tex rounded, with the ``caption``."""
+    writers = dict(zip(TABLES, (_csv, _json, _markdown, _latex), strict=True))
+    with replacing(path) as draft:
+        draft.write_text(writers[draft.suffix.lower()](table, caption), encoding="utf-8")
+
+
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """With None for what is missing."""
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
+def _csv(table: pd.DataFrame, _caption: str) -> str:
+    def inert(value: Any) -> Any:
+        if isinstance(value, str):
+            return f"'{value}" if FORMULA.match(value) else value
+        if isinstance(value, list | tuple | dict):
+            return json.dumps(value, ensure_ascii=False)
+        return value
+
+    cells = table.apply(lambda column: column if is_numeric_dtype(column) else column.map(inert))
+    return cells.rename(columns=inert).to_csv(index=False, lineterminator="\n")
+
+
+def _json(table: pd.DataFrame, _caption: str) -> str:
+    return json.dumps(records(table), indent=1, allow_nan=False) + "\n"
+
+
+def _markdown(table: pd.DataFrame, caption: str) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|$&~#]", r"\\\g<0>", text)
+
+    return f"{escaped(caption)}\n\n{_printed(table, escaped, 'github')}\n".lstrip()
+
+
+def _latex(table: pd.DataFrame, caption: str) -> str:
+    def escaped(text: str) -> str:
+        return re.sub("|".join(map(re.escape, LATEX)), lambda found: LATEX[found[0]], text)
+
+    body = _printed(table, escaped, "latex_raw").replace("{tabular}", "{longtable}")
+    opening, rest = body.split("\n", 1)
+    title = rf"\caption{{{escaped(caption)}}} \\"
+    return "\n".join([r"% needs \usepackage{longtable}", opening, title, rest, ""])
+
+
+def _printed(table: pd.DataFrame, escaped: Any, style: str) -> str:
+    def cell(value: Any, column: str) -> str:
+        if isinstance(value, list | tuple):
+            return ", ".join(cell(each, column) for each in value)
+        if isinstance(value, float) and column.endswith("_cm"):
+            return f"{abs(value):.0f}{'i' * (value < 0)}"
+        if isinstance(value, float):
+            return f"{value:.3f}" if column.endswith(("_ev", "_a2")) else f"{value:.4g}"
+        if column in ("kind", "flags"):
+            return str(value).replace("_", " ")
+        return "" if value is None else escaped(" ".join(str(value).split()))
+
+    cells = [[cell(value, column) for column, value in row.items()] for row in records(table)]
+    return tabulate(cells, [escaped(_title(name)) for name in table], style, disable_numparse=True)
+
+
+def _title(column: str) -> str:
+    ending = next((ending for ending in UNITS if column.endswith(ending)), "")
+    name = " ".join(WORDS.get(word, word) for word in column.removesuffix(ending).split("_"))
+    return f"{name} ({UNITS[ending]})" if ending else name
 
 
 @accepts_location

@@ -7,8 +7,7 @@ import numpy as np
 from ase import Atoms
 from scipy.linalg import null_space
 
-from hessflow.analysis.calibration import calibrated
-from hessflow.analysis.conditions import Conditions
+from hessflow.analysis.conditions import Conditions, calibrated
 from hessflow.analysis.cpes import SurfaceModels
 from hessflow.analysis.slabs import slab_given
 from hessflow.arrays import Floats

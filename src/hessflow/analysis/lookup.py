@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from ase.data import atomic_masses
 
+from hessflow.analysis.accuracy.pairing import pair, spectra_of
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.pairing import pair, spectra_of
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError
 from hessflow.methods.system import System

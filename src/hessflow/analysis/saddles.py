@@ -8,8 +8,8 @@ from statistics import mean, pstdev
 from typing import Any, NamedTuple
 
 from hessflow.errors import SettingsError
+from hessflow.schemas.document import values_by_name
 from hessflow.schemas.flags import Flag
-from hessflow.schemas.labels import values_by_name
 from hessflow.schemas.saddle import DFTCheck, DFTPoint, SaddleDocument, second_search_id
 from hessflow.store import ResultStore, accepts_location
 

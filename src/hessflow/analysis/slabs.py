@@ -7,7 +7,7 @@ from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.saddle import SaddleDocument, SearchSettings
 from hessflow.schemas.vibration import RelaxSettings, VibrationDocument
-from hessflow.structures.constraints import is_fixed
+from hessflow.structures.indices import is_fixed
 from hessflow.structures.slab import Slab
 
 

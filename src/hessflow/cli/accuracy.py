@@ -24,8 +24,8 @@ def predict(
     destination: Destination,
 ) -> None:
     """Run a potential at the geometries of the stored DFT Hessians, to compare or calibrate it."""
+    from hessflow.analysis.accuracy.pairing import pair
     from hessflow.analysis.conditions import Conditions
-    from hessflow.analysis.pairing import pair
     from hessflow.cli import batch, tables
     from hessflow.flows.paired import at_geometry_of
     from hessflow.jobs.vibration import MLVibrationMaker
@@ -75,9 +75,9 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Give each method's errors against a reference, on the same structures."""
-    from hessflow.analysis import comparison
-    from hessflow.analysis.pairing import TRAINED_ON
-    from hessflow.analysis.tables import records, write_table
+    from hessflow.analysis.accuracy import comparison
+    from hessflow.analysis.accuracy.pairing import TRAINED_ON
+    from hessflow.analysis.export import records, write_table
     from hessflow.cli import tables
     from hessflow.cli.console import console, note, print_json
     from hessflow.store import open_store
@@ -127,7 +127,7 @@ def compare(
         brief = brief.assign(gibbs_interval_ev=list(map(_interval, rows)))
         write_table(brief if for_a_paper else found.table, output, caption)
     if figure:
-        from hessflow.analysis.comparison_figure import comparison_figure
+        from hessflow.analysis.figures.accuracy import comparison_figure
         from hessflow.cli.figures import save_figure
 
         save_figure(comparison_figure(found), figure)
@@ -143,8 +143,8 @@ def calibrate(
     json: options.Json = False,
 ) -> None:
     """Fit a potential's Hessians to DFT's, for corrected values with error bars."""
-    from hessflow.analysis import calibrating
-    from hessflow.analysis.tables import records
+    from hessflow.analysis.accuracy import calibration as calibrating
+    from hessflow.analysis.export import records
     from hessflow.cli import tables
     from hessflow.cli.console import console, print_json
     from hessflow.store import open_store

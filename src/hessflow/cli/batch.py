@@ -13,7 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from typer import Exit
 
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.summary import Row, summarise
+from hessflow.analysis.table import Row, summarise
 from hessflow.cli import tables
 from hessflow.cli.console import console, note, report_error
 from hessflow.cli.groups import Destination

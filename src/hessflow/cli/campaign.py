@@ -27,7 +27,7 @@ def setup(
     ] = None,
 ) -> None:
     """Configure the launchpad and the store from one MongoDB URI."""
-    from hessflow.engines.campaign.setup import set_up
+    from hessflow.engines.campaign.launchpad import set_up
     from hessflow.store.opening import named_location
 
     # A pipe shows nothing anyway, and getpass would warn about it or turn to the terminal.

@@ -10,7 +10,7 @@ from ase.constraints import FixAtoms
 from jobflow import Job, Maker
 
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.summary import Row
+from hessflow.analysis.table import Row
 from hessflow.cli import batch, saddle_tables, tables
 from hessflow.cli.console import note
 from hessflow.flows.paired import at_geometry_of

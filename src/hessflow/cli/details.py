@@ -2,9 +2,8 @@
 
 from rich.table import Table
 
-from hessflow.analysis.details import Lines, map_lines, provenance_lines, result_lines
-from hessflow.analysis.saddle_details import search_lines
-from hessflow.analysis.summary import Row
+from hessflow.analysis.details import Lines, map_lines, provenance_lines, result_lines, search_lines
+from hessflow.analysis.table import Row
 from hessflow.cli.console import console
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document

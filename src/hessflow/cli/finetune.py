@@ -97,7 +97,7 @@ def finetune(
         finished = run(job, results)
     print_run(finished, destination.json)
     if figure:
-        from hessflow.analysis.finetuning_figure import finetuning_figure
+        from hessflow.analysis.figures.accuracy import finetuning_figure
         from hessflow.cli.figures import save_figure
 
         save_figure(finetuning_figure(finished), figure)

@@ -21,8 +21,7 @@ def remove(
 ) -> None:
     """Delete results, such as an import with a wrong step."""
     from hessflow.cli.console import note
-    from hessflow.schemas.document import ID_LENGTH, Document
-    from hessflow.schemas.labels import values_by_name
+    from hessflow.schemas.document import ID_LENGTH, Document, values_by_name
     from hessflow.store import open_store
 
     if bool(ids) == bool(filters := only.given(method=method)):

@@ -9,9 +9,9 @@ from hessflow.cli import options
 from hessflow.cli.console import console, note, report_error
 
 if TYPE_CHECKING:
-    from hessflow.analysis.summary import Row
+    from hessflow.analysis.table import Row
+    from hessflow.importing import Outcome
     from hessflow.readers.runs import Imported
-    from hessflow.store.importing import Outcome
 
 MASSES = (
     "Frequencies use standard atomic masses, except for isotopes that a file sets; "
@@ -54,9 +54,9 @@ def import_runs(
 ) -> None:
     """Store the Hessians of VASP runs, ase.vibrations caches and ASE databases."""
     from hessflow.analysis.gibbs import Conditions
-    from hessflow.analysis.summary import summarise
+    from hessflow.analysis.table import summarise
     from hessflow.cli import tables
-    from hessflow.store import importing, open_store
+    from hessflow import importing, open_store
 
     conditions, named = Conditions.checked(temperature=temperature), options.parse_labels(labels)
     rows: list[Row] = []

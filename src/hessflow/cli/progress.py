@@ -4,11 +4,10 @@ from operator import itemgetter
 
 from rich.progress_bar import ProgressBar
 
-from hessflow.analysis.campaign import Progress
-from hessflow.analysis.summary import Row
+from hessflow.analysis.table import Row
 from hessflow.cli.console import console
 from hessflow.cli.tables import Column, print_table
-from hessflow.engines.campaign.status import JobStatus, State
+from hessflow.engines.campaign.status import JobStatus, Progress, State
 
 NAMES_PER_CAUSE = 10
 

@@ -13,7 +13,7 @@ from hessflow.files import FIGURES, check_output
 
 if TYPE_CHECKING:
     from hessflow.analysis.conditions import Conditions
-    from hessflow.analysis.summary import Row
+    from hessflow.analysis.table import Row
     from hessflow.store import ResultStore
 
 
@@ -57,7 +57,7 @@ def show(
 ) -> None:
     """Show one result in full."""
     from hessflow.analysis.conditions import Conditions
-    from hessflow.analysis.summary import summarise
+    from hessflow.analysis.table import summarise
     from hessflow.cli import details
     from hessflow.cli.console import print_json
     from hessflow.cli.finetune_output import print_run
@@ -93,7 +93,7 @@ def gibbs(
     json: options.Json = False,
 ) -> None:
     """Give Gibbs corrections from stored Hessians."""
-    from hessflow.analysis.summary import matching, split_options, summarise
+    from hessflow.analysis.table import matching, split_options, summarise
     from hessflow.cli import tables
     from hessflow.store import open_store
 
@@ -143,8 +143,8 @@ def plot(
     store: options.Store = None,
 ) -> None:
     """Draw an energy map and its entropy, or a fine-tuning run's errors by epoch."""
-    from hessflow.analysis.cpes_figure import cpes_figure
-    from hessflow.analysis.finetuning_figure import finetuning_figure
+    from hessflow.analysis.figures.accuracy import finetuning_figure
+    from hessflow.analysis.figures.result import cpes_figure
     from hessflow.cli.figures import save_figure
     from hessflow.store import open_store
 
@@ -167,7 +167,7 @@ def _calculation(found: Any) -> Any:
 def _rows(
     documents: Iterable[Any], conditions: "Conditions", store: "ResultStore", filters: object
 ) -> "list[Row]":
-    from hessflow.analysis.summary import summarise
+    from hessflow.analysis.table import summarise
     from hessflow.cli.console import note
 
     rows = [summarise(document, conditions) for document in documents]

@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hessflow.analysis.reactions.results import ReactionEnergies
-from hessflow.analysis.reactions.wording import EXPLAINED, condition_title, reaction_name
-from hessflow.analysis.summary import Row
-from hessflow.analysis.tables import records, write_table
+from hessflow.analysis.export import records, write_table
+from hessflow.analysis.reactions.results import (
+    EXPLAINED,
+    ReactionEnergies,
+    condition_title,
+    reaction_name,
+)
+from hessflow.analysis.table import Row
 from hessflow.cli import tables
 from hessflow.cli.console import console, print_json
 from hessflow.cli.tables import Column
@@ -87,7 +91,7 @@ def write_files(result: ReactionEnergies, table: Path | None, diagrams: list[Pat
             steps = steps.drop(columns=steps.filter(regex=NOT_FOR_PRINT)).dropna(axis=1, how="all")
         write_table(steps, table, " ".join(result.notes))
     if diagrams:
-        from hessflow.analysis.reactions.diagram import free_energy_diagram
+        from hessflow.analysis.figures.diagram import free_energy_diagram
         from hessflow.cli.figures import save_figure
 
         figure = free_energy_diagram(result)

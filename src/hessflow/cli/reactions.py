@@ -90,8 +90,8 @@ def reactions(
     """Give reaction free energies, barriers, rates and diagrams from stored results."""
     from hessflow.analysis.reactions.results import reaction_energies
     from hessflow.cli.reaction_output import print_reactions, write_files
-    from hessflow.readers.reactions.equations import looks_like_a_step
-    from hessflow.readers.reactions.settings import add_settings
+    from hessflow.readers.reactions.files import add_settings
+    from hessflow.readers.reactions.steps import looks_like_a_step
     from hessflow.store import open_store
 
     if (slab or destination.submit) and not compute:
@@ -112,8 +112,8 @@ def reactions(
         add_settings(settings, keyword, texts or ())
     with open_store(destination.store, create=False) as results:
         if compute:
-            from hessflow.analysis.reactions.missing import missing_references
             from hessflow.cli.inputs import read_slab
+            from hessflow.flows.missing import missing_references
 
             clean = read_slab(slab) if slab else None
             plan = partial(missing_references, sources, results, clean, **settings)

@@ -51,7 +51,7 @@ def refine(
     from hessflow.analysis.conditions import Conditions
     from hessflow.cli import batch, saddle_tables
     from hessflow.jobs.saddle import SellaRefineMaker
-    from hessflow.methods.saddle.climb import sella_class
+    from hessflow.methods.saddle.attempts import sella_class
 
     if band and to:
         raise SettingsError("a band has its own end points; give --band or --to")

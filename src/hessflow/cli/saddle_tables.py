@@ -1,9 +1,8 @@
 """Transition-state searches as tables."""
 
-from hessflow.analysis.details import wavenumber
-from hessflow.analysis.saddle_details import bond_changes
+from hessflow.analysis.details import bond_changes, wavenumber
 from hessflow.analysis.saddles import REFERENCE, SUCCESS
-from hessflow.analysis.summary import Row
+from hessflow.analysis.table import Row
 from hessflow.cli import tables
 from hessflow.cli.console import console
 from hessflow.cli.tables import Column, energy

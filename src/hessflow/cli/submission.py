@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ase import Atoms
 from jobflow import Flow, Job
 
-from hessflow.analysis.summary import Row
+from hessflow.analysis.table import Row
 from hessflow.cli import tables
 from hessflow.cli.batch import MakeJob, progress_bar
 from hessflow.cli.console import note, print_json

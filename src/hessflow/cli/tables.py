@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 from hessflow.analysis.details import method_label, wavenumber
-from hessflow.analysis.summary import Row
+from hessflow.analysis.table import Row
 from hessflow.cli.console import console, print_json
 from hessflow.schemas.document import ID_LENGTH
 from hessflow.schemas.flags import Flag

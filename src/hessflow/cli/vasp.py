@@ -11,17 +11,16 @@ from typing import Any
 from ase import Atoms
 from ase.data import chemical_symbols
 
-from hessflow.analysis.summary import Row
+from hessflow.analysis.table import Row
 from hessflow.cli import tables
 from hessflow.cli.console import note, print_json
 from hessflow.cli.inputs import Input, row_for
 from hessflow.errors import SettingsError
 from hessflow.jobs.vasp import DFTSinglePointMaker, DFTVibrationMaker, OC20SetGenerator
 from hessflow.jobs.vasp.defaults import OC20_INCAR, electronic_settings
-from hessflow.jobs.vasp.folders import has_output
+from hessflow.jobs.vasp.input_files import has_output
 from hessflow.jobs.vasp.tags import FUNCTIONALS, checked_tags
-from hessflow.readers.vasp.incar import first_words, incar_in
-from hessflow.readers.vasp.settings import recorded
+from hessflow.readers.vasp.settings import first_words, incar_in, recorded
 
 # isort: split
 from pymatgen.io.vasp import Incar, Kpoints  # after the check for the extra

@@ -1,22 +1,132 @@
-"""Serve the dashboard."""
+"""Serve the dashboard: who may look, the routes, and what every page does about errors."""
 
 import logging
 import os
 import re
 import secrets
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from importlib.resources import files
+from traceback import format_exception
+from typing import Any
+from urllib.parse import urlencode, urlsplit
 
+from flask import Flask, Response, make_response, redirect, render_template, request, send_file
+from jinja2 import StrictUndefined
 from waitress import create_server
+from werkzeug import Response as BaseResponse
+from werkzeug.exceptions import HTTPException
 
-from hessflow.dashboard.access import LOOPBACK
-from hessflow.dashboard.app import create_app
-from hessflow.dashboard.source import Source
-from hessflow.errors import SettingsError
+from hessflow.dashboard import wording
+from hessflow.dashboard.pages import accuracy, campaign, reactions, results, system
+from hessflow.dashboard.source import NoResultsError, Source
+from hessflow.dashboard.urls import here
+from hessflow.errors import HessflowError, SettingsError, StoreUnreachableError, without_password
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+HEADERS = {
+    # Plotly styles its figures inline, and saves them as images through data and blob URLs.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data: blob:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+PAGES: dict[str, tuple[str, Callable[..., None]]] = {
+    "campaign": ("/", campaign.fill),
+    "results": ("/results", results.fill),
+    "system": ("/system/<id>", system.fill),
+    "accuracy": ("/accuracy", accuracy.fill),
+    "reactions": ("/reactions", reactions.fill),
+}
+STATUSES = {NoResultsError: 200, StoreUnreachableError: 503}
+PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
 # Not an option: other users can read a process's command line.
 TOKEN_VARIABLE = "HESSFLOW_DASHBOARD_TOKEN"
 EVERY_INTERFACE = ("0.0.0.0", "::")
+
+
+def protect(app: Flask, token: str | None, hosts: Collection[str]) -> None:
+    """Answer only under a loopback name or one of ``hosts``, and only to holders of ``token``."""
+    allowed = {*LOOPBACK, *map(str.lower, hosts)}
+
+    @app.before_request
+    def admit() -> BaseResponse | None:
+        address = urlsplit(f"//{request.host}")
+        if address.hostname not in allowed:
+            advice = "Use localhost, or start the dashboard with --allow-host NAME.\n"
+            return Response(f"Unknown host name. {advice}", 403, mimetype="text/plain")
+        if token is None or request.endpoint == "static":
+            return None
+        # Browsers share cookies between ports, and each dashboard has its own token.
+        cookie = f"hessflow-{address.netloc.rpartition(':')[2].strip(']')}"
+        offered, others = request.args.get("token"), request.args.to_dict()
+        others.pop("token", None)
+        if not secrets.compare_digest(
+            (offered or request.cookies.get(cookie, "")).strip().encode(), token.encode()
+        ):
+            return make_response(render_template("login.html", kept=others, wrong=offered), 401)
+        if not offered:
+            return None
+        # The token leaves the address bar, so that a view's URL can be shared without it.
+        path = request.path if request.endpoint else "/"
+        response = redirect(f"{path}?{urlencode(others)}".rstrip("?"))
+        response.set_cookie(cookie, token, httponly=True, samesite="Lax")
+        return response
+
+    @app.after_request
+    def restrict(response: Response) -> Response:
+        response.headers.update(HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+
+def create_app(source: Source, token: str | None, hosts: Collection[str] = ()) -> Flask:
+    app = Flask(__name__)
+    app.jinja_env.undefined = StrictUndefined
+    app.jinja_env.filters.update(wording.FILTERS)
+    app.jinja_env.globals.update(here=here, source=source)
+    protect(app, token, hosts)
+    for name, (rule, fill) in PAGES.items():
+        app.add_url_rule(rule, name, partial(_page, name, fill, source))
+    app.add_url_rule("/results.csv", "download", partial(results.download, source))
+
+    @app.get("/plotly.js")
+    def plotly() -> Response:
+        return send_file(str(PLOTLY), "text/javascript")
+
+    @app.get("/revision")
+    def revision() -> str:
+        """An open page asks whether it is out of date."""
+        return str(source.results.latest().revision)
+
+    @app.errorhandler(HessflowError)
+    def failed(error: HessflowError) -> tuple[str, int]:
+        return render_template("page.html", error=error), STATUSES.get(type(error), 400)
+
+    @app.errorhandler(HTTPException)
+    def refused(error: HTTPException) -> tuple[str, int]:
+        return render_template("page.html", error=error.description), error.code or 400
+
+    @app.errorhandler(Exception)
+    def broken(error: Exception) -> tuple[str, int]:
+        """Flask would log the traceback as it is, with any password that it quotes."""
+        app.logger.error("%s", without_password("".join(format_exception(error))))
+        return render_template("page.html", error="this view failed; the terminal says why"), 500
+
+    return app
+
+
+def _page(name: str, fill: Callable[..., None], source: Source, **path: str) -> tuple[str, int]:
+    """A page that fails keeps what was filled so far, such as the form that can put it right."""
+    page: dict[str, Any] = {"error": None}
+    try:
+        page["revision"] = source.results.latest().revision
+        fill(page, source, **path)
+    except HessflowError as error:
+        page["error"] = error
+        return render_template(f"{name}.html", **page), STATUSES.get(type(error), 400)
+    return render_template(f"{name}.html", **page), 200
 
 
 def serve(

@@ -1,23 +1,67 @@
-"""The store and the launchpad that the pages read. Either may be absent for a while."""
+"""The store and the launchpad that the pages read, kept up to date while someone looks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import Any
+from math import inf
+from threading import Lock, Thread
+from time import monotonic
+from typing import Any, Generic, TypeVar
 
-from hessflow.analysis.campaign import Progress
-from hessflow.analysis.catalogue import Catalogue, CataloguedStore
-from hessflow.analysis.comparison import Comparison, compare
-from hessflow.dashboard.watch import Watch
+from hessflow.analysis.accuracy.comparison import Comparison, compare
+from hessflow.dashboard.catalogue import Catalogue, CataloguedStore
 from hessflow.engines.campaign.launchpad import open_launchpad
 from hessflow.engines.campaign.ownership import Owner
-from hessflow.engines.campaign.status import job_statuses
+from hessflow.engines.campaign.status import Progress, job_statuses
 from hessflow.errors import HessflowError, NoStoreError
 from hessflow.store import ResultStore, open_store
 from hessflow.store.embedded import EmbeddedStore
 
+T = TypeVar("T")
+
+QUICK = 0.15  # seconds; a reading that takes less is made for every request
+REST = 10.0  # seconds between slower readings, which run in the background
 COMPARISONS_REMEMBERED = 4
 OLDEST_RESULTS = 120  # seconds; jobs need no limit, since their page shows their time and redraws
+
+
+class Watch(Generic[T]):
+    """``read`` is given the last value, at first ``initial``, and returns the next. A request
+    waits for it if the last is over ``oldest`` seconds old."""
+
+    def __init__(self, read: Callable[[T], T], initial: T, oldest: float = inf) -> None:
+        self._oldest = oldest
+        self._read, self._value, self._lock = read, initial, Lock()
+        self._error: HessflowError | None = None
+        self._finished, self._duration = -inf, 0.0
+
+    def latest(self) -> T:
+        """Raises what the last reading raised, so that old data never pass for new."""
+        age = monotonic() - self._finished
+        if self._duration < QUICK or age > self._oldest:
+            self._refresh()
+        elif age > REST or self._error:
+            self.refresh_in_background()
+        if error := self._error:
+            raise error.with_traceback(None)
+        return self._value
+
+    def refresh_in_background(self) -> None:
+        if not self._lock.locked():
+            Thread(target=self._refresh, daemon=True).start()
+
+    def _refresh(self) -> None:
+        asked = monotonic()
+        with self._lock:
+            if self._finished > asked:  # while this thread waited
+                return
+            started = monotonic()
+            try:
+                self._value, self._error = self._read(self._value), None
+            except HessflowError as error:
+                self._error = error
+            self._finished = monotonic()
+            self._duration = self._finished - started
 
 
 class NoResultsError(HessflowError):

@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 from plotly.io.json import to_json_plotly
 
 from hessflow.analysis.details import method_label, wavenumber
-from hessflow.analysis.reactions.wording import EXPLAINED, condition_title, reaction_name
+from hessflow.analysis.reactions.results import EXPLAINED, condition_title, reaction_name
 from hessflow.errors import StoreUnreachableError, without_password
 from hessflow.schemas.vibration import Kind
 

@@ -15,7 +15,7 @@ from hessflow.physics.molecules import ground_state_multiplicity
 from hessflow.potentials.names import PotentialName
 from hessflow.readers.reactions import Phase, Reactions, read_reactions
 from hessflow.readers.reactions.steps import species_in, standard_name
-from hessflow.structures.smiles import built
+from hessflow.structures.skeleton import built
 from hessflow.structures.species import formula_named, skeleton_named, species_of
 
 

@@ -8,14 +8,19 @@ from jobflow import Flow, Job, Maker, OutputReference, job
 
 from hessflow.errors import SettingsError
 from hessflow.jobs.inputs import adsorbate_argument, config, named, structure_argument, together
-from hessflow.jobs.results import store_of_this_job, stored_once
-from hessflow.jobs.shares import check_job_count, finish_shared, in_shares, work_on_share
+from hessflow.jobs.results import (
+    check_job_count,
+    finish_shared,
+    in_shares,
+    store_of_this_job,
+    stored_once,
+    work_on_share,
+)
 from hessflow.methods.dft import DFTVibrationCalculation, SinglePointCalculation
 from hessflow.methods.system import System
 from hessflow.potentials.names import PotentialName
-from hessflow.schemas.document import Document
+from hessflow.schemas.document import Document, label_pairs
 from hessflow.schemas.geometry import as_atoms
-from hessflow.schemas.labels import label_pairs
 from hessflow.schemas.vibration import DEFAULT_STEP, VibrationSettings
 from hessflow.structures.indices import Selection
 

@@ -11,9 +11,8 @@ from hessflow.jobs.results import store_of_this_job, stored_once
 from hessflow.methods.clean_slab import CleanSlabCalculation
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
-from hessflow.schemas.document import Document
+from hessflow.schemas.document import Document, label_pairs
 from hessflow.schemas.geometry import as_atoms
-from hessflow.schemas.labels import label_pairs
 from hessflow.schemas.vibration import RelaxSettings
 
 

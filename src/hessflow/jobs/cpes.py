@@ -9,7 +9,7 @@ from jobflow import Flow, Job, Maker, OutputReference, job
 from hessflow.errors import SettingsError
 from hessflow.jobs.cpes_dft import add_dft_energies
 from hessflow.jobs.inputs import adsorbate_argument, config, structure_argument, together
-from hessflow.jobs.shares import check_job_count, finish_shared, in_shares, work_on_share
+from hessflow.jobs.results import check_job_count, finish_shared, in_shares, work_on_share
 from hessflow.jobs.single_point import single_point_maker
 from hessflow.methods.cpes.calculation import CPESCalculation
 from hessflow.methods.cpes.layout import check_mappable
@@ -17,9 +17,8 @@ from hessflow.methods.system import System
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.cpes import SamplingSettings
-from hessflow.schemas.document import Document
+from hessflow.schemas.document import Document, label_pairs
 from hessflow.schemas.geometry import as_atoms
-from hessflow.schemas.labels import label_pairs
 from hessflow.structures.indices import Selection
 
 

@@ -13,10 +13,15 @@ from jobflow import Job, Maker, job
 from hessflow.errors import SettingsError
 from hessflow.jobs.inputs import config
 from hessflow.jobs.results import store_of_this_job
-from hessflow.methods.finetuning.examples import Example, TrainingSet, split, usable_examples
-from hessflow.methods.finetuning.files import write_training_set
+from hessflow.methods.finetuning.examples import (
+    Example,
+    TrainingSet,
+    split,
+    usable_examples,
+    write_training_set,
+)
+from hessflow.potentials.loading import load_student, trainable_name
 from hessflow.potentials.names import PotentialName, file_fingerprint
-from hessflow.potentials.students import load_student, trainable_name
 from hessflow.schemas.finetuning import FineTuning, FineTuningSettings, Loss
 from hessflow.store import ResultStore, accepts_location
 from hessflow.store.filters import criteria

@@ -15,9 +15,8 @@ from hessflow.methods.saddle.calculation import SaddleCalculation
 from hessflow.methods.saddle.reaction import Reaction, as_bonds
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
-from hessflow.schemas.document import Document
+from hessflow.schemas.document import Document, label_pairs
 from hessflow.schemas.geometry import as_atoms
-from hessflow.schemas.labels import label_pairs
 from hessflow.schemas.saddle import Bond, SearchSettings
 from hessflow.structures.indices import Selection
 

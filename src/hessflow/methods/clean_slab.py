@@ -14,10 +14,10 @@ from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import RelaxSettings
+from hessflow.structures.adsorbate import with_oc20_tags
 from hessflow.structures.changes import has_reconstructed
-from hessflow.structures.constraints import is_fixed
-from hessflow.structures.primitive import OWN_DISTORTION, without_dimple
-from hessflow.structures.tags import with_oc20_tags
+from hessflow.structures.indices import is_fixed
+from hessflow.structures.slab import OWN_DISTORTION, without_dimple
 
 
 class RelaxedSlab(NamedTuple):

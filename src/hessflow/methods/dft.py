@@ -3,10 +3,9 @@
 import numpy as np
 from ase import Atoms
 
-from hessflow.methods.documents import vibration_document
 from hessflow.methods.hessian import from_differences, stencil
-from hessflow.methods.progress import Progress
-from hessflow.methods.system import System, content_key, run_provenance
+from hessflow.methods.system import Progress, System, content_key, run_provenance
+from hessflow.methods.vibration import vibration_document
 from hessflow.potentials import Evaluation
 from hessflow.potentials.dft import DFTCalculator, SinglePoint
 from hessflow.schemas.flags import Flag

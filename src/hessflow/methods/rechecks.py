@@ -16,7 +16,7 @@ from hessflow.schemas.flags import Flag
 from hessflow.schemas.saddle import EndPoints, SaddleDocument
 from hessflow.schemas.vibration import CHECKS_VERSION, VibrationDocument
 from hessflow.structures.changes import has_left_site
-from hessflow.structures.constraints import is_fixed
+from hessflow.structures.indices import is_fixed
 from hessflow.structures.slab import Slab
 from hessflow.structures.species import species_of
 

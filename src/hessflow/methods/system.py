@@ -1,8 +1,10 @@
-"""A checked structure with its adsorbate, and the identity and provenance of work on it."""
+"""A checked structure with its adsorbate, and the id, progress and provenance of work on it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from typing import Any, Protocol
 
 import numpy as np
 from ase import Atoms
@@ -13,10 +15,9 @@ from hessflow.potentials import Potential
 from hessflow.schemas.document import SCHEMA_VERSION, Provenance, id_of
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.vibration import Kind
-from hessflow.structures.adsorbate import Adsorbate, find_adsorbate
+from hessflow.structures.adsorbate import Adsorbate, find_adsorbate, with_oc20_tags
 from hessflow.structures.checks import check_structure
 from hessflow.structures.indices import Selection
-from hessflow.structures.tags import with_oc20_tags
 
 MAX_VIBRATING_ATOMS = 1000
 
@@ -91,3 +92,11 @@ def run_provenance(folder: object, force_calls: int, seconds: float = 0, **code:
 @cache
 def versions(*packages: str) -> dict[str, str]:
     return {name: version(name) for name in ("hessflow", "ase", "numpy", *packages)}
+
+
+class Progress(Protocol):
+    """Finished parts by name, each as JSON. A part that is there already stays as it is."""
+
+    def load(self) -> dict[str, Any]: ...
+
+    def add(self, parts: Mapping[str, Any]) -> None: ...

@@ -9,7 +9,7 @@ from hessflow.arrays import Floats
 from hessflow.methods.hessian import count_real
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import Displacements, Hessian, Kind, Relaxation
-from hessflow.structures.adsorbate import cuts_molecule, includes_slab
+from hessflow.structures.adsorbate import OC20_TAGS, cuts_molecule, includes_slab, with_oc20_tags
 from hessflow.structures.changes import (
     displaced_atoms,
     has_free_radical,
@@ -17,8 +17,7 @@ from hessflow.structures.changes import (
     has_reconstructed,
     lost_bonds,
 )
-from hessflow.structures.constraints import is_fixed
-from hessflow.structures.tags import OC20_TAGS, with_oc20_tags
+from hessflow.structures.indices import is_fixed
 
 LARGE_FORCE = 0.1  # eV/Å, twice the usual DFT criterion
 LARGE_ASYMMETRY = 1.0  # eV/Å²; conservative float32 models stay below 0.1

@@ -1,4 +1,4 @@
-"""The symmetry number and spin of a gas molecule."""
+"""The symmetry number, spin and low electronic states of a gas molecule."""
 
 import itertools
 
@@ -28,6 +28,7 @@ HIGH_SPIN = {
     for name in names.split()
 }
 WITH_SINGLET_ISOMERS = ("CH3N", "C2H4")  # CH2NH and CH2CH2
+Levels = tuple[tuple[int, float], ...]  # each a degeneracy, and an energy in cm⁻¹
 
 
 def ground_state_multiplicity(molecule: Atoms, charge: int = 0) -> int:
@@ -81,3 +82,75 @@ def symmetry_number(molecule: Atoms) -> int:
             if lands_on_itself(best.apply(positions), order):
                 permutations.add(tuple(order))
     return len(permutations)
+
+
+def _doublet(splitting: float) -> Levels:
+    """A ²Π or ²E state, which spin–orbit coupling splits in two."""
+    return (2, 0), (2, splitting)
+
+
+# By Hill formula, where the ground state has orbital degeneracy or a close neighbour
+LEVELS: dict[str, Levels] = {
+    "NO": _doublet(121.1),
+    "HO": _doublet(139.2),
+    "CH": _doublet(28.0),
+    "HS": _doublet(377.0),
+    "HSi": _doublet(142.8),
+    "HSe": _doublet(1764),
+    "FO": _doublet(196.1),
+    "ClO": _doublet(320.3),
+    "BrO": _doublet(975.4),
+    "IO": _doublet(2091),
+    "CF": _doublet(77.1),
+    "CCl": _doublet(134.9),
+    "NS": _doublet(222.9),
+    "OP": _doublet(224.0),
+    "FS": _doublet(398),
+    "FSi": _doublet(161.9),
+    "CNO": _doublet(95.6),
+    "CNS": _doublet(325.3),
+    "N3": _doublet(71.3),
+    "BO2": _doublet(148.6),
+    "CH3O": _doublet(61.5),
+    "CH3S": _doublet(255.5),
+    "C2": ((1, 0), (6, 610)),
+    "B": ((2, 0), (4, 15.3)),
+    "C": ((1, 0), (3, 16.4), (5, 43.4)),
+    "O": ((5, 0), (3, 158.3), (1, 227.0)),
+    "F": ((4, 0), (2, 404.1)),
+    "Al": ((2, 0), (4, 112.1)),
+    "Si": ((1, 0), (3, 77.1), (5, 223.2)),
+    "S": ((5, 0), (3, 396.1), (1, 573.6)),
+    "Cl": ((4, 0), (2, 882.4)),
+    "Ga": ((2, 0), (4, 826.2)),
+    "Ge": ((1, 0), (3, 557.1), (5, 1410.0)),
+    "Se": ((5, 0), (3, 1989.5), (1, 2534.4)),
+    "Br": ((4, 0), (2, 3685.2)),
+    "Sn": ((1, 0), (3, 1691.8), (5, 3427.7)),
+    "I": ((4, 0), (2, 7603.0)),
+    "Sc": ((4, 0), (6, 168.3)),
+    "Ti": ((5, 0), (7, 170.1), (9, 386.9)),
+    "V": ((4, 0), (6, 137.4), (8, 323.5), (10, 553.0)),
+    "Fe": ((9, 0), (7, 415.9), (5, 704.0), (3, 888.1), (1, 978.1)),
+    "Co": ((10, 0), (8, 816.0), (6, 1406.9), (4, 1809.3)),
+    "Ni": ((9, 0), (7, 204.8), (5, 879.8), (7, 1332.2), (3, 1713.1), (5, 2216.6)),
+    "Ru": ((11, 0), (9, 1190.6), (7, 2091.5), (5, 2713.2), (3, 3105.5)),
+    "Rh": ((10, 0), (8, 1530.0), (6, 2598.0), (6, 3309.9), (4, 3472.7)),
+    "Ir": ((10, 0), (10, 2835.0)),
+    "Pt": ((7, 0), (5, 775.9), (9, 823.7)),
+}
+
+
+def electronic_levels(molecule: Atoms, multiplicity: int) -> Levels:
+    """Those of the table for a molecule in its ground state; otherwise 2S + 1 states at zero."""
+    levels = LEVELS.get(molecule.get_chemical_formula())
+    if levels and multiplicity == ground_state_multiplicity(molecule) and _has_axis(molecule):
+        return levels
+    return ((multiplicity, 0),)
+
+
+def _has_axis(molecule: Atoms) -> bool:
+    """Degenerate orbitals need a threefold axis or higher: CH3O may have one, CH2OH has none."""
+    if len(rotation_axes(molecule.positions)) < 3:
+        return True
+    return symmetry_number(Atoms(molecule.numbers, molecule.positions)) >= 3  # without isotopes

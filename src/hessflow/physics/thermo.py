@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 from ase import Atoms, units
 from ase.thermochemistry import HinderedThermo, IdealGasThermo, RRHOMode
 
-from hessflow.arrays import Floats
-from hessflow.physics.electronic import Levels, electronic_levels
+from hessflow.arrays import Floats, Ints, Mask
+from hessflow.physics import thermo
 from hessflow.physics.modes import rotation_axes
+from hessflow.physics.molecules import Levels, electronic_levels
 
 FLOOR_CM = 50.0
 
@@ -116,3 +118,44 @@ def _quasi_rrho(frequencies_cm: Floats, temperature: float) -> Floats:
     with np.errstate(over="ignore"):
         terms[2] = [temperature * m.get_entropy(temperature, contributions=False) for m in modes]
     return terms
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """``sizes`` and ``is_saddle`` are (system,). Within a system, the Hessian's ``eigenvalues``
+    (eV/Å²) and the ``frequencies`` (cm⁻¹) each ascend."""
+
+    sizes: Ints
+    is_saddle: Mask
+    eigenvalues: Floats
+    frequencies: Floats
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.cumsum(self.sizes) - self.sizes
+
+    def modes_of(self, systems: Ints) -> Ints:
+        """Where the modes of these systems are."""
+        sizes = self.sizes[systems]
+        return np.repeat(self.starts[systems] - np.cumsum(sizes) + sizes, sizes) + np.arange(
+            sizes.sum()
+        )
+
+    def take(self, systems: Ints) -> "Spectra":
+        modes = self.modes_of(systems)
+        return Spectra(
+            self.sizes[systems],
+            self.is_saddle[systems],
+            self.eigenvalues[modes],
+            self.frequencies[modes],
+        )
+
+    def sums(self, of_modes: Floats) -> Floats:
+        return np.add.reduceat(of_modes, self.starts, axis=-1)
+
+    def terms(self, temperature: float, rule: thermo.ModeRule) -> Floats:
+        """ZPE, ∫Cp dT, TS and G, as (4, system). A saddle loses its lowest mode."""
+        terms = thermo.mode_terms(self.frequencies, temperature, rule)
+        terms[:, self.starts[self.is_saddle]] = 0
+        zpe, cp, ts = self.sums(terms)
+        return np.array([zpe, cp, ts, zpe + cp - ts])

@@ -13,7 +13,7 @@ from ase import Atoms
 
 from hessflow.arrays import Floats
 from hessflow.errors import RunError, SettingsError
-from hessflow.potentials.factories import CalculatorFactory
+from hessflow.potentials.calculators import CalculatorFactory
 from hessflow.potentials.names import PotentialName, file_fingerprint
 from hessflow.schemas.method import Method, flattened
 

@@ -1,5 +1,7 @@
-"""Where torch models run, at what precision, and how much goes into one batch."""
+"""How torch models run: device, precision, batch size, and apart from the caller's global state."""
 
+import logging
+import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -63,3 +65,32 @@ def full_precision() -> Iterator[None]:
         yield
     finally:
         torch.set_float32_matmul_precision(before)
+
+
+@contextmanager
+def private_torch_generators() -> Iterator[None]:
+    """The models roll each edge's frame by a random angle; a fixed seed repeats their round-off."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.default_generator.manual_seed(0)
+        if torch.cuda.is_available():
+            torch.cuda.manual_seed_all(0)
+        yield
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """Loading reseeds every global generator, and would configure the root logger."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    handler, level = logging.NullHandler(), logging.root.level
+    disabled = logging.root.manager.disable
+    logging.root.addHandler(handler)
+    logging.disable(max(disabled, logging.INFO))
+    try:
+        with private_torch_generators():
+            yield
+    finally:
+        logging.root.removeHandler(handler)
+        logging.root.setLevel(level)
+        logging.disable(disabled)
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002

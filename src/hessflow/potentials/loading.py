@@ -1,12 +1,17 @@
-"""Load each potential once per process."""
+"""Load each potential once per process, or a fresh copy for training."""
 
+from collections.abc import Collection
 from functools import lru_cache
 from importlib.metadata import version
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from hessflow.errors import PotentialError
 from hessflow.potentials.interface import Potential
 from hessflow.potentials.names import PotentialName
+
+if TYPE_CHECKING:
+    from hessflow.potentials.training import Student
 
 MODULES_OF_EXTRA = {
     "sevennet": ("sevenn", "numba"),
@@ -62,3 +67,27 @@ def _remedy(backend: str, missing: list[str]) -> str:
     if "ocp" not in missing:  # the extra would replace the packages that this one is for
         return f"another environment than this one for ocp models, with the {backend} extra"
     return f'the {backend} extra; in the hessflow folder, run: pip install ".[{backend}]"'
+
+
+def trainable_name(name: str) -> PotentialName:
+    if (parsed := PotentialName.parse(name)).backend not in ("sevennet", "fairchem"):
+        raise PotentialError(f"{parsed} cannot be fine-tuned; name a sevennet: or fairchem: model")
+    return parsed
+
+
+def load_student(name: str, numbers: Collection[int]) -> "Student":
+    """A fresh copy, to be trained on structures with these atomic ``numbers``."""
+    parsed = trainable_name(name)
+    try:
+        if parsed.backend == "sevennet":
+            from hessflow.potentials.sevennet.training import SevenNetStudent
+
+            student: Student = SevenNetStudent(parsed, numbers)
+        else:
+            from hessflow.potentials.fairchem.training import FairchemStudent
+
+            student = FairchemStudent(parsed)
+    except ImportError:
+        load_potential(name)  # its error says which extra to install
+        raise
+    return student

@@ -1,4 +1,7 @@
-"""A potential whose weights can be trained.
+"""A potential whose weights can be trained, and its optimiser.
+
+A few directions in a network's weights shift every atom's energy at once. They limit plain Adam to
+steps too short for the rest.
 
 A loss on forces needs ∂F/∂θ, for which the packages differentiate twice. For conservative forces,
 v·F is minus the slope of the energy along v, so its gradient by the weights is a difference of two
@@ -21,14 +24,46 @@ from torch import Tensor
 from hessflow.arrays import Floats
 from hessflow.errors import PotentialError, SettingsError
 from hessflow.potentials.interface import BoundPotential, Potential
-from hessflow.potentials.optimiser import Soap
 from hessflow.schemas.method import Method, Training
 
+MOMENTUM, MEMORY = 0.9, 0.99
+REFRESH = 20  # steps between eigendecompositions
+DAMPING = 1.5  # of the mean size; directions that the data hardly touch stay nearly as they were
 RECORD = "_hessflow_training"  # where a checkpoint keeps its `Training`
 NUDGE = 0.005  # Å; the difference's error is about a thousandth, from round-off and anharmonicity
 SMALLEST_SCALE = 1e-2  # so that weights that start at zero can move
 
 logger = logging.getLogger(__name__)
+
+
+class Soap(torch.optim.Optimizer):
+    """Each group is one tensor, whose last two axes are its matrices."""
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            (weight,) = group["params"]
+            if weight.grad is not None:
+                gradient = weight.grad if weight.dim() > 1 else weight.grad[:, None, None]
+                step = _step(gradient, self.state[weight])
+                weight.sub_(step.view_as(weight), alpha=group["lr"])
+
+
+def _step(gradient: Tensor, state: dict[str, Any]) -> Tensor:
+    def average(name: str, value: Tensor, memory: float) -> Tensor:
+        if name not in state:
+            state[name] = torch.zeros_like(value)
+        return state[name].lerp_(value, 1 - memory) / (1 - memory**count)
+
+    count = state["count"] = state.get("count", 0) + 1
+    for side, matrix in ("left", gradient), ("right", gradient.mT):
+        covariance = average(f"{side} covariance", matrix @ matrix.mT, MEMORY)
+        if count % REFRESH == 0 or count in (1, 2, 4, 8):
+            state[side] = torch.linalg.eigh(covariance / covariance.max().clamp(1e-30))[1]
+    left, right = state["left"], state["right"]
+    size = average("squares", (left.mT @ gradient @ right) ** 2, MEMORY).sqrt()
+    mean = left.mT @ average("mean", gradient, MOMENTUM) @ right
+    return left @ (mean / (size + DAMPING * size.mean() + 1e-30)) @ right.mT
 
 
 class BoundStudent(BoundPotential):

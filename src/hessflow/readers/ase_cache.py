@@ -1,16 +1,20 @@
-"""A cache of ``ase.vibrations``. It holds forces alone: no structure, step or energy."""
+"""A cache of ``ase.vibrations``: its forces, and its structure among the files beside it."""
 
+import logging
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from ase import Atoms
+from ase.geometry import find_mic
 from ase.utils.filecache import get_json_cache
 
 from hessflow.arrays import Floats
-from hessflow.errors import RunError
+from hessflow.errors import RunError, StructureError
 from hessflow.methods.system import run_provenance
-from hessflow.readers.ase_geometry import structure_of
 from hessflow.readers.ase_results import renamed, stated_method
 from hessflow.readers.ase_scripts import step_of
 from hessflow.readers.runs import (
@@ -20,13 +24,145 @@ from hessflow.readers.runs import (
     Run,
     coordinates_of,
 )
+from hessflow.readers.structures import LONGEST_STEP, read_structures
 from hessflow.readers.vasp.settings import UNKNOWN
 from hessflow.schemas.vibration import Displacements
+from hessflow.structures.indices import is_fixed
 
+SAME_FORCES = 0.05  # eV/Å; any two relaxed structures may agree this well
+REPRODUCED = 0.1  # of the largest residual force; only the same geometry agrees this well
+NOISE = 0.005  # eV/Å, between two calculations of one geometry
+SAME_POSITIONS = 1e-3  # Å
+FEW_ATOMS = 2  # symmetry may leave their forces a single number, which can agree by chance
+STRUCTURE_FILE = re.compile(r"(?i)(poscar|contcar)|\.(traj|xyz|extxyz|cif|vasp)(\.gz)?$")
+
+logger = logging.getLogger(__name__)
 ENTRY = r"(eq|-?\d+[xyz][+-]+)"
 # By signs, the weights of the forces in -dF/dx.
 CENTRAL = {"-": 1 / 2, "+": -1 / 2}
 FOUR_POINT = {"--": -1 / 12, "-": 8 / 12, "+": -8 / 12, "++": 1 / 12}
+
+
+def structure_of(cache: Path, forces: Floats, name: str | None) -> tuple[Atoms, bool]:
+    """The structure, and whether it carries the cache's undisplaced ``forces``."""
+    folder = cache.absolute()
+    found = _named(folder.parent, name, len(forces)) if name else _beside(folder, len(forces))
+    if not found:
+        raise _unclear("no file beside it fits")
+    mismatches = {file: _mismatch(atoms, forces) for file, atoms in found.items()}
+    near = sorted((f for f in found if mismatches[f] < SAME_FORCES), key=mismatches.__getitem__)
+    unchecked = [file for file in found if np.isnan(mismatches[file])]
+    proven = [file for file in near if _reproduces(found[file], forces)]
+    if not (possible := proven or near + unchecked or (list(found) if name else [])):
+        raise _unclear(f"none of {', '.join(found)} has its forces")
+    taken = possible[0]
+    # Other forces rule a file out only beside one that agrees: they may be another method's.
+    rivals = possible if near else list(found)
+    if others := [f for f in rivals if _distance(found[f], found[taken]) > SAME_POSITIONS]:
+        raise _unclear(f"its forces do not decide between {taken} and {', '.join(others)}")
+    if not (proven or name) and (sibling := _cache_of_another_geometry(folder, forces)):
+        raise _unclear(f"{taken} may belong to {sibling}, a cache of another geometry")
+    if near and not (proven or name or _within_noise(found[taken], forces)):
+        raise _unclear(
+            f"the forces of {taken} differ by {mismatches[taken]:.2g} eV/Å, as another site's might"
+        )
+    if near:
+        evidence = f"whose forces agree within {mismatches[taken]:.4f} eV/Å"
+    elif taken in unchecked:
+        evidence = "which has no forces to check it by"
+    else:
+        evidence = f"without its energy: its forces differ by {mismatches[taken]:.2g} eV/Å"
+    logger.warning("%s: taking %s, %s", cache, taken, evidence)
+    return found[taken], bool(near)
+
+
+def _unclear(reason: str) -> StructureError:
+    return StructureError(f"cannot tell the cache's structure: {reason}; name it with --structure")
+
+
+def _named(beside: Path, name: str, size: int) -> dict[str, Atoms]:
+    frames = read_structures(str(beside / name))
+    if not (found := _of_size(frames, size)):
+        raise StructureError(f"{name} has {len(frames[-1][1])} atoms, but the cache has {size}")
+    return found
+
+
+def _beside(folder: Path, size: int) -> dict[str, Atoms]:
+    found: dict[str, Atoms] = {}
+    for path in sorted([*folder.parent.iterdir(), *folder.iterdir()]):
+        kind = STRUCTURE_FILE.search(path.name)
+        # ASE's VASP calculator leaves the last displaced geometry behind, with its atoms sorted.
+        is_left_over = kind and kind[1] and path.with_name("ase-sort.dat").exists()
+        if kind and not is_left_over and not _is_animation(path):
+            with suppress(StructureError):
+                frames = read_structures(f"{path}@:")
+                # The earlier frames of a relaxation are no candidates, but those of a set are.
+                ends = [a for a, b in pairwise(frames) if _distance(a[1], b[1]) > LONGEST_STEP]
+                prefix = f"{folder.name}/" if path.parent == folder else ""
+                found |= _of_size([*ends, frames[-1]], size, prefix)
+    return found
+
+
+def _of_size(frames: list[tuple[str, Atoms]], size: int, prefix: str = "") -> dict[str, Atoms]:
+    return {prefix + Path(name).name: atoms for name, atoms in frames if len(atoms) == size}
+
+
+def _is_animation(path: Path) -> bool:
+    """``write_mode`` and ``write_jmol`` name their files after the cache."""
+    named = re.fullmatch(r"(.+)(\.\d+\.traj|\.xyz)", path.name)
+    return bool(named and _undisplaced_forces(path.parent / named[1]) is not None)
+
+
+def _undisplaced_forces(folder: Path) -> Floats | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if any((folder / name).is_file() for name in ("cache.eq.json", "combined.json")):
+            return np.array(get_json_cache(folder)["eq"]["forces"])
+    return None
+
+
+def _cache_of_another_geometry(folder: Path, forces: Floats) -> str | None:
+    for other in sorted(folder.parent.iterdir()):
+        own = _undisplaced_forces(other)
+        if own is None or own.shape != forces.shape:
+            continue
+        if abs(own - forces).max() > NOISE:
+            return other.name
+    return None
+
+
+def _differences(atoms: Atoms, forces: Floats) -> Floats:
+    """By atom. Forces on fixed atoms count unless either side has saved them as zero."""
+    own = atoms.calc.results.get("forces") if atoms.calc else None
+    if own is None:
+        return np.zeros(0)
+    fixed = is_fixed(atoms)
+    are_raw = own[fixed].any() and forces[fixed].any()
+    return abs(own - forces)[~fixed | are_raw].max(axis=1)
+
+
+def _mismatch(atoms: Atoms, forces: Floats) -> float:
+    """NaN if the file has no forces."""
+    differences = _differences(atoms, forces)
+    return differences.max() if len(differences) else np.nan
+
+
+def _reproduces(atoms: Atoms, forces: Floats) -> bool:
+    differences = _differences(atoms, forces)
+    residual = abs(forces[~is_fixed(atoms)]).max(initial=0)
+    return len(differences) > FEW_ATOMS and differences.max() < REPRODUCED * residual
+
+
+def _within_noise(atoms: Atoms, forces: Floats) -> bool:
+    differences = _differences(atoms, forces)
+    return differences.max() < (NOISE if len(differences) > FEW_ATOMS else NOISE / 100)
+
+
+def _distance(first: Atoms, second: Atoms) -> float:
+    """The largest between two copies of an atom; a file may have wrapped them into the cell."""
+    if not np.array_equal(first.numbers, second.numbers):
+        return np.inf
+    moves = first.positions - second.positions
+    return find_mic(moves, first.cell, first.pbc | second.pbc)[1].max(initial=0)
 
 
 def import_cache(folder: Path, options: ImportOptions) -> Imported:

@@ -1,4 +1,4 @@
-"""ASE databases with a Hessian in each row's ``data``, under any key and with either sign."""
+"""ASE databases with a Hessian in each row's ``data``, those of ``hessflow export`` among them."""
 
 import logging
 import sqlite3
@@ -18,7 +18,6 @@ from hessflow.arrays import Floats, Ints
 from hessflow.errors import AdsorbateError, RunError, StructureError
 from hessflow.methods.system import run_provenance
 from hessflow.readers.ase_results import is_unknown, needs_name, renamed, stated_method
-from hessflow.readers.exported import own_keys, summary_of, whole_document, with_exported_flags
 from hessflow.readers.runs import (
     Imported,
     ImportOptions,
@@ -28,18 +27,67 @@ from hessflow.readers.runs import (
 )
 from hessflow.readers.structures import refuse_other_database
 from hessflow.readers.vasp.settings import UNKNOWN
-from hessflow.schemas.document import Document
+from hessflow.schemas.document import Document, label_pairs, merged
 from hessflow.schemas.flags import Flag
-from hessflow.schemas.labels import label_pairs, merged
 from hessflow.schemas.method import Method
+from hessflow.schemas.registry import DOCUMENTS
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.structures.adsorbate import find_adsorbate
-from hessflow.structures.constraints import is_fixed
-from hessflow.structures.indices import Selection
+from hessflow.structures.indices import Selection, is_fixed
 
+SUMMARY = "hessflow"  # the key, in a row's data, of what `--json` shows
+WHOLE = "hessflow_document"  # and of the stored document, as JSON text
+# These follow from the temperature or the labels that they were exported with.
+NOT_STORED = {Flag.UNDERSAMPLED, Flag.LEFT_SITE}
+# These are judged anew if the import chooses another kind or other vibrating atoms.
+OF_THE_CHOICE = {
+    *(Flag.IMAGINARY_MODE, Flag.NO_REACTION_MODE, Flag.EXTRA_IMAGINARY_MODE),
+    *(Flag.SLAB_VIBRATES, Flag.PARTIAL_HESSIAN, Flag.CUT_MOLECULE),
+}
 CLEAR_MAJORITY = 0.9  # of the rows, whose traces must share a sign
 
 logger = logging.getLogger(__name__)
+
+
+def summary_of(row: Any) -> dict[str, Any]:
+    """Empty for a row that hessflow did not write."""
+    summary = row.data.get(SUMMARY)
+    return summary if isinstance(summary, dict) else {}
+
+
+def whole_document(row: Any) -> Document | None:
+    """The result just as it was stored, unless the row's numbers were changed afterwards."""
+    if WHOLE not in row.data:
+        return None
+    document: Any = DOCUMENTS[summary_of(row)["type"]].model_validate_json(row.data[WHOLE])
+    stated = [(row.positions, document.geometry.positions), (row.get("energy"), document.energy_ev)]
+    if isinstance(document, VibrationDocument):
+        stated.append((row.data.get("hessian"), document.hessian.matrix))
+    if not all(np.array_equal(*pair) for pair in stated):
+        return None
+    return document.model_copy(update={"label_pairs": merged(document.label_pairs, own_keys(row))})
+
+
+def own_keys(row: Any) -> list[str]:
+    """The row's key-value pairs as labels, less the results that an export lists among them."""
+    summary, pairs = summary_of(row), row.key_value_pairs.items()
+    return label_pairs({k: value for k, value in pairs if k not in summary and str(value).strip()})
+
+
+def with_exported_flags(document: VibrationDocument, row: Any) -> VibrationDocument:
+    """For a document made anew from the row: a Hessian alone does not show a failed relaxation."""
+    summary = summary_of(row)
+    choice = summary.get("kind"), list(summary.get("adsorbate_indices", ()))
+    is_same_choice = choice == (document.kind, document.adsorbate_indices)
+    dropped = NOT_STORED if is_same_choice else NOT_STORED | OF_THE_CHOICE
+    carried = [flag for flag in map(Flag, summary.get("flags", ())) if flag not in dropped]
+    return document.model_copy(
+        update={
+            "flags": list(dict.fromkeys(document.flags + carried)),
+            "left_site": summary.get("left_site", False),
+            "slab_force": summary.get("slab_force_ev_per_a", document.slab_force),
+        }
+    )
 
 
 def database_rows(

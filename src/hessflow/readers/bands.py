@@ -10,15 +10,15 @@ from ase import Atoms
 from monty.os.path import zpath
 
 from hessflow.errors import StructureError, refuse_blanks
-from hessflow.readers.sequences import (
+from hessflow.readers.structures import (
     FEWEST_IMAGES,
     is_a_band,
     is_a_relaxation,
     is_one_system,
     last_band,
     only_descends,
+    read_structures,
 )
-from hessflow.readers.structures import read_structures
 
 Read = list[Atoms] | StructureError
 

@@ -11,9 +11,9 @@ from ase.constraints import FixAtoms, FixCartesian
 
 from hessflow.arrays import Floats, Mask
 from hessflow.errors import StructureError
-from hessflow.methods.saddle.constraints import holding
+from hessflow.methods.saddle.landscape import holding
 from hessflow.readers.sizes import text_of
-from hessflow.structures.constraints import is_fixed
+from hessflow.structures.indices import is_fixed
 
 STILL = 1e-4  # Å; an OUTCAR has five decimals
 CLEAR_MOVE = 0.01  # Å

@@ -11,8 +11,8 @@ from ase.data import atomic_masses
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import AdsorbateError, HessflowError, RunError
 from hessflow.methods.dft import set_up_flags
-from hessflow.methods.documents import vibration_document
 from hessflow.methods.system import System, content_key
+from hessflow.methods.vibration import vibration_document
 from hessflow.physics.modes import frequencies_of
 from hessflow.schemas.document import Document, Provenance
 from hessflow.schemas.method import Method

@@ -10,8 +10,7 @@ from hessflow.arrays import Floats
 from hessflow.schemas.document import Document, Instant, Stored
 from hessflow.schemas.fields import FloatArray, Record
 from hessflow.schemas.vibration import Kind, VibrationDocument
-from hessflow.structures.former_names import renamed
-from hessflow.structures.species import formula_named
+from hessflow.structures.species import formula_named, renamed
 
 NAMING_VERSION = 2
 

@@ -9,7 +9,7 @@ from hessflow.physics.landscape import Landscape
 from hessflow.schemas.fields import FloatArray, Record
 from hessflow.schemas.method import Method
 from hessflow.schemas.vibration import VibrationDocument
-from hessflow.structures.plane_group import PlaneGroup
+from hessflow.structures.surface import PlaneGroup
 
 
 class Outcome(StrEnum):

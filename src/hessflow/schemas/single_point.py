@@ -4,7 +4,7 @@ from pydantic import Field
 
 from hessflow.schemas.document import Document
 from hessflow.schemas.fields import FloatArray
-from hessflow.structures.constraints import is_fixed
+from hessflow.structures.indices import is_fixed
 
 CHECKS = "checks"  # the label that names the ML result which a single point belongs to
 

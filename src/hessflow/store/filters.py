@@ -5,9 +5,9 @@ from typing import Any, TypedDict
 
 from hessflow.errors import SettingsError, refuse_blanks
 from hessflow.readers.ase_results import method_named as method_named
-from hessflow.schemas.labels import label_pairs
+from hessflow.schemas.document import label_pairs
 from hessflow.schemas.vibration import Kind
-from hessflow.structures.elements import parse_elements
+from hessflow.structures.bonds import parse_elements
 from hessflow.structures.species import formula_named, species_named
 
 FIELDS = "formula", "adsorbate_formula", "method.name", "kind", "label_pairs"

@@ -1,8 +1,8 @@
-"""Results in a job store."""
+"""Results in a job store, and the finished parts of those that are still being calculated."""
 
 import logging
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -13,8 +13,7 @@ from maggma.stores import MemoryStore, MontyStore
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from hessflow.errors import StoreError, refuse_blanks, without_password
-from hessflow.schemas.document import Stored
-from hessflow.schemas.labels import news_for
+from hessflow.schemas.document import Stored, news_for
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store.digests import DIGEST
 from hessflow.store.embedded import EmbeddedStore
@@ -22,9 +21,26 @@ from hessflow.store.entries import ENTRY_FIELDS, STAMP_FIELDS, Stamp, entry_of, 
 from hessflow.store.errors import is_outage, store_errors
 from hessflow.store.filters import INDEXED, Filters, criteria
 from hessflow.store.rechecking import current_rows
-from hessflow.store.removal import ANY_RESULT, PART_OF, remove_results
-from hessflow.store.rows import IDENTITY, MARKER, Row, from_row, identity_row, marked, to_rows
-from hessflow.store.writers import add_rows, in_batches, is_mongodb, relabel, stored_labels
+from hessflow.store.rows import (
+    IDENTITY,
+    MARKER,
+    Row,
+    from_row,
+    identity_row,
+    marked,
+    plain_row,
+    to_rows,
+)
+from hessflow.store.writers import (
+    ANY_RESULT,
+    PART_OF,
+    add_rows,
+    in_batches,
+    is_mongodb,
+    relabel,
+    remove_results,
+    stored_labels,
+)
 
 INDEXES = ("_id", "uuid", MARKER, PART_OF, *INDEXED)
 LONGEST_OUTAGE = 1800  # seconds that a finished result waits for the database
@@ -189,3 +205,27 @@ class ResultStore:
         with store_errors(self.name):
             for row in current_rows(self._rows, matching, limit=limit):
                 yield from_row(row, self._rows.query_one)
+
+
+class StoredProgress:
+    """The `Progress` of the result with this ``id``, shared by all jobs that work on it."""
+
+    def __init__(self, store: ResultStore, id: str) -> None:
+        self._store, self._id = store, id
+
+    def load(self) -> dict[str, Any]:
+        with store_errors(self._store.name):
+            rows = self._store.job_store.docs_store.query({PART_OF: self._id})
+            return {row["name"]: row["output"] for row in rows}
+
+    def add(self, parts: Mapping[str, Any]) -> None:
+        self._store.add_rows(
+            [
+                plain_row(f"part {name} of {self._id}", part) | {PART_OF: self._id, "name": name}
+                for name, part in parts.items()
+            ]
+        )
+
+    def clear(self) -> None:
+        with store_errors(self._store.name):
+            self._store.job_store.docs_store.remove_docs({PART_OF: self._id})

@@ -11,8 +11,7 @@ from ase import Atoms
 from ase.geometry import get_distances
 
 from hessflow.arrays import Floats
-from hessflow.structures.bonds import BONDED, TOUCHING, find_bonds, fragments
-from hessflow.structures.elements import is_metal
+from hessflow.structures.bonds import BONDED, TOUCHING, find_bonds, fragments, is_metal
 from hessflow.structures.surface import find_surface
 
 # Å; a bond must cross this margin to count as broken or formed, so a borderline one does neither.

@@ -5,8 +5,7 @@ from ase import Atoms
 from ase.data import covalent_radii
 
 from hessflow.errors import StructureError
-from hessflow.structures.bonds import TOUCHING, is_extended
-from hessflow.structures.elements import SMALLEST_SUBSTRATE, is_metal
+from hessflow.structures.bonds import SMALLEST_SUBSTRATE, TOUCHING, is_extended, is_metal
 from hessflow.structures.neighbours import Lattice
 
 MAX_ATOMS = 5000

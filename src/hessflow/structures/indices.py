@@ -1,4 +1,4 @@
-"""Atom indices as people type them: ``36-40,42``, counted from 0, ends included."""
+"""Sets of atoms: indices as people type them, and the atoms that constraints hold."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,10 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
+from ase import Atoms
+from ase.constraints import FixAtoms, FixCartesian, FixScaled
 
+from hessflow.arrays import Mask
 from hessflow.errors import AdsorbateError
 
 Selection = str | Sequence[int]
@@ -59,3 +62,13 @@ def _ranges(text: str, size: int) -> list[tuple[int, int]]:
             raise AdsorbateError(f"cannot read the atom indices {text!r}; write them like 36-40,42")
         ranges.append((int(match[1]), int(match[2] or match[1])))
     return ranges
+
+
+def is_fixed(atoms: Atoms) -> Mask:
+    """The atoms that cannot move in any direction."""
+    fixed = np.zeros(len(atoms), dtype=bool)
+    for constraint in atoms.constraints:
+        by_axis = isinstance(constraint, FixCartesian | FixScaled)
+        if isinstance(constraint, FixAtoms) or (by_axis and constraint.mask.all()):
+            fixed[constraint.index] = True
+    return fixed

@@ -8,6 +8,7 @@ and very large molecules are their formula and a hash. Separate molecules are jo
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import chain, combinations, islice, product
 
@@ -18,8 +19,15 @@ from ase.formula import Formula
 from hessflow.errors import SettingsError
 from hessflow.structures.bonds import find_bonds
 from hessflow.structures.condensed import LONGEST, readings, spellings
-from hessflow.structures.skeleton import VALENCE, Bond, Group, Skeleton, molecules_of
-from hessflow.structures.smiles import read_smiles, write_smiles
+from hessflow.structures.skeleton import (
+    VALENCE,
+    Bond,
+    Group,
+    Skeleton,
+    molecules_of,
+    read_smiles,
+    write_smiles,
+)
 
 # Standard names that the rules of spelling would not choose.
 CUSTOMARY = (
@@ -73,6 +81,7 @@ MOST_LISTED = 6
 LONGEST_NAME = 2000  # characters
 MOST_ATOMS = 10**6
 HASHED = re.compile(r"([A-Za-z\d]+)#[\da-f]{6}")
+BACKBONE_VALENCE = {"C": 4, "N": 3, "S": 4}
 
 
 def species_of(molecule: Atoms) -> str:
@@ -291,3 +300,35 @@ def _hashed(skeleton: Skeleton) -> str:
             graph.add_edge(atom, hydrogen)
     hashed = networkx.weisfeiler_lehman_graph_hash(graph, node_attr="symbol", iterations=8)
     return f"{skeleton.formula}#{hashed[:6]}"
+
+
+def renamed(former: str) -> str:
+    """The standard name of what was so named. A hash that tells no molecule stays as it is."""
+    return "+".join(sorted(map(_renamed_molecule, former.split("+"))))
+
+
+def _renamed_molecule(former: str) -> str:
+    if "#" in former or re.match(r"H(?![a-z])|.*[A-GI-Za-z]\d", former):  # no spelt-out formula
+        with suppress(SettingsError):
+            return species_named(former) or former
+        return former
+    # H was on the atom before it, and any other atom on the last C, N or S with a bond to spare.
+    symbols, bonds, anchors = list[str](), list[tuple[int, int]](), list[int]()
+    backbone = previous = -1
+    text = re.sub(r"(\([^()]*\))(\d+)", lambda group: group[1] * int(group[2]), former)
+    for symbol, count in re.findall(r"([A-Z][a-z]?|[()])(\d*)", text):
+        if symbol == "(":
+            anchors.append(backbone)
+        elif symbol == ")":
+            backbone = previous = anchors.pop()
+        elif symbol == "H":
+            bonds += [(previous, len(symbols) + n) for n in range(int(count or 1))]
+            symbols += ["H"] * int(count or 1)
+        else:
+            taken = sum(backbone in bond for bond in bonds)
+            has_room = backbone >= 0 and taken < BACKBONE_VALENCE[symbols[backbone]]
+            bonds += [(backbone if has_room else previous, len(symbols))] * bool(symbols)
+            previous = len(symbols)
+            backbone = previous if symbol in BACKBONE_VALENCE else backbone
+            symbols.append(symbol)
+    return name_of_bonds(tuple(symbols), frozenset(bonds))

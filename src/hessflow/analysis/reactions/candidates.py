@@ -1,24 +1,111 @@
-"""A result that may give a species its free energy."""
+"""The results that may give a species its free energy, and whether each is that state."""
 
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from hessflow.analysis.reactions.methods import check_one_scale
-from hessflow.analysis.reactions.paired import WithEnergy
-from hessflow.analysis.reactions.states import SLAB_NOT_AT_REST
+import numpy as np
+
+from hessflow.analysis.reactions.methods import check_one_scale, difference, set_up_of, suits_a_gas
+from hessflow.analysis.reactions.surfaces import Surface
+from hessflow.analysis.reactions.transition_states import has_descents
+from hessflow.analysis.slabs import optimisation_of, slab_under
 from hessflow.errors import SettingsError
 from hessflow.methods.verdicts import LARGE_FORCE
 from hessflow.readers.reactions import Phase, Species
-from hessflow.schemas.document import ID_LENGTH
+from hessflow.schemas.document import ID_LENGTH, Document, values_by_name
 from hessflow.schemas.flags import Flag
-from hessflow.schemas.vibration import VibrationDocument
-from hessflow.structures.constraints import is_fixed
+from hessflow.schemas.single_point import SinglePointDocument
+from hessflow.schemas.vibration import Kind, VibrationDocument
+from hessflow.store import ResultStore
+from hessflow.store.filters import method_named
+from hessflow.structures.identity import structure_key
+from hessflow.structures.indices import is_fixed
+from hessflow.structures.slab import Slab
 
+WithEnergy = VibrationDocument | SinglePointDocument
+CONTINUES = "continues"  # the label that names the result which `--compute` took further
+
+SLAB_NOT_AT_REST = frozenset({Flag.STRAINED_SLAB, Flag.UNCHECKED_SLAB})
+NOT_AT_REST = SLAB_NOT_AT_REST | {Flag.LARGE_FORCE, Flag.UNCONVERGED}
+WRONG_CURVATURE = frozenset({Flag.IMAGINARY_MODE, Flag.NO_REACTION_MODE, Flag.EXTRA_IMAGINARY_MODE})
 USER = "the user"
 
 # Where energies and Hessians are from two methods: the one under which a slab must be at rest
 RestsWith = Literal["hessians", "energies", "either"]
+
+
+class PairedEnergies:
+    """``method`` is a name, or the id of a result, which also fixes the settings."""
+
+    def __init__(self, method: str, store: ResultStore) -> None:
+        self._store = store
+        self._example = store.get(method) if re.fullmatch(r"[0-9a-f]{4,}", method) else None
+        if not isinstance(self._example, Document | None):
+            raise SettingsError(f"{method} has no energy; give --energy-method a DFT result's id")
+        self.name = self._example.method.name if self._example else method_named(method)
+
+    def admits(self, document: Document, for_gas: bool = False) -> bool:
+        example = self._example
+        return not (example and difference(set_up_of(document), set_up_of(example), for_gas))
+
+    def at(self, document: WithEnergy) -> list[WithEnergy]:
+        """The single points and Hessians at its geometry, in any atom order."""
+        is_gas, elements = False, np.array(document.geometry.numbers)  # a clean slab: every atom
+        if isinstance(document, VibrationDocument):
+            is_gas, elements = document.kind is Kind.GAS, elements[document.adsorbate_indices]
+
+        def key(result: Document) -> str:
+            atoms = result.geometry.to_atoms(constrained=False)
+            return structure_key(
+                atoms, np.flatnonzero(np.isin(atoms.numbers, elements)).tolist(), is_gas
+            )
+
+        own = key(document)
+        return [
+            each
+            for each in self._store.find(Document, formula=document.formula)
+            if (suits_a_gas(each.method, self.name) if is_gas else each.method.name == self.name)
+            if each.energy_ev is not None and self.admits(each, is_gas) and key(each) == own
+        ]
+
+
+def state_flags(
+    document: VibrationDocument, species: Species, surface: Surface, clean: Slab | None
+) -> list[Flag]:
+    """Its own flags, and those that it earns as this species beside the ``clean`` slab."""
+    if not species.has_slab:
+        return document.flags
+    flags = [*document.flags, *document.site_flags(map("=".join, species.selectors))]
+    if clean and not clean.matches(slab_under(document)):
+        flags.append(Flag.RECONSTRUCTED)
+    if _may_be_strained(document) and not surface.is_rigid_beside(clean):
+        flags.append(Flag.UNCHECKED_SLAB)
+    return list(dict.fromkeys(flags))
+
+
+def can_come_to_rest(flags: Collection[Flag]) -> bool:
+    """Whether optimising may clear them all. Away from rest, imaginary modes prove nothing."""
+    return not NOT_AT_REST.isdisjoint(flags) and set(flags) <= NOT_AT_REST | WRONG_CURVATURE
+
+
+def continued_ids(documents: Iterable[Document]) -> set[str]:
+    """The short ids of the results that these took further."""
+    return {id for each in documents for id in values_by_name(each.label_pairs).get(CONTINUES, ())}
+
+
+def without_superseded(saddles: list[VibrationDocument]) -> list[VibrationDocument]:
+    """Once descents have shown a saddle's ends, the guess from its reaction mode is void."""
+    known = continued_ids(each for each in saddles if has_descents(each))
+    return [each for each in saddles if each.short_id not in known or has_descents(each)]
+
+
+def _may_be_strained(document: VibrationDocument) -> bool:
+    """A potential is often given another method's geometry; a DFT frequency run has its own."""
+    optimised = optimisation_of(document)
+    is_at_rest = optimised is not None and optimised.fmax <= LARGE_FORCE
+    return document.slab_force is None and not is_at_rest and not document.method.is_dft
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,155 @@
 """The free energies of one surface's species over a grid of conditions, and sums of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ase import units
 from pandas import DataFrame, Index
 
-from hessflow.analysis.conditions import Conditions
+from hessflow.analysis.conditions import Conditions, calibrated, error_bar
+from hessflow.analysis.gibbs import correction_under
+from hessflow.analysis.reactions import references
 from hessflow.analysis.reactions.candidates import Candidate
-from hessflow.analysis.reactions.choices import choose
 from hessflow.analysis.reactions.resolver import Resolver
-from hessflow.arrays import Floats
+from hessflow.arrays import Floats, Ints
+from hessflow.errors import SettingsError
+from hessflow.physics import thermo
+from hessflow.physics.thermo import ModeRule
 from hessflow.readers.reactions import Phase, Species, Step
 from hessflow.readers.reactions.steps import ELECTRON, HYDROGEN, PROTON, SITE, Side, atoms_in
-from hessflow.schemas.calibration import Calibration
+from hessflow.schemas.calibration import Calibration, group_name
+from hessflow.schemas.cpes import CPESDocument
+from hessflow.schemas.flags import Flag
+from hessflow.schemas.vibration import Kind, VibrationDocument
+from hessflow.structures.bonds import isolated
 
 IMPLAUSIBLE_ENERGY = "implausible_energy"
 LARGEST_STEP, LARGEST_PER_ATOM = 10.0, 2.0  # eV; burning propane gives 21, or 1 for each atom
+
+
+def harmonic_corrections(document: VibrationDocument, series: Sequence[Conditions]) -> Floats:
+    """As `correction_under` each of a ``series`` that differs only in temperature; without CPES."""
+    first = correction_under(document, series[0])
+    modes = np.array(first.frequencies_cm[int(document.kind is Kind.TRANSITION_STATE) :])
+    gibbs = _vibrations(modes, np.array([each.temperature for each in series]), series[0].rule)
+    if first.pressure_bar and first.symmetry_number and first.spin_multiplicity:
+        molecule = isolated(document.geometry.to_atoms(constrained=False))
+        state = first.pressure_bar, first.symmetry_number, first.spin_multiplicity
+        gibbs += [thermo.ideal_gas(molecule, each.temperature, *state).gibbs for each in series]
+    return gibbs
+
+
+def _vibrations(modes: Floats, temperatures: Any, rule: ModeRule) -> Floats:
+    if rule is ModeRule.QUASI_RRHO:  # ASE takes one temperature at a time
+        return np.array([thermo.vibrations(modes, each, rule).gibbs for each in temperatures])
+    tiled = np.tile(modes, (len(temperatures), 1))
+    zpe, cp, ts = thermo.mode_terms(tiled, temperatures[:, None], rule).sum(axis=2)
+    return zpe + cp - ts
+
+
+def error_bars(document: VibrationDocument, series: Sequence[Conditions]) -> Floats:
+    """Zero where no calibration applies, and NaN where it cannot tell."""
+    if not (calibration := series[0].calibration) or document.kind is Kind.GAS:
+        return np.zeros(len(series))
+    if calibrated(document, series[0])[1] is None:
+        return np.full(len(series), np.nan)
+    group, modes = group_name(document.species, document.kind), len(document.hessian.matrix)
+    return np.array([error_bar(calibration, group, modes, each) for each in series])
+
+
+def mobility(document: CPESDocument, series: Sequence[Conditions]) -> tuple[Floats, list[Flag]]:
+    """What moving over the surface adds to the harmonic free energy, and the map's flags."""
+    plain = (each.model_copy(update={"calibration": None}) for each in series)
+    corrections = [correction_under(document, each) for each in plain]
+    gains = [(each.models.cpes - each.models.harmonic).gibbs for each in corrections if each.models]
+    return np.array(gains), list(dict.fromkeys(f for each in corrections for f in each.flags))
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The arrays are (temperature,). Gases are at 1 bar; an adsorbate includes its slab."""
+
+    candidates: list[Candidate]
+    chosen: Ints
+    energy: Floats
+    gibbs: Floats
+    error: Floats
+    refused: list[bool]
+    map_id: str | None = None
+    map_flags: Sequence[Flag] = ()
+
+    @property
+    def used(self) -> list[Candidate]:
+        return [self.candidates[number] for number in sorted(set(self.chosen.tolist()))]
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.candidates[number].id for number in self.chosen.tolist()]
+
+    @property
+    def flags(self) -> list[Flag]:
+        return [*(flag for each in self.used for flag in each.flags), *self.map_flags]
+
+    def rows(self, temperatures: Sequence[float]) -> Iterator[dict[str, Any]]:
+        for number, each in enumerate(self.candidates):
+            used_at = np.compress(self.chosen == number, temperatures).tolist()
+            yield {
+                "status": "used" if used_at else "flagged" if self.refused[number] else "higher",
+                "temperatures_k": used_at,
+                "id": each.id,
+                "molecule": getattr(each.document, "species", None),
+                "source": each.document and each.document.source,
+                "labels": each.document.labels if each.document else {},
+                "left_site": getattr(each.document, "left_site", False),
+                "energy_ev": each.energy,
+                "energy_id": each.energy_from and each.energy_from.id,
+                "map_id": self.map_id,
+                "flags": [*each.flags, *self.map_flags],
+            }
+
+
+def choose(
+    species: Species, candidates: list[Candidate], resolver: Resolver, series: list[Conditions]
+) -> Choice:
+    options = resolver.options
+    refused = [bool(each.refused_flags(options.allow)) for each in candidates]
+    gibbs, errors = np.zeros((2, len(candidates), len(series)))
+    for number, candidate in enumerate(candidates):
+        if refused[number]:
+            gibbs[number] = np.inf
+        elif isinstance(candidate.document, VibrationDocument):
+            gibbs[number] = harmonic_corrections(candidate.document, series)
+            errors[number] = error_bars(candidate.document, series)
+    shift = resolver.corrections.get(species, 0.0)
+    energies = np.array([each.energy for each in candidates]) + shift
+    gibbs += energies[:, None]
+    best, each = gibbs.argmin(axis=0), np.arange(len(series))
+    choice = Choice(
+        candidates, best, energies[best], gibbs[best, each], errors[best, each], refused
+    )
+    if options.entropy == "cpes" and species.phase is Phase.ADSORBED:
+        return _with_mobility(choice, species, resolver, series)
+    return choice
+
+
+def _with_mobility(
+    choice: Choice, species: Species, resolver: Resolver, series: list[Conditions]
+) -> Choice:
+    """The map's slab is rigid, so it gives only its gain over its own harmonic well."""
+    surface, graph = resolver.surface, resolver.graphs[species]
+    problem = f"has no CPES map; run `hessflow cpes FILE --potential {surface.method.name}`"
+    for document in references.maps(graph, surface, resolver.store):
+        gain, flags = mobility(document, series)
+        if not (refused := set(flags) - set(resolver.options.allow)):
+            return replace(choice, gibbs=choice.gibbs + gain, map_id=document.id, map_flags=flags)
+        problem = (
+            f"has only flagged CPES maps at these temperatures, like {document.short_id}; map it "
+            f"again, or accept it with --allow {' --allow '.join(sorted(refused))}"
+        )
+    raise SettingsError(f"with CPES entropy every adsorbate needs a map, but {species} {problem}")
 
 
 class Changes(NamedTuple):

@@ -9,8 +9,7 @@ from pathlib import PurePath
 from hessflow.errors import SettingsError
 from hessflow.potentials.names import ADSORPTION
 from hessflow.readers.ase_results import needs_name
-from hessflow.readers.vasp.electrons import charge_of
-from hessflow.readers.vasp.settings import IN_FINGERPRINT, TUNING, spelled
+from hessflow.readers.vasp.settings import IN_FINGERPRINT, TUNING, charge_of, spelled
 from hessflow.schemas.document import Document
 from hessflow.schemas.method import Method
 from hessflow.store.filters import method_named

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from hessflow.errors import SettingsError
 from hessflow.physics.thermo import ModeRule
 from hessflow.readers.reactions import Mechanism, Step
-from hessflow.readers.reactions.settings import LONGEST_RANGE, OTHER_GASES, assign, key_named
+from hessflow.readers.reactions.files import LONGEST_RANGE, OTHER_GASES, assign, key_named
 from hessflow.readers.reactions.steps import ELECTRON, PROTON, Species, species_in
 from hessflow.schemas.fields import Record
 from hessflow.schemas.flags import Flag

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from hessflow.analysis.reactions.methods import suits_a_gas
 from hessflow.analysis.reactions.options import ReactionOptions
-from hessflow.analysis.reactions.stored import results_for
-from hessflow.analysis.reactions.surfaces import Surface
+from hessflow.analysis.reactions.surfaces import Surface, results_for
 from hessflow.analysis.slabs import slab_given, slab_under
 from hessflow.methods.verdicts import LARGE_FORCE
 from hessflow.potentials.names import SURFACE_TASKS
@@ -16,9 +15,8 @@ from hessflow.schemas.flags import Flag
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore
-from hessflow.structures.constraints import is_fixed
-from hessflow.structures.primitive import DIMPLE, OWN_DISTORTION, without_dimple
-from hessflow.structures.slab import NEXT_SITE, Slab
+from hessflow.structures.indices import is_fixed
+from hessflow.structures.slab import DIMPLE, NEXT_SITE, OWN_DISTORTION, Slab, without_dimple
 
 
 def clean_slabs(

@@ -4,18 +4,20 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from hessflow.analysis.reactions import adsorption_scale, references
-from hessflow.analysis.reactions.candidates import Candidate, RestsWith, check_scales, usable
-from hessflow.analysis.reactions.methods import TRAINED_ON, is_training_level, suits_a_gas
-from hessflow.analysis.reactions.options import ReactionOptions
-from hessflow.analysis.reactions.paired import PairedEnergies
-from hessflow.analysis.reactions.states import (
+from hessflow.analysis.reactions.candidates import (
     CONTINUES,
+    Candidate,
+    PairedEnergies,
+    RestsWith,
     can_come_to_rest,
+    check_scales,
     state_flags,
+    usable,
     without_superseded,
 )
-from hessflow.analysis.reactions.stored import results_for
-from hessflow.analysis.reactions.surfaces import MOST_LISTED, Surface
+from hessflow.analysis.reactions.methods import TRAINED_ON, is_training_level, suits_a_gas
+from hessflow.analysis.reactions.options import ReactionOptions
+from hessflow.analysis.reactions.surfaces import MOST_LISTED, Surface, results_for
 from hessflow.analysis.reactions.transition_states import (
     ends_of,
     ends_wanted,
@@ -27,7 +29,7 @@ from hessflow.analysis.reactions.transition_states import (
 from hessflow.errors import SettingsError
 from hessflow.potentials.names import ADSORPTION, SURFACE_TASKS
 from hessflow.readers.reactions import Phase, Species, Step
-from hessflow.readers.reactions.settings import CLEAN_SLAB
+from hessflow.readers.reactions.files import CLEAN_SLAB
 from hessflow.readers.reactions.steps import SITE, species_in
 from hessflow.schemas.document import ID_LENGTH, Document
 from hessflow.schemas.flags import Flag

@@ -1,29 +1,106 @@
-"""Reaction free energies and rates from a store."""
+"""Reaction free energies, rates and the levels of a pathway, from a store."""
 
 import logging
 import re
 from collections.abc import Iterator
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 from pandas import DataFrame, concat
 
-from hessflow.analysis.calibration import load_calibration
-from hessflow.analysis.reactions.energies import Energies
-from hessflow.analysis.reactions.kinetics import step_table
+from hessflow.analysis.conditions import load_calibration
+from hessflow.analysis.reactions.energies import IMPLAUSIBLE_ENERGY, Energies
 from hessflow.analysis.reactions.methods import suits_a_gas
 from hessflow.analysis.reactions.options import ReactionOptions
-from hessflow.analysis.reactions.pathway import level_table
+from hessflow.analysis.reactions.rates import NEGATIVE_BARRIER, NO_BARRIER, UPPER_LIMIT, step_table
 from hessflow.analysis.reactions.resolver import Resolver
 from hessflow.analysis.reactions.surfaces import find_surfaces
-from hessflow.analysis.reactions.wording import LIMITS
+from hessflow.analysis.table import Row
 from hessflow.errors import SettingsError
 from hessflow.readers.reactions import Phase, Reactions, Step, read_reactions
-from hessflow.readers.reactions.settings import CLEAN_SLAB
-from hessflow.readers.reactions.steps import species_in
+from hessflow.readers.reactions.files import CLEAN_SLAB
+from hessflow.readers.reactions.steps import SITE, Side, species_in, spelt
+from hessflow.schemas.flags import MEANINGS
 from hessflow.store import ResultStore, accepts_location
 
+EXPLAINED = {str(flag): meaning for flag, meaning in MEANINGS.items()} | {
+    NEGATIVE_BARRIER: "The transition state lies below one side in G°, so it sets no rate.",
+    IMPLAUSIBLE_ENERGY: "ΔE is too large for chemistry: a given energy is on another scale.",
+}
+LIMITS = {
+    UPPER_LIMIT: "every molecule that strikes a site is taken to react, so both rate constants "
+    "are upper limits.",
+    NO_BARRIER: "the downhill direction goes at kT/h, so both rate constants are upper limits.",
+}
+CONDITIONS = {"temperature_k": "T/K", "potential_v": "U/V", "ph": "pH"}
 logger = logging.getLogger(__name__)
+
+
+def level_table(steps: list[Step], energies: Energies) -> DataFrame:
+    """One row for each level and condition. ``position`` counts steps; a barrier is halfway."""
+    start = state = _start(steps)
+    levels: list[tuple[float, Side, Side, list]] = [(0, start, start, [])]
+    for number, step in enumerate(steps):
+        for position, reached in zip(
+            (0.5, 1)[-len(step.states) + 1 :], step.states[1:], strict=True
+        ):
+            after = _replaced(state, step.reactants, reached)
+            levels.append((number + position, after, reached, energies.flags(step)))
+        state = after
+    positions, states, new, flags = zip(*levels, strict=True)
+    change = energies.changes([(start, each) for each in states])
+    by_level = {
+        "position": positions,
+        "is_transition_state": [position % 1 > 0 for position in positions],
+        "adsorbates": [_spelt(each, on_surface=True) or "*" for each in states],
+        "gases": [_spelt(each, on_surface=False) for each in states],
+        "flags": flags,
+    }
+    return (
+        DataFrame(by_level)
+        .merge(energies.grid, how="cross")
+        .assign(
+            energy_ev=change.energy.ravel(),
+            gibbs_ev=change.gibbs.ravel(),
+            error_ev=change.error.ravel(),
+            ids=[row for side in new for row in energies.ids(side)],
+        )
+    )
+
+
+def _start(steps: list[Step]) -> Side:
+    """The least that lets every step run in turn."""
+    start: Side = {}
+    state: Side = {}
+    for step in steps:
+        short = {each: n - state.get(each, 0) for each, n in step.reactants.items()}
+        lacking = {each: count for each, count in short.items() if count > 0}
+        start = _replaced(start, {}, lacking)
+        state = _replaced(_replaced(state, {}, lacking), step.reactants, step.products)
+    return start
+
+
+def _replaced(state: Side, taken: Side, added: Side) -> Side:
+    counts = {
+        each: state.get(each, Fraction()) - taken.get(each, 0) + added.get(each, 0)
+        for each in state | added
+    }
+    return {each: count for each, count in counts.items() if count}
+
+
+def _spelt(state: Side, on_surface: bool) -> str:
+    return spelt({s: count for s, count in state.items() if s != SITE and s.has_slab == on_surface})
+
+
+def condition_title(column: str) -> str:
+    if column.startswith("pressure_"):
+        return f"p({column.removeprefix('pressure_').removesuffix('_bar')})/bar"
+    return CONDITIONS.get(column, column)
+
+
+def reaction_name(row: Row) -> str:
+    return row["reaction"] if row["step"].isdigit() else f"{row['step']}: {row['reaction']}"
 
 
 class ReactionEnergies:

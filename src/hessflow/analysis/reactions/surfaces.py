@@ -1,4 +1,4 @@
-"""Sort results by slab and method, and choose the surfaces that the user means."""
+"""Find the results for each species, sort them by slab and method, and choose the surfaces."""
 
 import itertools
 from collections import Counter
@@ -7,26 +7,51 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+from ase.data import atomic_masses
+
 from hessflow.analysis.reactions.methods import difference, scale_of, set_up_of
 from hessflow.analysis.reactions.options import ReactionOptions
-from hessflow.analysis.reactions.stored import results_for
 from hessflow.analysis.slabs import bare_slab, optimisation_of, slab_given, slab_under
 from hessflow.errors import SettingsError
-from hessflow.readers.reactions import Species
+from hessflow.readers.reactions import Phase, Species
+from hessflow.readers.runs import DELIBERATE_MASS
 from hessflow.schemas.cpes import CPESDocument
-from hessflow.schemas.document import Document
+from hessflow.schemas.document import Document, values_by_name
 from hessflow.schemas.flags import Flag
-from hessflow.schemas.labels import values_by_name
 from hessflow.schemas.method import Method
-from hessflow.schemas.vibration import VibrationDocument
+from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore
 from hessflow.store.filters import method_named
-from hessflow.structures.elements import parse_elements
-from hessflow.structures.primitive import DIMPLE
-from hessflow.structures.slab import NEXT_SITE, SAME_PLACE, Slab
+from hessflow.structures.bonds import parse_elements
+from hessflow.structures.slab import DIMPLE, NEXT_SITE, SAME_PLACE, Slab
 from hessflow.structures.species import formula_named
 
 MOST_LISTED = 12
+
+
+def results_for(
+    species: Species, store: ResultStore, method: str | None = None
+) -> list[VibrationDocument]:
+    """On any surface. An id overrides the bond graph, but not the formula."""
+    labels, kind = dict(species.selectors), Kind(species.phase.value)
+    if (id := labels.pop("id", None)) is None:
+        found = store.find(adsorbate=species.name, kind=kind, labels=labels, method=method)
+        return sorted(filter(_is_ordinary, found), key=lambda document: document.id)
+    document = store.get(id)
+    formula = formula_named(species.name)
+    if getattr(document, "kind", None) is not kind or document.adsorbate_formula != formula:
+        name = "gas" if species.phase is Phase.GAS else kind.replace("_", " ")
+        raise SettingsError(f"{species} is no {name} of {formula}; see `hessflow show {id}`")
+    return [document]
+
+
+def _is_ordinary(document: VibrationDocument) -> bool:
+    """A heavy isotope or an ion would win on free energy without being the species."""
+    geometry = document.geometry
+    standard = atomic_masses[geometry.numbers]
+    masses = np.array(geometry.arrays.get("masses", standard))
+    return not geometry.info.get("charge") and abs(masses / standard - 1).max() <= DELIBERATE_MASS
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import html
 from typing import Any
 
-from hessflow.analysis.reactions.layout import COLOURS
+from hessflow.analysis.figures.diagram import COLOURS
 
 Trace = dict[str, Any]
 Figure = dict[str, Any]

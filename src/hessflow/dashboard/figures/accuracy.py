@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hessflow.analysis.comparison import Comparison
-from hessflow.analysis.parity import Parity, parities
+from hessflow.analysis.accuracy.comparison import Comparison
+from hessflow.analysis.figures.accuracy import Parity, parities
 from hessflow.dashboard.figures import Figure, Trace, axis, figure, guide, text
 from hessflow.dashboard.urls import system_url
 

@@ -3,7 +3,7 @@
 import numpy as np
 from pandas import DataFrame
 
-from hessflow.analysis.reactions.layout import COLOURS, HALF_WIDTH, Layout, annotations, links
+from hessflow.analysis.figures.diagram import COLOURS, HALF_WIDTH, Layout, annotations, links
 from hessflow.analysis.reactions.results import ReactionEnergies
 from hessflow.dashboard.figures import Figure, Trace, axis, figure, guide, text
 from hessflow.dashboard.urls import system_url

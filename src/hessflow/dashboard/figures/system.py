@@ -5,12 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hessflow.analysis.browsing import Thermal
 from hessflow.analysis.cpes import parity
-from hessflow.analysis.curves import MODELS, TEMPERATURES, entropies, search_energies
 from hessflow.analysis.details import wavenumber
-from hessflow.analysis.energy_map import EnergyMap
+from hessflow.analysis.figures.result import (
+    MODELS,
+    TEMPERATURES,
+    EnergyMap,
+    entropies,
+    search_energies,
+)
 from hessflow.analysis.gibbs import GibbsCorrection
+from hessflow.dashboard.catalogue import Thermal
 from hessflow.dashboard.figures import GREY, Figure, Trace, axis, figure, guide, text
 from hessflow.dashboard.urls import system_url
 from hessflow.schemas.cpes import CPESDocument

@@ -1,7 +1,7 @@
 """Each method's errors against a reference."""
 
-from hessflow.analysis.browsing import Thermal
-from hessflow.analysis.comparison import METRICS
+from hessflow.analysis.accuracy.comparison import METRICS
+from hessflow.dashboard.catalogue import Thermal
 from hessflow.dashboard.figures.accuracy import MOST_POINTS, parity_figures
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import Source

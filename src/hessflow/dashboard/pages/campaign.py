@@ -1,6 +1,6 @@
 """The launchpad's jobs, and what has reached the store."""
 
-from hessflow.analysis.browsing import Listing, flag_counts, listed, method_counts
+from hessflow.dashboard.catalogue import Listing, flag_counts, listed, method_counts
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import Source
 from hessflow.engines.campaign.status import State

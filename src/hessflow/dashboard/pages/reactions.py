@@ -1,15 +1,123 @@
-"""A pathway's free-energy diagram and rates."""
+"""A pathway's free-energy diagram and rates, from the steps typed into a form."""
 
-from hessflow.analysis.catalogue import Catalogue
-from hessflow.analysis.reactions.examples import examples
-from hessflow.analysis.reactions.results import ReactionEnergies
-from hessflow.analysis.reactions.typed import TypedReactions
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, Literal, Unpack
+
+from pydantic import Field
+
+from hessflow.analysis.figures.diagram import check_size
+from hessflow.analysis.reactions.options import ReactionOptions
+from hessflow.analysis.reactions.results import ReactionEnergies, reaction_energies
+from hessflow.analysis.reactions.transition_states import ends_of
+from hessflow.dashboard.catalogue import Catalogue
 from hessflow.dashboard.figures.reactions import diagram
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import NoResultsError, Source
 from hessflow.dashboard.urls import asked
 from hessflow.errors import SettingsError
+from hessflow.readers.reactions import read_reactions
+from hessflow.readers.reactions.files import add_settings
+from hessflow.schemas.document import Stored
+from hessflow.schemas.fields import Record
+from hessflow.schemas.flags import Flag
+from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore
+from hessflow.store.filters import Filters
+from hessflow.structures.bonds import parse_elements
+
+SADDLES_TRIED = 3
+CO_OXIDATION = """\
+surface = Pt
+method = {method}
+O2(g) + 2* -> 2 O*
+CO(g) + * -> CO*
+CO* + O* -> TS -> CO2(g) + 2*
+CO(g) + * -> CO*
+CO* + O* -> TS -> CO2(g) + 2*"""
+
+
+def examples(store: ResultStore, catalogue: Catalogue) -> Iterator[str]:
+    """The demo's cycle if it is there, the steps of the newest saddles, and last a template."""
+    frame = catalogue.frame
+    saddles = frame[(frame["kind"] == Kind.TRANSITION_STATE) & (frame["flags"] == "")]
+    oxidising = saddles[saddles["species"].isin(["CO+O", "CO2"])]
+    methods = {each.method for each in oxidising.itertuples() if each.surface_elements == {"Pt"}}
+    for method in [each for each in catalogue.methods if each in methods][:SADDLES_TRIED]:
+        yield CO_OXIDATION.format(method=method)
+    for saddle in map(store.get, saddles["id"][::-1][:SADDLES_TRIED]):
+        if not (ends := ends_of(saddle)):
+            continue
+        whole, broken = sorted(ends, key=lambda end: end.count("+"))
+        heading = f"surface = {saddle.short_id}\nmethod = {saddle.method.name}\n"
+        free = broken.count("+") - whole.count("+")
+        sites = f" + {free if free > 1 else ''}*" * bool(free)
+        yield f"{heading}{_apart(whole)}{sites} -> TS -> {_apart(broken)}"
+        if "+" in broken:
+            yield f"{heading}{_together(whole)} -> TS -> {_together(broken)}"
+    yield "CO(g) + * -> CO*"
+
+
+def _apart(end: str) -> str:
+    counts = Counter(end.split("+"))
+    return " + ".join(f"{count} " * (count > 1) + f"{name}*" for name, count in counts.items())
+
+
+def _together(end: str) -> str:
+    return f"({end})*" if "+" in end else f"{end}*"
+
+
+class TypedReactions(Record):
+    """The fields are the options of `hessflow reactions`; semicolons part repeated ones."""
+
+    steps: str = Field(max_length=10_000)
+    temperature: str = ""
+    pressure: str = ""
+    surface: str = ""
+    method: str = ""
+    energy_method: str | None = None
+    gas_method: str | None = None
+    rule: Literal["floor", "paper", "quasi-rrho"] = "floor"
+    entropy: Literal["harmonic", "cpes"] = "harmonic"
+    flagged: bool = False
+
+    def evaluated(self, store: ResultStore, catalogue: Catalogue) -> ReactionEnergies:
+        settings = self.model_dump(include={"energy_method", "gas_method", "rule", "entropy"})
+        settings["allow"] = list(Flag) if self.flagged else None
+        for keyword in ("temperature", "pressure", "surface", "method"):
+            add_settings(settings, keyword, filter(str.strip, getattr(self, keyword).split(";")))
+        mechanism = read_reactions(self.steps)
+        options = ReactionOptions.of(mechanism, settings)
+        check_size(len(mechanism.steps), len(options.grid(mechanism)))
+        named = [_elements_of(name, catalogue) for name in options.surface]
+        elements = set.intersection(*named) if named else set()
+        return reaction_energies(self.steps, _OnElements(store, elements), **settings)
+
+
+class _OnElements(ResultStore):
+    """Finds adsorbates only on slabs with these elements: reading the rest takes seconds."""
+
+    def __init__(self, store: ResultStore, elements: set[str]) -> None:
+        super().__init__(store.job_store)
+        self._surface = ",".join(elements) or None
+
+    def find(self, of: type[Stored] = VibrationDocument, **filters: Unpack[Filters]) -> Any:
+        if filters.get("kind") in (Kind.MINIMUM, Kind.TRANSITION_STATE):
+            filters.setdefault("surface", self._surface)
+        return super().find(of, **filters)
+
+
+def _elements_of(surface: str, catalogue: Catalogue) -> set[str]:
+    """Those that every slab has which this label, id, formula or list of elements may name."""
+    frame, pair = catalogue.frame, surface if "=" in surface else f"surface={surface}"
+    pair = "=".join(map(str.strip, pair.split("=", 1)))
+    is_named = frame["label_pairs"].map(lambda pairs: pair in pairs)
+    is_named |= len(surface) >= 4 and frame["id"].str.startswith(surface.lower())
+    meanings = [set(each) for each in frame["surface_elements"][is_named].unique()]
+    with suppress(SettingsError):
+        meanings.append(set(parse_elements("".join(c for c in surface if not c.isdigit()))))
+    return set.intersection(*meanings) if meanings else set()
 
 
 def fill(page: Page, source: Source) -> None:

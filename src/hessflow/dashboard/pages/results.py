@@ -6,8 +6,8 @@ from tempfile import TemporaryDirectory
 from flask import Response
 from pydantic import Field
 
-from hessflow.analysis.browsing import Listing, for_export, listed
-from hessflow.analysis.tables import write_table
+from hessflow.analysis.export import write_table
+from hessflow.dashboard.catalogue import Listing, for_export, listed
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import Source
 from hessflow.dashboard.urls import asked

@@ -1,13 +1,12 @@
 """One result in full."""
 
-from hessflow.analysis.browsing import Thermal
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.curves import over_temperatures
-from hessflow.analysis.details import map_lines, provenance_lines, result_lines
-from hessflow.analysis.saddle_details import search_lines
-from hessflow.analysis.scene import scene
-from hessflow.analysis.summary import summarise
+from hessflow.analysis.details import map_lines, provenance_lines, result_lines, search_lines
+from hessflow.analysis.figures.result import over_temperatures
+from hessflow.analysis.table import summarise
+from hessflow.dashboard.catalogue import Thermal
 from hessflow.dashboard.figures import system as figures
+from hessflow.dashboard.figures.scene import scene
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import Source
 from hessflow.dashboard.urls import asked

@@ -1,20 +1,25 @@
-"""Find, open and prepare the launchpad."""
+"""Configure, find, open and prepare the launchpad."""
 
+import io
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import jobflow
 from fireworks import FWorker, LaunchPad, fw_config
 from monty.serialization import loadfn
 from pymongo.errors import DuplicateKeyError
+from ruamel.yaml import YAML
 
 from hessflow.engines.campaign.ownership import Owner
 from hessflow.errors import SettingsError, StoreError, refuse_blanks
 from hessflow.potentials.loading import missing_backends
+from hessflow.store import open_store
 from hessflow.store.errors import store_errors
-from hessflow.store.opening import is_uri, mongodb_options, named_location
+from hessflow.store.opening import is_uri, job_store_settings, mongodb_options, named_location
 from hessflow.store.writers import journalled
 
 INDEXES = {
@@ -125,3 +130,53 @@ def _connect(launchpad: str | Path | None, store: str | Path | None) -> LaunchPa
     except Exception as error:  # a parser's message may quote the line with the password
         reason = error if isinstance(error, StoreError) else type(error).__name__
         raise SettingsError(f"cannot read the launchpad file {location} ({reason})") from None
+
+
+def set_up(uri: str, folder: Path | None = None, replace: bool = False) -> list[Path]:
+    """Prepare the database, and write the files where the tools look, or into ``folder``."""
+    files = {path: _yaml(content) for path, content in _configuration(uri, folder).items()}
+    if (
+        not folder
+        and (current := fw_config.LAUNCHPAD_LOC)
+        and Path(current).absolute() not in files
+    ):
+        raise SettingsError(f"FireWorks would go on using {current}; move that, or use --folder")
+    different = [path for path, text in files.items() if path.exists() and path.read_text() != text]
+    if different and not replace:
+        raise SettingsError(
+            f"{different[0]} exists with other settings; use --folder, or --replace, which keeps "
+            "a copy"
+        )
+    with open_store(uri), open_launchpad(uri) as launchpad:
+        prepare(launchpad)
+    for path in different:
+        copies = (path.with_name(f"{path.name}.{number}.bak") for number in range(1, 10**6))
+        path.rename(next(copy for copy in copies if not copy.exists()))
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            path.chmod(0o600)  # also one that was there
+            file.write(text)
+    return list(files)
+
+
+def _configuration(uri: str, folder: Path | None) -> dict[Path, object]:
+    store = job_store_settings(uri)
+    if folder is None:
+        return {
+            Path.home() / ".fireworks" / "my_launchpad.yaml": uri_settings(uri),
+            Path(jobflow.SETTINGS.CONFIG_FILE): {"JOB_STORE": store},
+        }
+    folder = folder.absolute()
+    return {
+        folder / "my_launchpad.yaml": uri_settings(uri),
+        folder / "jobflow.yaml": {"JOB_STORE": store},
+        folder / "FW_config.yaml": {"LAUNCHPAD_LOC": str(folder / "my_launchpad.yaml")}
+        | {"CONFIG_FILE_DIR": str(folder)},
+    }
+
+
+def _yaml(content: object) -> str:
+    text = io.StringIO()
+    YAML().dump(content, text)
+    return text.getvalue()

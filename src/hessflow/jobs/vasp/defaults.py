@@ -11,8 +11,7 @@ from atomate2.vasp.sets.base import VaspInputGenerator
 from pymatgen.io.vasp import Kpoints
 
 from hessflow.physics.molecules import spin_multiplicity
-from hessflow.structures.bonds import TOUCHING, is_extended
-from hessflow.structures.elements import is_metal
+from hessflow.structures.bonds import TOUCHING, is_extended, is_metal
 from hessflow.structures.surface import find_surface
 
 OC20_INCAR = {"GGA": "RP", "ENCUT": 350, "ISPIN": 1, "LREAL": "Auto", "ISMEAR": 1, "SIGMA": 0.2}

@@ -17,7 +17,7 @@ from scipy.optimize import linear_sum_assignment
 from hessflow.errors import SettingsError, StructureError
 from hessflow.jobs.vasp.tags import BY_SPECIES, FORTRAN_EXPONENT, is_noncollinear, value_of
 from hessflow.readers.structures import read_structures
-from hessflow.readers.vasp.incar import incar_tags
+from hessflow.readers.vasp.settings import incar_tags
 
 # These steer the ions, ask for files that are not copied, or fill the disk at every step.
 NOT_INHERITED = (

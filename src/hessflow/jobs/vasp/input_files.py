@@ -1,8 +1,11 @@
-"""One run's input files, and the plan by which its output is read."""
+"""One run's folder and input files, and the plan by which its output is read."""
 
 import hashlib
+import re
 import shutil
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +28,23 @@ from hessflow.jobs.vasp.tags import (
     is_noncollinear,
     refuse_idle_tags,
 )
-from hessflow.readers.vasp.incar import NOT_PHYSICS
-from hessflow.readers.vasp.settings import recorded, spelled
+from hessflow.readers.vasp.plans import Plan
+from hessflow.readers.vasp.settings import NOT_PHYSICS, recorded, spelled
+from hessflow.schemas.document import ID_LENGTH
+
+OUTPUT = re.compile(r"outcar|vasprun|oszicar|contcar|vasp\.out", re.IGNORECASE)
+
+
+def folders_for(plan: Plan, root: str) -> Iterator[Path]:
+    formula = plan.geometry.to_atoms().get_chemical_formula()
+    first = Path(root).expanduser().absolute() / f"{formula}-{plan.id[:ID_LENGTH]}"
+    yield first
+    yield from (first.with_name(f"{first.name}-{attempt}") for attempt in count(2))
+
+
+def has_output(folder: Path) -> bool:
+    """Also while VASP runs."""
+    return any(OUTPUT.search(path.name) for path in folder.glob("*"))
 
 
 class InputFiles:

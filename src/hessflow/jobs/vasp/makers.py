@@ -17,15 +17,13 @@ from hessflow.errors import SettingsError
 from hessflow.jobs.inputs import adsorbate_argument, config, named, structure_argument
 from hessflow.jobs.results import store_of_this_job, stored_once
 from hessflow.jobs.vasp.defaults import OC20SetGenerator
-from hessflow.jobs.vasp.folders import folders_for, has_output
-from hessflow.jobs.vasp.input_files import InputFiles
+from hessflow.jobs.vasp.input_files import InputFiles, folders_for, has_output
 from hessflow.jobs.vasp.running import check_command, run_planned
 from hessflow.methods.system import System, content_key
-from hessflow.readers.vasp.incar import incar_tags
 from hessflow.readers.vasp.plans import PLAN_FILE, Plan
-from hessflow.schemas.document import Document
+from hessflow.readers.vasp.settings import incar_tags
+from hessflow.schemas.document import Document, label_pairs
 from hessflow.schemas.geometry import Geometry, as_atoms
-from hessflow.schemas.labels import label_pairs
 from hessflow.schemas.vibration import DEFAULT_STEP, VibrationSettings
 from hessflow.structures.indices import Selection
 

@@ -9,14 +9,12 @@ from ase import Atoms
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError, StructureError
 from hessflow.methods.cpes import layout
+from hessflow.methods.cpes.layout import CleanSlab, clean_slab
 from hessflow.methods.cpes.molecule import Molecule
-from hessflow.methods.cpes.slab import CleanSlab, clean_slab
-from hessflow.methods.cpes.starts import Starts
+from hessflow.methods.cpes.relaxations import Starts, TrialRunner
 from hessflow.methods.cpes.survey import Survey
-from hessflow.methods.cpes.trials import TrialRunner
 from hessflow.methods.hessian import central_differences
-from hessflow.methods.progress import Progress
-from hessflow.methods.system import System, content_key, provenance
+from hessflow.methods.system import Progress, System, content_key, provenance
 from hessflow.methods.vibration import VibrationCalculation
 from hessflow.potentials import Potential
 from hessflow.schemas.cpes import CPESDocument, Outcome, Sampling, SamplingSettings

@@ -1,25 +1,34 @@
-"""Stored Hessians as training data: which are used, and which of them are held out."""
+"""Stored Hessians as training data: the split, and the files for other trainers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from itertools import product
+from pathlib import Path
 
+import ase.db
+import ase.io
 import numpy as np
 from ase import Atoms
+from ase.calculators.singlepoint import SinglePointCalculator
+from ase.constraints import FixAtoms
 
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError
+from hessflow.files import replacing
 from hessflow.methods.hessian import stencil
 from hessflow.schemas.flags import HARMLESS_TO_MODES
 from hessflow.schemas.method import Method, Training
 from hessflow.schemas.vibration import DEFAULT_STEP, Displacements, Kind, VibrationDocument
 from hessflow.structures.identity import surroundings
+from hessflow.structures.neighbours import padded_to_periodic
 from hessflow.structures.species import formula_named
 
 HELD_OUT_SHARE = 0.2
 MOST_HELD_OUT = 200  # systems; each costs a whole Hessian in every epoch
+FORMATS = ("sevennet", "fairchem")
 
 
 class Example:
@@ -170,3 +179,48 @@ def _at_random(examples: list[Example], families: list[str], seed: int) -> set[s
             if not any(each <= chosen | {family} for each in sources.values()):
                 chosen.add(family)
     return chosen or {min(shuffled, key=kinds[0].__getitem__)}
+
+
+def write_training_set(data: TrainingSet, folder: Path, format: str) -> None:
+    """As ``train`` and ``val``, in a folder that appears only once it is whole."""
+    if format not in FORMATS:
+        raise SettingsError(f"there is no format {format!r}; there are {' and '.join(FORMATS)}")
+    if format == "fairchem" and not find_spec("ase_db_backends"):
+        raise SettingsError('that format needs the fairchem extra; run: pip install ".[fairchem]"')
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise SettingsError(f"{folder} exists; name a new folder")
+    with replacing(folder) as draft:
+        draft.mkdir()
+        for name, examples in ("train", data.training), ("val", data.held_out):
+            frames = (frame for each in examples for frame in frames_of(each))
+            if format == "sevennet":
+                ase.io.write(draft / f"{name}.extxyz", frames)
+            else:
+                _write_database(frames, draft / name)
+
+
+def frames_of(example: Example) -> Iterator[Atoms]:
+    """Its displaced geometries. What is not known is NaN, which both trainers leave out."""
+    known = example.displacements
+    energies = (
+        np.full(len(known.shifts), np.nan) if known.energies_ev is None else known.energies_ev
+    )
+    for shift, forces, energy in zip(known.shifts, known.forces, energies, strict=True):
+        atoms = example.displaced(shift)
+        if not atoms.pbc.all():
+            atoms = padded_to_periodic(atoms)
+        atoms.info = {"hessflow_id": f"id-{example.document.id}"}  # never read as a number
+        # fairchem takes its normalisation from the atoms that are not fixed.
+        atoms.set_constraint(FixAtoms(mask=np.isnan(forces).any(axis=1)))
+        atoms.calc = SinglePointCalculator(atoms, energy=energy, forces=forces)
+        yield atoms
+
+
+def _write_database(frames: Iterator[Atoms], folder: Path) -> None:
+    folder.mkdir()
+    sizes = []
+    with ase.db.connect(folder / "data.aselmdb") as database:
+        for atoms in frames:
+            database.write(atoms, data=atoms.info)
+            sizes.append(len(atoms))
+    np.savez_compressed(folder / "metadata.npz", natoms=sizes)

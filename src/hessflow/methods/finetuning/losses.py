@@ -1,17 +1,21 @@
-"""What one training system asks of the model.
+"""The losses of a training system, and of the structures on which the model must not change.
 
 Each loss is a smoothed root mean square, so that a system with a large error does not drown the
 others. Each function adds its gradient to the student's, and returns its value.
 """
 
-from typing import cast
+from dataclasses import dataclass
+from typing import Self, cast
 
 import numpy as np
+from ase import Atoms
+from ase.build import molecule
 from ase.data import atomic_masses
 
 from hessflow.arrays import Floats
 from hessflow.methods.finetuning.examples import Example
 from hessflow.physics.modes import WAVENUMBER
+from hessflow.potentials import Potential
 from hessflow.potentials.training import BoundStudent, Student
 from hessflow.schemas.finetuning import FineTuningSettings
 from hessflow.schemas.vibration import DEFAULT_STEP
@@ -22,6 +26,8 @@ FORCE = 1.0  # eV/Å
 ENERGY = 1.0  # eV
 SMOOTHING = 0.1  # of those; below it a loss is quadratic
 SOFTEST = 200.0  # cm⁻¹; keeps a mode near zero from taking all the weight
+GASES = "H2", "H2O", "CO", "CO2", "CH4", "N2", "NH3", "O2"  # the usual references
+RATTLE = 0.05  # Å
 
 
 def learn_example(
@@ -103,3 +109,45 @@ def _scaled_modes(example: Example) -> Floats:
     squares, vectors = np.linalg.eigh(example.document.hessian.matrix * np.outer(weights, weights))
     frequencies = WAVENUMBER * abs(squares) ** 0.5
     return weights[:, None] * vectors * WAVENUMBER / (2 * np.hypot(frequencies, SOFTEST)) ** 0.5
+
+
+@dataclass(frozen=True)
+class Anchor:
+    atoms: Atoms
+    energy: float
+    forces: Floats
+
+    @classmethod
+    def of(cls, potential: Potential, atoms: Atoms) -> Self:
+        bound = potential.bind(atoms, range(len(atoms)))
+        energies, forces = bound.evaluate(atoms.positions[None])
+        return cls(atoms, energies[0], forces[0])
+
+    def learn(self, student: Student, weight: float) -> None:
+        bound = cast(BoundStudent, student.bind(self.atoms, range(len(self.atoms))))
+        energies, forces = bound.evaluate(positions := self.atoms.positions[None])
+        _, by_energies = smooth_rms(energies - self.energy, ENERGY)
+        _, by_forces = smooth_rms(forces - self.forces, FORCE)
+        bound.learn(positions, weight * by_energies, weight * by_forces)
+
+
+def slab_anchor(base: Potential, example: Example, rng: np.random.Generator) -> Anchor:
+    slab = example.atoms.copy()
+    del slab[example.indices]
+    slab.positions += rng.normal(0, RATTLE, (len(slab), 3))
+    return Anchor.of(base, slab)
+
+
+def dft_anchor(base: Potential, example: Example, energy: float) -> Anchor | None:
+    """DFT's forces on the slab as well, where they were kept."""
+    if example.document.displacements is None:
+        return None
+    known = example.displacements
+    anchor = Anchor.of(base, example.displaced(known.shifts[0]))
+    forces = np.where(np.isnan(known.forces[0]), anchor.forces, known.forces[0])
+    return Anchor(anchor.atoms, energy, forces)
+
+
+def gas_anchors(base: Potential, numbers: set[int]) -> list[Anchor]:
+    """Of the gases that consist of these elements."""
+    return [Anchor.of(base, gas) for gas in map(molecule, GASES) if set(gas.numbers) <= numbers]

@@ -8,13 +8,12 @@ import numpy as np
 from ase.data import atomic_masses
 
 from hessflow.arrays import Floats
-from hessflow.methods.finetuning.anchors import Anchor
 from hessflow.methods.finetuning.examples import Example, TrainingSet
+from hessflow.methods.finetuning.losses import Anchor
 from hessflow.methods.hessian import central_differences
 from hessflow.methods.relax import relax
 from hessflow.physics.modes import frequencies_of
-from hessflow.physics.spectra import Spectra
-from hessflow.physics.thermo import ModeRule
+from hessflow.physics.thermo import ModeRule, Spectra
 from hessflow.potentials import Potential
 from hessflow.schemas.finetuning import Assessment, Drift, Errors
 from hessflow.schemas.vibration import DEFAULT_STEP, RelaxSettings

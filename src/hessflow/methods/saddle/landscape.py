@@ -1,4 +1,4 @@
-"""The energy as a function of the moving atoms alone, which is all that the optimisers see."""
+"""The energy as a function of the coordinates that a search may move."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,23 +6,62 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
+from ase.constraints import FixAtoms, FixCartesian, FixScaled
 from scipy.sparse import csr_array, diags_array
 
-from hessflow.arrays import Floats, Ints
+from hessflow.arrays import Floats, Ints, Mask
+from hessflow.errors import StructureError
 from hessflow.methods.hessian import (
     REAL_DROP,
     central_differences,
     count_real,
     probe_imaginary_modes,
 )
-from hessflow.methods.relax import BoundAsCalculator
-from hessflow.methods.saddle.constraints import held_coordinates
-from hessflow.methods.springs import spring_hessian
+from hessflow.methods.relax import BoundAsCalculator, spring_hessian
 from hessflow.potentials import BoundPotential, Evaluation, Potential
 from hessflow.schemas.vibration import DEFAULT_STEP, Hessian, Kind, modes_of
 
 SAME_PLACE = 0.3  # Å; two minima differ if some atom is further off
 SLAB_STIFFNESS = 10.0  # eV/Å², of a typical surface atom
+
+
+def held_coordinates(atoms: Atoms) -> Mask:
+    """(atom, 3). Any constraint that is no such mask is refused."""
+    held = np.zeros((len(atoms), 3), dtype=bool)
+    for constraint in atoms.constraints:
+        if isinstance(constraint, FixAtoms):
+            held[constraint.index] = True
+        elif isinstance(constraint, FixCartesian):
+            held[constraint.index] |= constraint.mask
+        elif isinstance(constraint, FixScaled):
+            held[constraint.index] |= _along_axes(atoms, constraint)
+        else:
+            raise StructureError(
+                f"a saddle search cannot keep the constraint {type(constraint).__name__}; "
+                "remove it, or use FixAtoms or FixCartesian"
+            )
+    return held
+
+
+def holding(atoms: Atoms, held: Mask) -> Atoms:
+    """A copy with these as its constraints."""
+    atoms, whole = atoms.copy(), held.all(axis=1)
+    partly = [FixCartesian(atom, held[atom]) for atom in np.flatnonzero(held.any(axis=1) & ~whole)]
+    atoms.set_constraint([FixAtoms(mask=whole), *partly] if whole.any() else partly)
+    return atoms
+
+
+def _along_axes(atoms: Atoms, constraint: FixScaled) -> Mask:
+    """VASP's flags free cell vectors, which often span whole Cartesian axes."""
+    free = atoms.cell.array[~constraint.mask]
+    reached = (abs(free) > 1e-6).any(axis=0)
+    if reached.sum() > len(free):
+        flags = " ".join("F" if fixed else "T" for fixed in constraint.mask)
+        raise StructureError(
+            f"atom {constraint.index[0]} has the flags {flags}, which free an oblique direction; "
+            "a saddle search can hold only x, y or z"
+        )
+    return ~reached
 
 
 class Curvature(NamedTuple):

@@ -11,14 +11,12 @@ from ase.geometry import find_mic, get_distances
 
 from hessflow.arrays import Floats, Ints, Mask
 from hessflow.errors import SettingsError, StructureError
-from hessflow.methods.saddle.constraints import held_coordinates, holding
-from hessflow.methods.saddle.landscape import SAME_PLACE, reach
+from hessflow.methods.saddle.landscape import SAME_PLACE, held_coordinates, holding, reach
 from hessflow.methods.system import System
 from hessflow.schemas.saddle import Bond
 from hessflow.structures.bonds import find_bonds, fragments, joined_positions
 from hessflow.structures.checks import check_structure
-from hessflow.structures.constraints import is_fixed
-from hessflow.structures.indices import Selection, format_indices
+from hessflow.structures.indices import Selection, format_indices, is_fixed
 from hessflow.structures.neighbours import Pairs
 from hessflow.structures.slab import DIMPLE
 

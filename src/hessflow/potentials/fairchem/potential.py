@@ -6,13 +6,11 @@ from ase import Atoms
 
 from hessflow.arrays import Ints
 from hessflow.errors import PotentialError
-from hessflow.potentials.fairchem.checkpoints import find_checkpoint, load_checkpoint, read_raw
-from hessflow.potentials.fairchem.model import TaskModel
+from hessflow.potentials.fairchem.model import TaskModel, find_checkpoint, load_checkpoint, read_raw
 from hessflow.potentials.fairchem.stock import BoundStock
 from hessflow.potentials.fairchem.tuned import tuned_binder
-from hessflow.potentials.hardware import best_device
+from hessflow.potentials.hardware import best_device, isolated
 from hessflow.potentials.interface import BoundPotential, Potential
-from hessflow.potentials.isolation import isolated
 from hessflow.potentials.names import SURFACE_TASKS, PotentialName, file_fingerprint
 from hessflow.potentials.self_check import Binder, checked
 from hessflow.potentials.training import RECORD, warn_of_untrained_elements

@@ -8,11 +8,16 @@ from fairchem.core.datasets.atomic_data import AtomicData
 
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import PotentialError
-from hessflow.potentials.fairchem.graph import Graph
+from hessflow.potentials.fairchem.edges import Graph
 from hessflow.potentials.fairchem.model import TaskModel
-from hessflow.potentials.hardware import batch_size, full_precision, in_batches
+from hessflow.potentials.hardware import (
+    batch_size,
+    full_precision,
+    in_batches,
+    isolated,
+    private_torch_generators,
+)
 from hessflow.potentials.interface import BoundPotential, Evaluation
-from hessflow.potentials.isolation import isolated, private_torch_generators
 
 # Peak memory per edge, in units of one atom's features. Measured on UMA-small.
 FEATURES_PER_EDGE = 45

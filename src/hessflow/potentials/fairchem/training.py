@@ -11,12 +11,10 @@ from ase import Atoms
 from torch import Tensor
 
 from hessflow.arrays import Floats, Ints, Mask
-from hessflow.potentials.fairchem.checkpoints import read_raw
-from hessflow.potentials.fairchem.model import TaskModel
+from hessflow.potentials.fairchem.model import TaskModel, read_raw
 from hessflow.potentials.fairchem.potential import FairchemPotential
 from hessflow.potentials.fairchem.tuned import BoundTuned
-from hessflow.potentials.hardware import full_precision, in_batches
-from hessflow.potentials.isolation import private_torch_generators
+from hessflow.potentials.hardware import full_precision, in_batches, private_torch_generators
 from hessflow.potentials.names import PotentialName
 from hessflow.potentials.training import RECORD, BoundStudent, Student
 from hessflow.structures.neighbours import Pairs

@@ -6,7 +6,8 @@ has not brought to them.
 """
 
 from collections.abc import Iterator
-from functools import partial
+from copy import deepcopy
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,19 @@ import torch
 from ase import Atoms
 from fairchem.core.datasets.atomic_data import AtomicData
 from fairchem.core.models.uma.escn_md import eSCNMDBackbone
+from fairchem.core.models.uma.nn.mole import MOLE
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from hessflow.arrays import Floats, Ints, Mask
-from hessflow.potentials.fairchem.convolution import Convolution
+from hessflow.potentials.dense import Dense
 from hessflow.potentials.fairchem.edges import Edges
-from hessflow.potentials.fairchem.experts import merged_blocks
 from hessflow.potentials.fairchem.frames import Frame
-from hessflow.potentials.fairchem.frozen_edges import FrozenEdges, grouped
+from hessflow.potentials.fairchem.frozen_edges import Convolution, FrozenEdges, grouped
 from hessflow.potentials.fairchem.model import TaskModel
 from hessflow.potentials.fairchem.stock import BoundStock
-from hessflow.potentials.hardware import batch_size, full_precision
+from hessflow.potentials.hardware import batch_size, full_precision, private_torch_generators
 from hessflow.potentials.interface import Evaluation
-from hessflow.potentials.isolation import private_torch_generators
 from hessflow.potentials.self_check import Binder
 from hessflow.structures.neighbours import Pairs
 
@@ -38,6 +38,28 @@ EDGES_PER_PASS = {"cpu": 1024, "cuda": 131072}
 FEATURES_PER_FROZEN_EDGE = 2.5
 FEATURES_PER_MOVING_EDGE = 18
 FEATURES_PER_ATOM = 20
+
+
+def merged_blocks(backbone: Any, numbers: Tensor, state: Tensor) -> Any:
+    """A copy of the layers, for these atomic ``numbers`` and embedded charge, spin and task."""
+    return _merged(backbone, tuple(sorted(numbers.tolist())), tuple(state[0].tolist()))
+
+
+@lru_cache(maxsize=1)  # a job binds one system several times
+def _merged(backbone: Any, composition: tuple[int, ...], embedding: tuple[float, ...]) -> Any:
+    device = backbone.sphere_embedding.weight.device
+    numbers, state = (torch.tensor(each, device=device) for each in (composition, [embedding]))
+    backbone.set_MOLE_coefficients(numbers, torch.zeros_like(numbers), state)
+    # deepcopy takes whatever its memo holds for an object in place of a copy.
+    memo: dict[int, Any] = {id(weight): weight for weight in backbone.blocks.parameters()}
+    for layer in backbone.blocks.modules():
+        if isinstance(layer, MOLE):
+            shares = layer.global_mole_tensors.expert_mixing_coefficients
+            weight = (shares @ layer.weights.flatten(1)).view(layer.weights.shape[1:])
+            memo[id(layer)] = Dense(weight, layer.bias)
+        elif isinstance(layer, torch.nn.Linear) and not layer.weight.requires_grad:
+            memo[id(layer)] = Dense(layer.weight, layer.bias)
+    return deepcopy(backbone.blocks, memo)
 
 
 def tuned_binder(model: TaskModel) -> Binder:

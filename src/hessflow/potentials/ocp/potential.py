@@ -1,21 +1,66 @@
-"""An Open Catalyst Project model behind the force interface."""
+"""An Open Catalyst Project model behind the force interface, on its stock or tuned path."""
 
+from copy import deepcopy
 from functools import partial
+from typing import Any
 
 from ase import Atoms
+from torch import Tensor
 
-from hessflow.arrays import Ints
+from hessflow.arrays import Floats, Ints
 from hessflow.errors import PotentialError
+from hessflow.potentials.dense import use_dense_layers
 from hessflow.potentials.hardware import best_device
 from hessflow.potentials.interface import BoundPotential, Potential
 from hessflow.potentials.names import PotentialName, file_fingerprint
-from hessflow.potentials.ocp.checkpoints import energy_convention, find_checkpoint
-from hessflow.potentials.ocp.model import Model, published_addresses
+from hessflow.potentials.ocp.architectures import Equiformer, GemNet, PaiNN, SchNet
+from hessflow.potentials.ocp.model import (
+    Model,
+    energy_convention,
+    find_checkpoint,
+    published_addresses,
+)
+from hessflow.potentials.ocp.neighbours import Neighbours
 from hessflow.potentials.ocp.stock import BoundStock
-from hessflow.potentials.ocp.tuned import can_be_tuned, tuned_binder
 from hessflow.potentials.self_check import Binder, checked
 from hessflow.schemas.method import Method
-from hessflow.structures.tags import OC20_TAGS
+from hessflow.structures.adsorbate import OC20_TAGS
+
+# By the name of fairchem's class
+RUNNERS: dict[str, Any] = {
+    "EquiformerV2": Equiformer,
+    "PaiNN": PaiNN,
+    "SchNetWrap": SchNet,
+    "GemNetT": GemNet,
+}
+
+
+def can_be_tuned(model: Model) -> bool:
+    network = model.network
+    keeps_ties = not getattr(network, "enforce_max_neighbors_strictly", True)
+    return type(network).__name__ in RUNNERS and network.use_pbc and not keeps_ties
+
+
+def tuned_binder(model: Model) -> Binder:
+    network = deepcopy(model.network)
+    network.otf_graph = False
+    use_dense_layers(network)
+    return partial(BoundTuned, model, RUNNERS[type(network).__name__](network))
+
+
+class BoundTuned(BoundStock):
+    def __init__(self, model: Model, runner: Any, atoms: Atoms, moving: Ints) -> None:
+        super().__init__(model, atoms, moving)
+        self._runner = runner
+        self.bytes_per_atom = runner.bytes_per_atom
+        reach = model.network.cutoff, model.network.max_neighbors
+        self._neighbours = Neighbours(atoms, moving, *reach, model.device)
+
+    def _batch(self, geometries: Floats) -> Any:
+        return self._neighbours.batch(geometries)
+
+    def _outputs(self, batch: Any) -> dict[str, Tensor]:
+        return self._runner(batch)
 
 
 class OCPPotential(Potential):

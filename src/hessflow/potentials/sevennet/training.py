@@ -13,8 +13,12 @@ from torch import Tensor
 from hessflow.arrays import Floats, Ints
 from hessflow.potentials.hardware import full_precision
 from hessflow.potentials.names import PotentialName
-from hessflow.potentials.sevennet.batches import map_batches, one_thread_per_operation
-from hessflow.potentials.sevennet.frozen_slab import BoundSevenNet, FrozenSlab
+from hessflow.potentials.sevennet.frozen_slab import (
+    BoundSevenNet,
+    FrozenSlab,
+    map_batches,
+    one_thread_per_operation,
+)
 from hessflow.potentials.sevennet.gpu_replay import Replays, replays_for
 from hessflow.potentials.sevennet.network import Network
 from hessflow.potentials.sevennet.potential import SevenNetPotential

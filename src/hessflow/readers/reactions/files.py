@@ -1,17 +1,51 @@
-"""A reactions file: a step or a setting on each line."""
+"""A reactions file: a step, or a setting like ``pressure CO = 0.01 bar``, on each line."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from hessflow.errors import SettingsError
-from hessflow.readers.reactions.equations import ARROW, LONGEST_LINE, parse_step, plain
-from hessflow.readers.reactions.settings import KEYWORDS, add_settings
-from hessflow.readers.reactions.steps import Step
+import numpy as np
 
+from hessflow.errors import SettingsError
+from hessflow.readers.reactions.steps import (
+    ARROW,
+    LONGEST_LINE,
+    SET_ASIDE,
+    SITE,
+    Phase,
+    Species,
+    Step,
+    parse_species,
+    parse_step,
+    parse_transition_state,
+    plain,
+    species_in,
+)
+from hessflow.structures.species import formula_named
+
+UNITS = {
+    "temperature": "K",
+    "pressure": "bar",
+    "potential": "V",
+    "ph": "",
+    "energy": "eV",
+    "correction": "eV",
+    "sticking": "",
+}
+NAMES = ("surface", "method")
+KEYWORDS = (*UNITS, *NAMES)
+ONE_PER_SPECIES = ("energy", "correction", "sticking")
+OTHER_GASES = "other"
+CLEAN_SLAB = "*"
+LONGEST_RANGE = 10_000  # values of one condition
+LONGEST_SETTING = 100_000  # characters
+KEY = re.compile(
+    rf"(?:(?P<key>(?=[^\d\s.+−–-])(?:{SET_ASIDE.pattern}|\([^()]*\)|[^=:\s]|\s(?=[(*\[]))+))?[\s=:]*"
+)
 Reactions = str | Path | Iterable[str | Path]
 
 SETTING = re.compile(rf"(?i)({'|'.join(KEYWORDS)})s?\b(?![*(]|\s*\+)\s*[=:]?(.*)")
@@ -23,6 +57,178 @@ MOST_NAME_CHARACTERS = 50_000  # of all different species together
 NAME = re.compile(
     r"^[^:\[{]*:|\[[^\]]*\]|(\{[^{}]*\}|[A-Z(][A-Za-z\d()]*)"
 )  # not a step's, or a label
+
+
+def add_settings(settings: dict[str, Any], keyword: str, texts: Iterable[str]) -> None:
+    """Add each text's values to ``settings``. Lists grow; a single value may be given once."""
+    for text in texts:
+        if len(text) > LONGEST_SETTING:
+            raise SettingsError(f"the {keyword} is over the limit of {LONGEST_SETTING} characters")
+        if keyword in NAMES:
+            settings.setdefault(keyword, []).append(text.strip())
+        elif keyword in (*ONE_PER_SPECIES, "pressure"):
+            _add_for_species(settings.setdefault(keyword, {}), keyword, text.strip())
+        else:
+            values = settings.setdefault(keyword, [])
+            values += _numbers(plain(text), keyword, LONGEST_RANGE - len(values))
+
+
+@lru_cache(maxsize=4096)
+def key_named(text: str) -> str:
+    """The standard spelling of what a setting is for: CO (a gas), CO*, TS1, * or "other"."""
+    if len(text) > LONGEST_LINE:
+        raise SettingsError(f"{text[:20]}… is over the limit of {LONGEST_LINE} characters")
+    if (text := text.strip() or OTHER_GASES) == OTHER_GASES or parse_transition_state(text):
+        return text
+    if (species := parse_species(text)) == SITE:
+        return CLEAN_SLAB
+    if species.phase is Phase.ION:
+        raise SettingsError(f"{species} is set by the potential, the pH and the energy of H2")
+    name = species.name
+    if species.phase is Phase.ADSORBED:
+        name = f"({name})*" if "+" in name else f"{name}*"
+    elif species.written.startswith(f"{formula_named(name)}("):
+        name = formula_named(name)  # so C2H4 heads its column as typed
+    return name + f"[{', '.join(map('='.join, species.selectors))}]" * bool(species.selectors)
+
+
+def assign(keyword: str, keys: Iterable[str], steps: Sequence[Step]) -> dict[Species, str]:
+    """For each species of the steps that a setting applies to, the key that holds its value.
+
+    The most specific key wins, and of equals the last. A key that applies to nothing is an error.
+    """
+    species, assigned = species_in(steps), dict[Species, str]()
+    for key in sorted(keys, key=_specificity):
+        if key == CLEAN_SLAB and keyword == "energy":
+            matches = [SITE]
+        elif key == OTHER_GASES and keyword == "pressure":
+            matches = [each for each in species if each.phase is Phase.GAS]
+        elif key in (CLEAN_SLAB, OTHER_GASES):
+            raise SettingsError(f"the {keyword} needs a species, like `{keyword} O2 = 0.4`")
+        else:
+            matches = _matches(keyword, key, species, steps)
+        assigned |= dict.fromkeys(matches, key)
+    _check_coadsorbates(species, assigned)
+    return assigned
+
+
+def _specificity(key: str) -> int:
+    if key in (OTHER_GASES, CLEAN_SLAB):
+        return -1
+    named = parse_transition_state(key) or parse_species(key)
+    return len(named.selectors)
+
+
+def _matches(
+    keyword: str, key: str, species: list[Species], steps: Sequence[Step]
+) -> list[Species]:
+    wanted = parse_transition_state(key) or parse_species(key)
+    if wanted.has_slab and keyword != "correction":
+        raise SettingsError(
+            f"the {keyword} is for gases, but {key} is on the surface; write the gas without a *, "
+            "or shift this state's energy with a `correction`"
+        )
+    if wanted.phase is Phase.TRANSITION_STATE:
+        return [_transition_state(key, wanted, steps)]
+    matches = [
+        each
+        for each in species
+        if (each.phase, each.name) == (wanted.phase, wanted.name)
+        and set(wanted.selectors) <= set(each.selectors)
+    ]
+    if not matches:
+        alike = [str(each) for each in species if each.phase is wanted.phase]
+        elsewhere = [f"; for {each}, write it so" for each in species if each.name == wanted.name]
+        raise SettingsError(
+            f"the {keyword} for {key!r} names no {'adsorbate' if wanted.has_slab else 'gas'} of "
+            f"these reactions; they have {', '.join(alike) or 'none'}"
+            + "".join(elsewhere[: keyword == "correction"])
+        )
+    return matches
+
+
+def _transition_state(key: str, wanted: Species, steps: Sequence[Step]) -> Species:
+    """TS is any; TS1 and O-CO* are as written between the arrows; TS(2) is that step's."""
+    tops = [(step, step.transition_state) for step in steps if step.transition_state]
+    matches = {
+        top: step
+        for step, top in tops
+        if wanted.name in ("TS", step.transition_state_name, f"TS({step.name})")
+        and set(wanted.selectors) <= set(top.selectors)
+    }
+    if len(matches) == 1:
+        return next(iter(matches))
+    fitting = matches.values() or [step for step, _ in tops]
+    choices = ", ".join(f"TS({step.name})" for step in fitting)
+    raise SettingsError(
+        f"the correction for {key!r} names {'several' if matches else 'no'} transition states of "
+        f"these reactions{f'; name one by its step: {choices}' * bool(choices)}"
+    )
+
+
+def _check_coadsorbates(species: list[Species], assigned: dict[Species, str]) -> None:
+    """OH* corrected alone, but not in (OH+H)*, would shift every step between the two."""
+    corrected = {each.name for each in assigned if each.phase is Phase.ADSORBED}
+    for each in species:
+        is_left_out = each.phase is Phase.ADSORBED and "+" in each.name and each not in assigned
+        if is_left_out and (shared := corrected & set(each.name.split("+"))):
+            raise SettingsError(
+                f"{min(shared)}* has a correction, but {each}, which holds it, has none; give "
+                f"that one too, even if it is 0: `correction {each} = 0`"
+            )
+
+
+def _add_for_species(values: dict[str, Any], keyword: str, text: str) -> None:
+    named = KEY.match(text)
+    assert named is not None
+    key, rest = key_named(named["key"] or ""), plain(text[named.end() :])
+    if keyword == "pressure":
+        # Several long scans pass the limit on rows anyway, so they may share this one.
+        room = 2 * LONGEST_RANGE - sum(map(len, values.values()))
+        own = values.setdefault(_held_as(key, values), [])
+        own += _numbers(rest, keyword, min(room, LONGEST_RANGE - len(own)))
+        return
+    numbers = _numbers(rest, keyword, LONGEST_RANGE)
+    if key == OTHER_GASES or _held_as(key, values) in values or len(numbers) > 1:
+        raise SettingsError(f"give each species one {keyword}, like `{keyword} O2 = 0.4`")
+    values[key] = numbers[0]
+
+
+def _held_as(key: str, values: dict[str, Any]) -> str:
+    """A gas's key may be its formula or its name, as C2H4 and CH2CH2 are."""
+    if key in values or not (key.isalnum() and key != OTHER_GASES) or parse_transition_state(key):
+        return key
+    name = parse_species(key).name
+    others = (each for each in (name, formula_named(name)) if each in values)
+    return next((each for each in others if parse_species(each).name == name), key)
+
+
+def _numbers(text: str, keyword: str, room: int) -> list[float]:
+    if re.search(r"\d,\d", text):
+        raise SettingsError(
+            f"the comma in the {keyword} {text[:80]!r} is ambiguous; write decimals with a point, "
+            "and put spaces between values"
+        )
+    unit, numbers = UNITS[keyword], list[float]()
+    try:
+        for word in re.findall(r"[^ ,]+", re.sub(rf"(?i) ?{unit}\b" if unit else "$", "", text)):
+            numbers += _range(word) if ":" in word else [float(word)]
+            if len(numbers) > room:
+                raise SettingsError(f"the {keyword} may have up to {LONGEST_RANGE} values in all")
+    except ValueError:
+        numbers = []
+    if not numbers:
+        raise SettingsError(
+            f"cannot read the {keyword} {text[:80]!r}; write numbers{f' in {unit}' * bool(unit)}"
+        )
+    return numbers
+
+
+def _range(word: str) -> list[float]:
+    start, stop, step = map(float, word.split(":"))
+    if not (step and 0 <= (steps := (stop - start) / step) < LONGEST_RANGE):
+        raise SettingsError(f"write {word} as FROM:TO:STEP, with up to {LONGEST_RANGE} values")
+    return (start + step * np.arange(int(steps + 1e-9) + 1)).round(12).tolist()
 
 
 @dataclass(frozen=True)

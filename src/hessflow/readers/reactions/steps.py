@@ -1,7 +1,8 @@
-"""Species and the balanced steps between them."""
+"""Species, and the balanced steps between them, like ``CO* + O* -> TS -> CO2(g) + 2*``."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
@@ -11,6 +12,18 @@ from ase.formula import Formula
 
 from hessflow.errors import SettingsError
 from hessflow.structures.species import formula_named, has_metal, isomers_error, species_named
+
+ARROW = re.compile(r"<?[-=]+>|<>|[→⟶⇌⇄⇋⇆↔⟷⇔⇒]")
+PLAIN = str.maketrans("−–—∗⁄", "---*/")
+COUNT = r"(\d{1,3}/[1-9]\d{0,2}|\d{0,3}\.\d{1,6}|\d{1,3})?"
+TERM = re.compile(
+    COUNT + r" ?(?P<before>\**)(?P<name>[A-Z({][A-Za-z\d()+#{}]*?)?"
+    r" ?(?i:(?P<gas>\((?:g|gas)\)|_g|_gas)|(?P<adsorbed>\((?:a|ad|ads)\)|_ads|_s))?"
+    r" ?(?P<after>\**)(?:_s)? ?(?:\[(?P<selectors>\d+)\])?"
+)
+SET_ASIDE = re.compile(r"\{[^{}]*\}|\[[^\[\]]*\]")
+MOST_ATOMS = 1000
+LONGEST_LINE = 500
 
 
 class Phase(StrEnum):
@@ -143,3 +156,162 @@ def _sites(side: Side) -> Fraction:
 
 def _charge(side: Side) -> Fraction:
     return side.get(PROTON, Fraction()) - side.get(ELECTRON, 0)
+
+
+def parse_step(text: str, default_name: str) -> Step:
+    name = re.match(r"(?:[^:\[{]|\{[^{}]*\})*:|", text)[0]  # type: ignore[index]
+    text, brackets = _set_aside(text.removeprefix(name))
+    parts = re.split(f"{ARROW.pattern}|=", text)
+    if len(parts) not in (2, 3):
+        raise SettingsError("write a step like CO* + O* -> CO2(g) + 2*, or with -> TS -> in it")
+    reactants, products = _side(parts[0], brackets), _side(parts[-1], brackets)
+    check_balance(reactants, products)
+    top = _transition_state(parts[1].strip(), reactants, products, brackets) if parts[2:] else None
+    top_name = _transition_state_name(parts[1], brackets) if top else ""
+    return Step(name[:-1].strip() or default_name, reactants, products, top, top_name)
+
+
+def parse_species(text: str) -> Species:
+    """One species without a coefficient, like ``OH*[site=top]``."""
+    side = _side(*_set_aside(text))
+    if len(side) > 1 or set(side.values()) != {1}:
+        raise SettingsError(f"{text!r} is not one species; write it like CO, CO* or (CO+O)*")
+    return next(iter(side))
+
+
+def parse_transition_state(text: str) -> Species | None:
+    """A mention of one, like ``TS1``, ``O-CO*`` or ``TS(oxidation)``, with that as its name."""
+    if step := re.fullmatch(r"(?i)ts ?\((.+)\)", text):
+        return Species(Phase.TRANSITION_STATE, f"TS({step[1].strip()})")
+    text, brackets = _set_aside(text)
+    if not re.search(r"(?i)^ts|‡|-.", text):
+        return None
+    bracket = re.search(r"\[(\d+)\]", text)
+    selectors = _selectors(bracket and bracket[1], brackets)[0]
+    return Species(Phase.TRANSITION_STATE, _transition_state_name(text, brackets), selectors)
+
+
+def looks_like_a_step(text: str) -> bool:
+    """As opposed to the name of a file."""
+    return bool(re.search(r"[-=<]>|[→⟶⇌⇄⇋⇆↔⟷⇔⇒]|\*|\(g\)| = ", text))
+
+
+def plain(text: str) -> str:
+    """With subscripts, ½, typographic dashes and odd spaces as on a keyboard."""
+    spaced = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)  # so that 1½ never reads as 11/2
+    return " ".join(unicodedata.normalize("NFKC", spaced).translate(PLAIN).split())
+
+
+def _set_aside(text: str) -> tuple[str, list[str]]:
+    """Replace each [label] and {SMILES} by its number in a list, since they may hold any sign."""
+    brackets = list[str]()
+
+    def numbered(match: re.Match[str]) -> str:
+        brackets.append(match[0][1:-1])
+        return f"{match[0][0]}{len(brackets) - 1}{match[0][-1]}"
+
+    return plain(SET_ASIDE.sub(numbered, text)), brackets
+
+
+def _with_smiles(text: str, brackets: list[str]) -> str:
+    return re.sub(r"\{(\d+)\}", lambda number: f"{{{brackets[int(number[1])].strip()}}}", text)
+
+
+def _side(text: str, brackets: list[str], naming: Callable[[str], str] = standard_name) -> Side:
+    text = re.sub(COUNT + r" ?\( ?H\+ ?\+ ?e-? ?\)", r"\1H+ + \1e-", text.strip())
+    text = re.sub(r"(?<![A-Za-z*)])H\^?\+(?: ?\(aq\))?(?= ?(\+|$))", "proton", text)
+    side: Side = {}
+    for term in re.split(r"\+(?![^()]*\))", text):
+        count, species = _term(term.strip(), brackets, naming)
+        if not count:
+            raise SettingsError(f"{species} has the coefficient 0; leave it out")
+        side[species] = side.get(species, 0) + count
+    return side
+
+
+def _term(text: str, brackets: list[str], naming: Callable[[str], str]) -> tuple[Fraction, Species]:
+    if ion := re.fullmatch(COUNT + r" ?(proton|e\^?-?)", text):
+        return Fraction(ion[1] or 1), PROTON if ion[2] == "proton" else ELECTRON
+    if re.search(r"(?i)\((l|aq)\)|-$", text):
+        raise SettingsError(
+            f"cannot use {text!r}: the only ions are H+ and e-, and a liquid is written as its "
+            "gas at the vapour pressure, like H2O(g) with `pressure H2O = 0.035`"
+        )
+    unreadable = SettingsError(
+        f"cannot read {_with_smiles(text, brackets)!r}; write species like CO*, CO(g), 2*, "
+        "(CO+O)** or CO*[site=top], and SMILES in braces, like {CC=O}(g)"
+        if text
+        else "a species is missing beside a + or an arrow"
+    )
+    if not (term := TERM.fullmatch(re.sub(r" ?\+ ?", "+", text))):
+        raise unreadable
+    count, stars = Fraction(term[1] or 1), term["before"] + term["after"]
+    if not term["name"]:
+        if not stars or term["selectors"] or term["gas"]:
+            raise unreadable
+        return count * len(stars), SITE
+    if (term["before"] and term["after"]) or (stars and term["gas"]):
+        raise unreadable
+    name = _with_smiles(re.sub(r"^\((.*\+.*)\)$", r"\1", term["name"]), brackets)
+    if sum(Formula(formula_named(name)).count().values()) > MOST_ATOMS:
+        raise SettingsError(f"{name} is over the limit of {MOST_ATOMS} atoms")
+    stars = stars or "*" * bool(term["adsorbed"])
+    selectors, suffix = _selectors(term["selectors"], brackets)
+    if "*" in name and not stars:
+        raise SettingsError(f"{name} is bound to the surface; write it as {name}*")
+    try:
+        name = naming(name)
+    except SettingsError:
+        if "id" not in dict(selectors):  # which settles what it is
+            raise
+        name = formula_named(name)
+    return count, Species(
+        Phase.ADSORBED if stars else Phase.GAS,
+        name,
+        selectors,
+        written=f"{_with_smiles(term['name'], brackets)}{stars or '(g)'}{suffix}",
+    )
+
+
+def _selectors(number: str | None, brackets: list[str]) -> tuple[tuple[tuple[str, str], ...], str]:
+    """The pairs in those brackets, and how they are printed."""
+    if number is None:
+        return (), ""
+    pairs = []
+    for text in re.split(r",(?=[^,]*=)", brackets[int(number)]):
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not (name and value):
+            raise SettingsError(f"write [{text}] as a label or an id, like [site=top] or [id=3f2a]")
+        pairs.append(("id", value.lower()) if name.lower() == "id" else (name, value))
+    return tuple(sorted(pairs)), f"[{', '.join(map('='.join, pairs))}]"
+
+
+def _transition_state_name(text: str, brackets: list[str]) -> str:
+    """TS1 or O-CO, without the sites and labels beside it."""
+    text = re.sub(r"\[\d+\]|\+ ?\d* ?\*|[* ]", "", text)
+    return _with_smiles(re.sub(r"(?i)^ts|^‡$", "TS", text), brackets)
+
+
+def _transition_state(text: str, reactants: Side, products: Side, brackets: list[str]) -> Species:
+    bracket = re.search(r"\[(\d+)\]", text)
+    text = re.sub(r"\[\d+\]|\+ ?\d* ?\*", "", text).strip()
+    atoms, both = atoms_in(reactants), [*reactants.items(), *products.items()]
+    if not re.fullmatch(r"(?i)(ts[\w-]*|‡) ?\**", text):
+        if not re.search("[-‡]", text):
+            raise SettingsError("between two arrows, write TS or a transition state like O-CO*")
+        if atoms_in(_side(re.sub("[-‡]", "", text), brackets, formula_named)) != atoms:
+            raise SettingsError(f"the transition state {text} has other atoms than the reactants")
+    if any(species.phase is Phase.ION for species, _ in both):
+        raise SettingsError(
+            "the hydrogen electrode gives no barrier for H+ + e-; leave out the transition state, "
+            "or adsorb H in a step of its own"
+        )
+    if any(count.denominator > 1 for _, count in both):
+        raise SettingsError("a step with a transition state needs whole numbers of molecules")
+    selectors, suffix = _selectors(bracket and bracket[1], brackets)
+    formula = Formula.from_dict({symbol: int(count) for symbol, count in atoms.items()})
+    joins = frozenset(
+        frozenset(item for item in side.items() if item[0] != SITE)
+        for side in (reactants, products)
+    )
+    return Species(Phase.TRANSITION_STATE, formula.format("hill"), selectors, joins, f"TS{suffix}")

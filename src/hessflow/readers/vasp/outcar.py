@@ -9,8 +9,8 @@ from hessflow.arrays import Floats, Ints
 from hessflow.physics.modes import WAVENUMBER
 from hessflow.readers.runs import CutError
 from hessflow.readers.vasp import output
-from hessflow.readers.vasp.incar import incar_tags
 from hessflow.readers.vasp.output import Output, Step, between, table
+from hessflow.readers.vasp.settings import incar_tags
 
 SIGNATURE = re.compile(r"\bvasp\.(\d[\d.]*\d)")
 IBRION = re.compile(r"IBRION = +(-?\d+) +ionic relax")

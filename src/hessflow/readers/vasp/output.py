@@ -13,8 +13,7 @@ from hessflow.arrays import Floats, Ints
 from hessflow.errors import RunError
 from hessflow.methods.system import run_provenance
 from hessflow.readers.runs import CutError, NoHessianError, Run
-from hessflow.readers.vasp.incar import first_words, incar_in
-from hessflow.readers.vasp.settings import vasp_method
+from hessflow.readers.vasp.settings import first_words, incar_in, vasp_method
 from hessflow.schemas.vibration import Displacements
 
 FINITE_DIFFERENCES, PERTURBATION_THEORY = (5, 6), (7, 8)  # values of IBRION

@@ -20,8 +20,7 @@ from hessflow.readers.runs import (
     output_key,
     with_isotopes,
 )
-from hessflow.readers.vasp.incar import NOT_PHYSICS, incar_in
-from hessflow.readers.vasp.settings import spelled
+from hessflow.readers.vasp.settings import NOT_PHYSICS, incar_in, spelled
 from hessflow.schemas.fields import Record
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.single_point import SinglePointDocument

@@ -1,13 +1,37 @@
-"""The settings that a VASP output or ASE's calculator states, and the method they amount to."""
+"""The settings in an INCAR, a VASP output or ASE's calculator, and the method they amount to."""
 
 import hashlib
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
+
+from ase.formula import Formula
+from monty.io import zopen
+from monty.os.path import zpath
 
 from hessflow.schemas.method import Method
 
+# The result does not depend on these.
+NOT_PHYSICS = ("NCORE", "NPAR", "KPAR", "NSIM", "LPLANE", "LWAVE", "LCHARG", "NELM", "SYSTEM")
+# ZVAL of each element's PAW potentials: plain, _pv, _sv, _d and so on.
+ZVAL = """
+H:1 He:2 Li:1,3 Be:2,4 B:3 C:4 N:5 O:6 F:7 Ne:8 Na:1,7,9 Mg:2,8,10 Al:3,11 Si:4,10,12 P:5 S:6 Cl:7
+Ar:8 K:7,9 Ca:2,8,10 Sc:3,11 Ti:4,10,12 V:5,11,13 Cr:6,12,14 Mn:7,13,15 Fe:8,14,16 Co:9,15,17
+Ni:10,16,18 Cu:11,17,19 Zn:12,18,20 Ga:3,13,19,21 Ge:4,14,22 As:5,15,23 Se:6,24 Br:7,25 Kr:8
+Rb:7,9 Sr:10 Y:11 Zr:4,12 Nb:11,13 Mo:6,12,14 Tc:7,13,15 Ru:8,14,16 Rh:9,15,17 Pd:10,16,18
+Ag:11,17,19 Cd:12,18,20 In:3,13,21 Sn:4,14,22 Sb:5,15,23 Te:6,24 I:7,25 Xe:8,26 Cs:9 Ba:10 La:9,11
+Ce:11,12 Pr:11,13 Nd:11,14 Pm:11,15 Sm:11,16 Eu:8,9,17 Gd:9,18 Tb:9,19 Dy:9,20 Ho:9,21 Er:8,9,22
+Tm:9,23 Yb:8,9,24 Lu:9,25 Hf:4,10,12 Ta:5,11,13 W:6,12,14 Re:7,13,15 Os:8,14,16 Ir:9,17
+Pt:10,16,18 Au:11,17,19 Hg:12,20 Tl:3,13,15,21 Pb:4,14,16,22 Bi:5,15,17,21,23 Po:6,16,18,24
+At:7,17,25 Rn:8,18,26 Fr:9 Ra:10 Ac:9,11 Th:10,12 Pa:11,13 U:14 Np:15 Pu:16 Am:17 Cm:18 Cf:20
+"""
+VALENCES = {
+    element: [*map(int, valences.split(","))]
+    for element, valences in (entry.split(":") for entry in ZVAL.split())
+}
 UNKNOWN = "unknown"
 # Each tag is recorded unless it has this value, which switches it off.
 RECORDED = {
@@ -33,6 +57,44 @@ TUNING = {
 IN_FINGERPRINT = ("ENCUT", "LASPH", "LSORBIT", "LSOL", "AEXX", "HFSCREEN", "EFIELD")
 
 GGAS = {"PE": "PBE", "RP": "RPBE", "RE": "revPBE", "PS": "PBEsol", "91": "PW91", "CA": "LDA"}
+
+
+def incar_tags(text: str) -> dict[str, str]:
+    statements = re.sub("[#!].*", "", text)
+    pairs = re.findall(r"(?m)(?:^|;)[ \t]*(\w+)[ \t]*=([^;\n]*)", statements)
+    return {tag.upper(): value.strip() for tag, value in pairs}
+
+
+def incar_in(folder: Path) -> dict[str, str]:
+    """The tags of the folder's INCAR; none if it has no INCAR."""
+    if not (path := Path(zpath(folder / "INCAR"))).is_file():
+        return {}
+    with zopen(path, "rt", encoding="latin-1") as file:
+        return incar_tags(file.read())
+
+
+def first_words(incar: dict[str, str]) -> dict[str, str]:
+    """For tags of one value: VASP takes whatever follows it for a comment."""
+    return {tag: value.split()[0] for tag, value in incar.items() if value.strip()}
+
+
+@lru_cache(maxsize=4096)
+def charge_of(formula: str, electrons: float) -> tuple[float, dict[str, int]]:
+    """The charge, and each element's valence, with the potentials that come nearest to neutral.
+
+    A slab's other potentials would change its electrons by far more than any charge does.
+    """
+    totals: dict[int, dict[str, int]] = {0: {}}
+    for element, count in Formula(formula).count().items():
+        totals = {
+            total + count * valence: chosen | {element: valence}
+            for total, chosen in totals.items()
+            for valence in VALENCES.get(element, [0])
+        }
+    neutral = min(totals, key=lambda total: abs(total - electrons))
+    return round(neutral - electrons, 4), totals[neutral]
+
+
 GGAS |= {"PZ": "LDA", "AM": "AM05", "B3": "B3LYP", "B5": "B3LYP5"}
 NONLOCAL = {"BF": "BEEF-vdW", "RE": "vdW-DF", "ML": "vdW-DF2", "CX": "vdW-DF-cx"}
 NONLOCAL |= {"OR": "optPBE-vdW", "BO": "optB88-vdW"}

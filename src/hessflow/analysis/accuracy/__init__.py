@@ -1,0 +1,1 @@
+"""Potentials against DFT: pairing, errors and calibration."""

@@ -1,0 +1,277 @@
+"""Calibrate a potential on a store's DFT Hessians, and say which to calculate next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from ase.data import atomic_masses
+from scipy.optimize import minimize
+
+from hessflow.analysis.accuracy.pairing import MODEL_ERRORS, Pairing, digest_frame, pair, spectra_of
+from hessflow.analysis.conditions import Conditions, error_bar
+from hessflow.arrays import Floats, Ints, Mask
+from hessflow.errors import SettingsError
+from hessflow.physics.modes import frequencies_of
+from hessflow.physics.thermo import ModeRule, Spectra
+from hessflow.schemas.calibration import Adjustment, Calibration, HeldOut
+from hessflow.schemas.document import id_of
+from hessflow.schemas.vibration import Kind
+from hessflow.store import ResultStore, accepts_location
+from hessflow.structures.species import formula_named
+
+# Which of the scale and the offset are fitted, simplest first.
+FORMS = {"none": (0, 0), "offset": (0, 1), "scale": (1, 0), "scale and offset": (1, 1)}
+FOLDS = 8
+FEWEST_FOR_RESIDUALS = 3  # systems of one adsorbate
+FEWEST_FOR_ERROR_BARS = 9  # the largest of 9 errors bounds a tenth with 90% confidence
+SHRINKAGE = 1  # imaginary systems with no residual, which temper the mean of a few
+FEWEST_ADSORBATES = 3
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Each system's ML Hessian, masses and `group_name`; ``families`` are held out together."""
+
+    hessians: list[Floats]
+    masses: list[Floats]
+    groups: np.ndarray
+    families: np.ndarray
+    truth: Spectra
+
+    @cached_property
+    def eigenvalues(self) -> Floats:
+        return np.concatenate([np.linalg.eigvalsh(hessian) for hessian in self.hessians])
+
+    def take(self, chosen: Mask) -> "Examples":
+        at = np.flatnonzero(chosen)
+        hessians, masses = ([values[n] for n in at] for values in (self.hessians, self.masses))
+        taken = Examples(hessians, masses, self.groups[at], self.families[at], self.truth.take(at))
+        vars(taken)["eigenvalues"] = self.eigenvalues[self.truth.modes_of(at)]
+        return taken
+
+    def folds(self) -> Iterator[Mask]:
+        """Whole families, dealt out from the largest so that the folds are alike in size."""
+        _, family, sizes = np.unique(self.families, return_inverse=True, return_counts=True)
+        fold = np.argsort(np.argsort(-sizes, kind="stable"))[family] % FOLDS
+        return (fold == number for number in np.unique(fold))
+
+    def predicted(self, adjustments: list[Adjustment], eigenvalues: bool = False) -> Spectra:
+        """With one adjustment for each system."""
+        hessians = list(map(Adjustment.applied, adjustments, self.hessians, self.groups))
+        frequencies = np.concatenate(list(map(frequencies_of, hessians, self.masses)))
+        values = (
+            np.concatenate(list(map(np.linalg.eigvalsh, hessians))) if eigenvalues else frequencies
+        )
+        return replace(self.truth, eigenvalues=values, frequencies=frequencies)
+
+    def score(self, predicted: Spectra) -> float:
+        """The Gibbs MAE at 300 K."""
+        own, true = (each.terms(300, ModeRule.FLOOR)[3] for each in (predicted, self.truth))
+        return float(abs(own - true).mean())
+
+    def held_out(self, predicted: Spectra) -> HeldOut:
+        return HeldOut(
+            sizes=self.truth.sizes.tolist(),
+            is_saddle=self.truth.is_saddle.tolist(),
+            predicted=predicted.frequencies,
+            reference=self.truth.frequencies,
+        )
+
+
+class Choice(NamedTuple):
+    form: str
+    adjustment: Adjustment
+    scores: dict[str, float]
+    unseen: HeldOut
+    seen: HeldOut | None
+
+
+def choose(examples: Examples, residuals: bool = True) -> Choice:
+    by_form = {form: _without_own_family(examples, form) for form in FORMS}
+    spectra = {form: examples.predicted(each) for form, each in by_form.items()}
+    scores = {form: examples.score(predicted) for form, predicted in spectra.items()}
+    form = min(scores, key=lambda name: round(scores[name], 4))  # a tie goes to the simpler
+    choice = Choice(form, _fitted(examples, form), scores, examples.held_out(spectra[form]), None)
+    _, group, sizes = np.unique(examples.groups, return_inverse=True, return_counts=True)
+    common = sizes[group] >= FEWEST_FOR_RESIDUALS
+    if not residuals or common.sum() < FEWEST_FOR_ERROR_BARS:
+        return choice
+    some, systems = examples.take(common), np.flatnonzero(common)
+    seen = some.predicted(_with_residuals_of_others(some, [by_form[form][n] for n in systems]))
+    with_them, without = some.score(seen), some.score(spectra[form].take(systems))
+    scores |= {"common adsorbates": without, "common adsorbates with residuals": with_them}
+    if round(with_them, 4) >= round(without, 4):
+        return choice
+    errors = _errors(some, [choice.adjustment] * len(systems))
+    means = [(name, _shrunk([errors[n] for n in at])) for name, at in _members(some)]
+    adjustment = choice.adjustment.model_copy(update={"residuals": means})
+    return choice._replace(
+        form=f"{form}, with residuals", adjustment=adjustment, seen=some.held_out(seen)
+    )
+
+
+def _fitted(examples: Examples, form: str) -> Adjustment:
+    """By least absolute errors of the eigenvalues' roots, which go as the frequencies do.
+
+    Least squares on the eigenvalues would fit the stiff bonds and spoil the entropy.
+    """
+
+    def roots(values: Floats) -> Floats:
+        return np.copysign(np.sqrt(abs(values)), values)
+
+    free, wanted = np.array(FORMS[form], dtype=bool), roots(examples.truth.eigenvalues)
+    parameters = np.array([1.0, 0.0])
+
+    def loss(values: Floats) -> float:
+        parameters[free] = values
+        return abs(roots(parameters[0] * examples.eigenvalues + parameters[1]) - wanted).mean()
+
+    if free.any():
+        simplex = parameters[free] + 0.2 * np.eye(free.sum() + 1, free.sum(), -1)
+        options = {"initial_simplex": simplex, "xatol": 1e-3}
+        loss(minimize(loss, simplex[0], method="Nelder-Mead", options=options).x)
+    return Adjustment(scale=parameters[0], offset=parameters[1])
+
+
+def _without_own_family(examples: Examples, form: str) -> list[Adjustment]:
+    adjustments = np.empty(len(examples.groups), dtype=object)
+    for fold in examples.folds():
+        adjustments[fold] = [_fitted(examples.take(~fold), form)]
+    return adjustments.tolist()
+
+
+def _with_residuals_of_others(
+    examples: Examples, adjustments: list[Adjustment]
+) -> list[Adjustment]:
+    errors, extended = _errors(examples, adjustments), list(adjustments)
+    for name, at in _members(examples):
+        total = np.sum([errors[n] for n in at], axis=0)
+        for n in at:
+            residual = (total - errors[n]) / (len(at) - 1 + SHRINKAGE)
+            extended[n] = adjustments[n].model_copy(update={"residuals": [(name, residual)]})
+    return extended
+
+
+def _errors(examples: Examples, adjustments: list[Adjustment]) -> list[Floats]:
+    scale, offset = np.repeat([(a.scale, a.offset) for a in adjustments], examples.truth.sizes, 0).T
+    errors = examples.truth.eigenvalues - scale * examples.eigenvalues - offset
+    return np.split(errors, examples.truth.starts[1:])
+
+
+def _shrunk(errors: list[Floats]) -> Floats:
+    return np.sum(errors, axis=0) / (len(errors) + SHRINKAGE)
+
+
+def _members(examples: Examples) -> Iterator[tuple[str, Ints]]:
+    return (
+        (str(name), np.flatnonzero(examples.groups == name)) for name in np.unique(examples.groups)
+    )
+
+
+@accepts_location
+def calibrate(
+    store: ResultStore, method: str | None = None, reference: str | None = None, **filters: Any
+) -> Calibration:
+    """Fit, store and return a calibration. Names may be left out where the store has no others."""
+    pairing = pair(store, reference, [method] if method else [], **filters)
+    paired = [name for name, own in pairing.pairs.items() if len(own) or name in pairing.trained]
+    if not paired:
+        raise SettingsError(
+            f"no potential has Hessians at the geometries of {pairing.reference}; "
+            "`hessflow predict` calculates them"
+        )
+    paired = [name for name in paired if not pairing.pairs[name]["is_dft"].any()] or paired
+    if paired[1:]:
+        raise SettingsError(f"choose a --method among {', '.join(map(repr, paired))}")
+    (name,) = paired
+    own = pairing.pairs[name]
+    form, adjustment, scores, unseen, seen = choose(_examples(store, pairing, name))
+    training = pairing.truths["id"].iloc[own["truth"]].tolist()
+    calibration = Calibration(
+        id=id_of([Calibration.TYPE, own["id"].tolist(), training]),
+        method=name,
+        model=own["model"].iloc[0],
+        reference=pairing.reference,
+        form=form,
+        adjustment=adjustment,
+        scores_ev=scores,
+        training_ids=training,
+        unseen=unseen,
+        seen=seen,
+    )
+    store.save(calibration)
+    return calibration
+
+
+def cross_validated(store: ResultStore, pairing: Pairing, method: str) -> Spectra:
+    """Each system by a calibration that was both chosen and fitted without its adsorbate."""
+    examples = _examples(store, pairing, method)
+    adjustments = np.empty(len(examples.groups), dtype=object)
+    for fold in examples.folds():
+        adjustments[fold] = [choose(examples.take(~fold), residuals=False).adjustment]
+    return examples.predicted(adjustments.tolist(), eigenvalues=True)
+
+
+@accepts_location
+def next_hessians(
+    store: ResultStore, calibration: Calibration, temperature: float = 300.0, **filters: Any
+) -> pd.DataFrame:
+    """The potential's results where one more DFT Hessian would help most, best first.
+
+    ``gain_ev`` is the error bar of the system itself, plus the share of the bars of the others with
+    its adsorbate that one more example is expected to remove.
+    """
+    conditions = Conditions.checked(temperature=temperature)
+    pairing = pair(store, calibration.reference, flagged=True)
+    known = pairing.truths[pairing.truths["flags"] == ""]
+    done = {id for own in (*pairing.pairs.values(), *pairing.trained.values()) for id in own["id"]}
+    results = digest_frame(store, **filters)
+    is_sound = results["flags"].map(lambda flags: set(flags.split()) <= MODEL_ERRORS)
+    results = results[
+        is_sound & (results["model"] == calibration.model) & (results["kind"] != Kind.GAS)
+    ]
+    results = results[~results["key"].isin(results["key"][results["id"].isin(done)])]
+    results = results.drop_duplicates("key")
+    examples, rows = known.groupby("group").size(), []
+    for group, own in results.groupby("group"):
+        spectra, seen = spectra_of(own), examples.get(group, 0)
+        bar = error_bar(calibration, group, spectra.sizes[0], conditions)
+        gibbs = spectra.terms(temperature, conditions.rule)[3]
+        typical = own.iloc[abs(gibbs - np.median(gibbs)).argmin()]
+        # With n examples, the error of a group's mean goes as 1 / √(n + 1).
+        gain = bar * (1 + (len(own) - 1) * ((seen + 1) ** -0.5 - (seen + 2) ** -0.5))
+        rows.append([*typical[["id", "formula", "species", "kind"]], len(own), seen, bar, gain])
+    columns = ["id", "formula", "adsorbate", "kind", "results", "references", "error_ev", "gain_ev"]
+    return pd.DataFrame(rows, columns=columns).sort_values(
+        "gain_ev", ascending=False, ignore_index=True
+    )
+
+
+def _examples(store: ResultStore, pairing: Pairing, method: str) -> Examples:
+    own = pairing.pairs[method]
+    truths = pairing.truths.iloc[own["truth"]]
+    # Isomers, and a transition state with its reactant, are too alike to test each other.
+    families = truths["species"].map(
+        {name: formula_named(name) for name in truths["species"].unique()}
+    )
+    if len(own) < FEWEST_FOR_ERROR_BARS or families.nunique() < FEWEST_ADSORBATES:
+        raise SettingsError(
+            f"calibrating {method} needs {FEWEST_FOR_ERROR_BARS} systems with {FEWEST_ADSORBATES} "
+            f"adsorbates, but it has {len(own)} systems with {families.nunique()} in common with "
+            f"{pairing.reference}{', besides its training set' * (method in pairing.trained)}"
+        )
+    hessians = {
+        each.id: (
+            each.hessian.matrix,
+            atomic_masses[np.take(each.geometry.numbers, each.adsorbate_indices)],
+        )
+        for each in store.get_all(own["id"].tolist())
+    }
+    matrices, masses = zip(*map(hessians.__getitem__, own["id"]), strict=True)
+    groups = truths["group"].to_numpy(str)
+    return Examples(
+        list(matrices), list(masses), groups, families.to_numpy(str), spectra_of(truths)
+    )

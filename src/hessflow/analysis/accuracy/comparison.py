@@ -1,0 +1,230 @@
+"""How far each method's Hessians, and simple baselines, lie from a reference's."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hessflow.analysis.accuracy.calibration import cross_validated
+from hessflow.analysis.accuracy.pairing import Pairing, pair, spectra_of
+from hessflow.analysis.conditions import Conditions
+from hessflow.analysis.lookup import published_table
+from hessflow.arrays import Floats, Ints
+from hessflow.errors import SettingsError
+from hessflow.physics.thermo import ModeRule, Spectra
+from hessflow.schemas.vibration import Kind
+from hessflow.store import ResultStore, accepts_location
+
+METRICS = (
+    "eigenvalue_mae_ev_per_a2",
+    "frequency_mae_cm",
+    "lowest_frequency_mae_cm",
+    "zpe_mae_ev",
+    "cp_integral_mae_ev",
+    "ts_mae_ev",
+    "gibbs_mae_ev",
+)
+COLUMNS = [
+    "kind",
+    "method",
+    "n",
+    *(name + end for name in METRICS for end in ("", "_low", "_high")),
+]
+ORDER = ["kind", "gibbs_mae_ev"]
+RESAMPLES = (10, 100)  # a thousand, in blocks that bound the memory
+MOST_KEPT = 50_000  # systems whose weights, 200 MB, are kept for the next method
+
+logger = logging.getLogger(__name__)
+
+
+class Prediction(NamedTuple):
+    """Of the reference ``systems``: their spectra, and ``terms`` as `Spectra.terms` gives them."""
+
+    systems: Ints
+    spectra: Spectra
+    terms: Floats
+
+    @classmethod
+    def of(cls, systems: Ints, spectra: Spectra, conditions: Conditions) -> "Prediction":
+        return cls(systems, spectra, spectra.terms(conditions.temperature, conditions.rule))
+
+
+def baselines(
+    truths: pd.DataFrame, truth: Prediction, conditions: Conditions
+) -> Iterator[tuple[str, Prediction]]:
+    groups = truths.groupby("group").ngroup().to_numpy()
+    others = np.bincount(groups)[groups] - 1
+    if len(systems := np.flatnonzero(others)):
+        yield "mean per adsorbate", _mean_of_others(truth, groups, systems)
+        # Structure keys are hashes, so the next of a group in their order is a random one.
+        order = systems[np.argsort(groups[systems], kind="stable")]
+        first = np.searchsorted(groups[order], groups[order])
+        adopted = order[first + (np.arange(len(order)) - first + 1) % (others[order] + 1)]
+        yield (
+            "adopt a value",
+            Prediction(order, truth.spectra.take(adopted), truth.terms[:, adopted]),
+        )
+    table = published_table()
+    listed = truths["species"].isin(table) & (truths["kind"] == Kind.MINIMUM)
+    if len(systems := np.flatnonzero(listed)):
+        frequencies = np.concatenate([table[name] for name in truths["species"][listed]])
+        shape = truth.spectra.take(systems)
+        spectra = Spectra(shape.sizes, shape.is_saddle, np.nan * frequencies, frequencies)
+        yield "published lookup", Prediction.of(systems, spectra, conditions)
+
+
+def _mean_of_others(truth: Prediction, groups: Ints, systems: Ints) -> Prediction:
+    """The terms are averaged themselves, as in the paper, not taken from the mean frequencies."""
+
+    def others(values: Floats, bins: Ints) -> Floats:
+        return (np.bincount(bins, values)[bins] - values) / (np.bincount(bins)[bins] - 1)
+
+    own, groups = truth.spectra.take(systems), groups[systems]
+    rank = np.arange(own.sizes.sum()) - np.repeat(own.starts, own.sizes)
+    bins = np.repeat(groups, own.sizes) * own.sizes.max() + rank
+    spectra = Spectra(
+        own.sizes, own.is_saddle, others(own.eigenvalues, bins), others(own.frequencies, bins)
+    )
+    return Prediction(
+        systems, spectra, np.array([others(term, groups) for term in truth.terms[:, systems]])
+    )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """
+    Attributes
+    ----------
+    table
+        One row per kind and method: ``n``, and each of `METRICS` with the ``_low`` and ``_high``
+        ends of its 95% interval.
+    counts
+        By method, how many results were paired, unpaired and excluded, and why.
+    references
+        One row per reference result that was used.
+    pairs
+        One row per method and system, with both ids, Gibbs corrections and lowest frequencies.
+    """
+
+    reference: str
+    conditions: Conditions
+    table: pd.DataFrame
+    counts: dict[str, dict[str, int]]
+    references: pd.DataFrame
+    pairs: pd.DataFrame
+    truth: Prediction
+    predictions: dict[str, Prediction]
+
+
+@accepts_location
+def compare(
+    store: ResultStore,
+    reference: str | None = None,
+    methods: Sequence[str] | str = (),
+    *,
+    temperature: float = 300.0,
+    rule: str = "floor",
+    calibrated: bool = False,
+    flagged: bool = False,
+    trained: bool = False,
+    **filters: Any,
+) -> Comparison:
+    """By default, every method against the store's one DFT method.
+
+    ``calibrated`` adds each method as calibrated without the adsorbate in question. ``flagged``
+    keeps flagged results. A fine-tuned model is not scored on its training systems; ``trained``
+    adds those as rows of their own. The ``filters`` are those of ``store.find``.
+    """
+    if rule == ModeRule.HINDERED:
+        raise SettingsError("the hindered rule needs each system's barrier; choose another rule")
+    conditions = Conditions.checked(temperature=temperature, rule=rule)
+    methods = filters.pop("method", None) or methods
+    methods = [methods] if isinstance(methods, str) else methods
+    pairing = pair(store, reference, methods, flagged, **filters)
+    if (truths := pairing.truths).empty:
+        raise SettingsError(f"all those results of {pairing.reference} are flagged; try --flagged")
+    truth = Prediction.of(np.arange(len(truths)), spectra_of(truths), conditions)
+    systems = truths[["kind", "formula", "species"]]
+    known = {"id": truths["id"]} | _headline(truth)
+    both = systems.assign(**{f"reference_{name}": values for name, values in known.items()})
+    predictions, pairs = {}, []
+    for name, own, spectra in _predicted(store, pairing, calibrated, trained):
+        predictions[name] = found = Prediction.of(own["truth"].to_numpy(), spectra, conditions)
+        columns = {"method": name, "id": own["id"].to_numpy()} | _headline(found)
+        pairs.append(both.iloc[found.systems].assign(**columns))
+    everything = predictions | dict(baselines(truths, truth, conditions))
+    rows = [row for name, each in everything.items() for row in _rows(name, each, truth)]
+    return Comparison(
+        reference=pairing.reference,
+        conditions=conditions,
+        table=pd.DataFrame(rows, columns=COLUMNS).sort_values(ORDER, ignore_index=True),
+        counts=pairing.counts,
+        references=systems.assign(**known),
+        pairs=pd.concat(pairs, ignore_index=True) if pairs else pd.DataFrame(),
+        truth=truth,
+        predictions=predictions,
+    )
+
+
+def _predicted(
+    store: ResultStore, pairing: Pairing, calibrated: bool, trained: bool
+) -> Iterator[tuple[str, pd.DataFrame, Spectra]]:
+    seen = {f"{method} on its training set": own for method, own in pairing.trained.items()}
+    for method, own in (pairing.pairs | (seen if trained else {})).items():
+        if own.empty:
+            continue
+        yield method, own, spectra_of(own, pairing.truths["kind"].iloc[own["truth"]])
+        if calibrated and method not in seen:
+            try:
+                yield f"{method} calibrated", own, cross_validated(store, pairing, method)
+            except SettingsError as too_few:
+                logger.warning("%s", too_few)
+
+
+def _headline(prediction: Prediction) -> dict[str, Floats]:
+    lowest = prediction.spectra.frequencies[prediction.spectra.starts]
+    return {"gibbs_correction_ev": prediction.terms[3], "lowest_frequency_cm": lowest}
+
+
+def _rows(method: str, prediction: Prediction, truth: Prediction) -> Iterator[list[Any]]:
+    own, true = prediction.spectra, truth.spectra.take(prediction.systems)
+    frequency_errors = abs(own.frequencies - true.frequencies)
+    errors = np.vstack(
+        [
+            own.sums(abs(own.eigenvalues - true.eigenvalues)),
+            own.sums(frequency_errors),
+            frequency_errors[own.starts],
+            abs(prediction.terms - truth.terms[:, prediction.systems]),
+        ]
+    )
+    counts = np.ones_like(errors)
+    counts[:2] = own.sizes  # those two are means over all modes
+    for kind, chosen in (Kind.MINIMUM, ~true.is_saddle), (Kind.TRANSITION_STATE, true.is_saddle):
+        if chosen.any():
+            estimates = _with_intervals(errors[:, chosen], counts[:, chosen])
+            yield [kind.value, method, int(chosen.sum()), *estimates.ravel()]
+
+
+def _weights(systems: int) -> Iterator[np.ndarray]:
+    rng, (blocks, size) = np.random.default_rng(0), RESAMPLES
+    return (rng.standard_exponential((systems, size), np.float32) for _ in range(blocks))
+
+
+@lru_cache(4)
+def _kept_weights(systems: int) -> list[np.ndarray]:
+    return list(_weights(systems))
+
+
+def _with_intervals(errors: Floats, counts: Floats) -> Floats:
+    """(metric, 3): each mean and its 95% interval, by Rubin's bootstrap over systems."""
+    both, systems = np.stack([errors, counts]).astype(np.float32), errors.shape[1]
+    blocks = _kept_weights(systems) if systems <= MOST_KEPT else _weights(systems)
+    sums = [both @ block for block in blocks]
+    low, high = np.percentile(np.divide(*np.concatenate(sums, axis=2)), [2.5, 97.5], axis=1)
+    if errors.shape[1] == 1:
+        low = high = np.nan * low
+    return np.column_stack([errors.sum(axis=1) / counts.sum(axis=1), low, high])

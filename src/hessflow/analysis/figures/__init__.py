@@ -1,0 +1,1 @@
+"""Figures, drawn by matplotlib, and the data that the dashboard draws them from."""
