@@ -25,9 +25,9 @@ from hessflow import CPESMaker, open_store, run, submit
 from hessflow.engines.campaign.launchpad import open_launchpad
 from hessflow.store.digests import Digest
 from tests.accuracy import REFERENCE, noise, random_hessian, result, template
+from tests.analysis.reactions.surfaces import NITROGEN, OXYGEN, changed, platinum_results
 from tests.campaigns import distinct_jobs, kill, start
 from tests.mongod import Mongod
-from tests.reactions.surfaces import NITROGEN, OXYGEN, changed, platinum_results
 from tests.systems import on_platinum
 
 ADSORBATES = ["O", "N", "CO", "CON", *(("CON" * 4)[:size] for size in (4, 5, 5, 6, 7, 8, 9, 11))]

@@ -21,7 +21,7 @@ if [[ $wheels ]]; then
 fi
 python3 -c 'import torch; print(torch.cuda.get_device_name(), "with torch", torch.__version__)'
 
-python3 -m pytest -q -n 8 tests/potentials tests/finetuning/test_gradients.py
+python3 -m pytest -q -n 8 tests/potentials tests/methods/finetuning/test_gradients.py
 for model in sevennet:7net-0 sevennet:7net-l3i5 sevennet:omni-sized fairchem:uma-small; do
     echo "$model"
     python3 -m benchmarks.hessians $model --oc20 "$data/oc20-relaxed.traj"

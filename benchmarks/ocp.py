@@ -18,7 +18,7 @@ from hessflow import MLVibrationMaker, open_store, run
 from hessflow.methods.hessian import central_differences
 from hessflow.potentials import load_potential
 from hessflow.schemas.vibration import DEFAULT_STEP
-from tests.ocp.checkpoints import PUBLISHED, checkpoint, stock_calculator
+from tests.potentials.ocp.checkpoints import PUBLISHED, checkpoint, stock_calculator
 from tests.systems import ase_frequencies, on_platinum
 
 

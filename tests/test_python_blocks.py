@@ -7,10 +7,10 @@ import pytest
 from ase.io import write
 
 from hessflow import open_store
+from tests.jobs.vasp.runs import install_stand_in
 from tests.manual import PAGES, blocks
-from tests.saddle.systems import hop
+from tests.methods.saddle.systems import hop
 from tests.systems import on_platinum
-from tests.vasp.runs import install_stand_in
 
 RUN_ELSEWHERE = ["docs/tutorial.md"]  # by test_tutorial.py
 
@@ -33,7 +33,7 @@ def calculators(_):
 
 
 def finetuning(_):
-    from tests.finetuning.references import calculate, small_sevennet
+    from tests.methods.finetuning.references import calculate, small_sevennet
 
     with open_store() as store:
         store.save(*calculate(Path.cwd()))

@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from tests.campaigns import BIN, kill, wait_until
+from tests.jobs.vasp.runs import finished_run
 from tests.manual import fenced
 from tests.mongod import free_port
 from tests.systems import emt_relaxed, on_platinum
-from tests.vasp.runs import finished_run
 
 LANGUAGES = {"sh": "{}", "python": "python - <<'PYTHON'\n{}PYTHON\n"}
 

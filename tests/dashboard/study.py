@@ -10,8 +10,8 @@ from hessflow.dashboard.server import create_app
 from hessflow.dashboard.source import Source
 from hessflow.schemas.geometry import Geometry
 from tests.accuracy import REFERENCE
-from tests.reactions.surfaces import NITROGEN, OXYGEN, changed, platinum_results
-from tests.saddle.systems import hop, refine
+from tests.analysis.reactions.surfaces import NITROGEN, OXYGEN, changed, platinum_results
+from tests.methods.saddle.systems import hop, refine
 from tests.systems import gold_on_aluminium, on_platinum, vibrate
 
 MARKUP = '=1+1 <img src="/planted.png"><a href="/planted">$x$</a>'

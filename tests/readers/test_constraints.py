@@ -14,7 +14,7 @@ from hessflow.errors import StructureError
 from hessflow.methods.saddle.landscape import held_coordinates
 from hessflow.readers.structures import read_structures
 from hessflow.structures.indices import is_fixed
-from tests.vasp.runs import finished_run
+from tests.jobs.vasp.runs import finished_run
 
 HELD = [0, 1]
 pytestmark = pytest.mark.filterwarnings("ignore:FHI-aims")

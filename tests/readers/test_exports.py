@@ -8,7 +8,7 @@ from hessflow.flows.references import ReferencesMaker
 from hessflow.readers.ase_database import WHOLE
 from hessflow.schemas.document import Stored
 from hessflow.schemas.flags import Flag
-from tests.reactions.surfaces import OXYGEN, covered, first_row, relaxed, slab
+from tests.analysis.reactions.surfaces import OXYGEN, covered, first_row, relaxed, slab
 
 
 @pytest.fixture(scope="module")

@@ -21,8 +21,8 @@ from hessflow.errors import RunError
 from hessflow.importing import import_runs
 from hessflow.readers.ase_scripts import step_of
 from hessflow.store.digests import Digest
+from tests.jobs.vasp.runs import finished_run
 from tests.systems import gold_on_aluminium, methoxy_on_platinum, on_platinum, vibrate
-from tests.vasp.runs import finished_run
 
 
 def imported(path, **options):

@@ -21,8 +21,8 @@ from hessflow.importing import import_runs
 from hessflow.readers.runs import ImportOptions
 from hessflow.readers.tree import find_runs
 from hessflow.readers.vasp.settings import vasp_method
+from tests.jobs.vasp.runs import finished_run
 from tests.systems import ase_frequencies, on_platinum, vibrate
-from tests.vasp.runs import finished_run
 
 BOTH_FILES = pytest.mark.parametrize("name", ["OUTCAR", "vasprun.xml"])
 

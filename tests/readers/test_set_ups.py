@@ -13,8 +13,8 @@ from hessflow import import_runs, open_store
 from hessflow.analysis.reactions.methods import difference, is_training_level, set_up_of
 from hessflow.errors import HessflowError
 from hessflow.readers.vasp.settings import charge_of, vasp_method
-from tests.reactions.surfaces import covered, first_row
-from tests.vasp.runs import finished_run
+from tests.analysis.reactions.surfaces import covered, first_row
+from tests.jobs.vasp.runs import finished_run
 
 HOP = "O*[site=fcc] -> O*[site=hcp]"
 

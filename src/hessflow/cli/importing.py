@@ -53,10 +53,10 @@ def import_runs(
     json: options.Json = False,
 ) -> None:
     """Store the Hessians of VASP runs, ase.vibrations caches and ASE databases."""
+    from hessflow import importing, open_store
     from hessflow.analysis.gibbs import Conditions
     from hessflow.analysis.table import summarise
     from hessflow.cli import tables
-    from hessflow import importing, open_store
 
     conditions, named = Conditions.checked(temperature=temperature), options.parse_labels(labels)
     rows: list[Row] = []

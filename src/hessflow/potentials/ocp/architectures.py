@@ -19,7 +19,7 @@ from torch.nn import functional
 from torch_geometric.utils import to_dense_batch
 
 from hessflow.potentials.dense import Dense
-from hessflow.potentials.ocp.model import edge_frames
+from hessflow.potentials.ocp.repeatable import edge_frames
 from hessflow.potentials.ocp.stock import STOCK_BYTES_PER_ATOM
 
 ATOMS_AT_ONCE = {"cpu": 8, "cuda": 256}  # on a CPU their messages stay in the cache

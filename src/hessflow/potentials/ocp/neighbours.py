@@ -11,7 +11,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from hessflow.arrays import Floats, Ints
-from hessflow.potentials.ocp.model import shells
+from hessflow.potentials.ocp.repeatable import shells
 
 SAME_ATOM = 1e-4  # Å²
 NONE = torch.iinfo(torch.int64).max

@@ -14,12 +14,8 @@ from hessflow.potentials.hardware import best_device
 from hessflow.potentials.interface import BoundPotential, Potential
 from hessflow.potentials.names import PotentialName, file_fingerprint
 from hessflow.potentials.ocp.architectures import Equiformer, GemNet, PaiNN, SchNet
-from hessflow.potentials.ocp.model import (
-    Model,
-    energy_convention,
-    find_checkpoint,
-    published_addresses,
-)
+from hessflow.potentials.ocp.checkpoints import energy_convention, find_checkpoint
+from hessflow.potentials.ocp.model import Model, published_addresses
 from hessflow.potentials.ocp.neighbours import Neighbours
 from hessflow.potentials.ocp.stock import BoundStock
 from hessflow.potentials.self_check import Binder, checked

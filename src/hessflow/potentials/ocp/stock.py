@@ -11,7 +11,8 @@ from torch import Tensor
 from hessflow.arrays import Floats, Ints
 from hessflow.potentials.hardware import full_precision, in_batches
 from hessflow.potentials.interface import BoundPotential, Evaluation
-from hessflow.potentials.ocp.model import Model, StableSorts
+from hessflow.potentials.ocp.model import Model
+from hessflow.potentials.ocp.repeatable import StableSorts
 
 STOCK_BYTES_PER_ATOM = 16e6  # 50 edges, each with a few of EquiformerV2's grids
 

@@ -12,7 +12,7 @@ from hessflow.potentials.loading import load_student
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.finetuning import FineTuningSettings
 from hessflow.schemas.method import Training
-from tests.finetuning.references import small_fairchem, small_sevennet
+from tests.methods.finetuning.references import small_fairchem, small_sevennet
 from tests.sevennet_checkpoints import OMNI_LIKE
 from tests.systems import on_platinum
 

@@ -15,7 +15,7 @@ from hessflow.errors import SettingsError
 from hessflow.jobs.saddle import SellaRefineMaker
 from hessflow.schemas.saddle import DFTCheck, DFTPoint, EndPoints, SaddleDocument
 from tests.campaigns import finish, start, states
-from tests.saddle.systems import BARRIER, band_over, gold, hop, refine
+from tests.methods.saddle.systems import BARRIER, band_over, gold, hop, refine
 
 DFT = "ase:ase.calculators.emt.EMT"
 
@@ -126,7 +126,7 @@ def test_the_study_on_a_launchpad_gives_what_a_local_run_does(mongod, monkeypatc
 
     def study(*arguments):
         monkeypatch.setattr(sys, "argv", ["script", *arguments])
-        runpy.run_path(Path(__file__).parents[2] / "workflows" / "transition_states.py")
+        runpy.run_path(Path(__file__).parents[3] / "workflows" / "transition_states.py")
         return capsys.readouterr().out
 
     assert study("submit", "bands.csv", "emt", DFT) == "2 submitted\n"

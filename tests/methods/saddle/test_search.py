@@ -20,7 +20,7 @@ from hessflow.methods.saddle.landscape import Landscape
 from hessflow.potentials import load_potential
 from hessflow.readers.bands import read_band
 from hessflow.schemas.flags import Flag
-from tests.saddle.systems import (
+from tests.methods.saddle.systems import (
     BARRIER,
     HOP,
     band_over,

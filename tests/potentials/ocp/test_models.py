@@ -16,12 +16,12 @@ from hessflow import MLVibrationMaker, open_store, run
 from hessflow.errors import PotentialError
 from hessflow.potentials import load_potential
 from hessflow.potentials.loading import missing_backends
-from hessflow.potentials.ocp.model import StableSorts
+from hessflow.potentials.ocp.repeatable import StableSorts
 from tests.campaigns import finish, start, states
-from tests.ocp.checkpoints import OTHERS, TINY, checkpoint, stock_calculator
+from tests.potentials.ocp.checkpoints import OTHERS, TINY, checkpoint, stock_calculator
 from tests.systems import ase_frequencies, methoxy_on_platinum, on_platinum, scrambled, vibrate
 
-ORDINARY = Path(__file__).parents[2] / ".venv" / "bin" / "hessflow"
+ORDINARY = Path(__file__).parents[3] / ".venv" / "bin" / "hessflow"
 
 if "ocp" in missing_backends():
     pytest.skip("needs fairchem-core 1.10; see docs/ocp.md", allow_module_level=True)
@@ -137,9 +137,9 @@ def test_loading_and_running_leave_logging_alone(paths, monkeypatch):
 
 
 def test_a_published_name_is_taken_from_the_cache(paths, monkeypatch, tmp_path):
-    from hessflow.potentials.ocp.model import FOR_SURFACES, published_addresses
+    from hessflow.potentials.ocp.checkpoints import FOR_SURFACES, published_addresses
 
-    script = (Path(__file__).parents[2] / "workflows" / "table_1.py").read_text()
+    script = (Path(__file__).parents[3] / "workflows" / "table_1.py").read_text()
     offered = filter(FOR_SURFACES.fullmatch, published_addresses())
     assert sum(f'"ocp:{name}"' in script for name in offered) == 5
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

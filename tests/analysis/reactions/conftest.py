@@ -1,7 +1,7 @@
 import pytest
 
 from hessflow import open_store
-from tests.reactions.surfaces import platinum_results
+from tests.analysis.reactions.surfaces import platinum_results
 
 
 @pytest.fixture(scope="session")

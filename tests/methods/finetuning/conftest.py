@@ -1,7 +1,7 @@
 import pytest
 
 from hessflow import open_store
-from tests.finetuning.references import calculate, small_sevennet
+from tests.methods.finetuning.references import calculate, small_sevennet
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from ase.constraints import FixAtoms
 
-from tests.vasp import stand_in
+from tests.jobs.vasp import stand_in
 
 FREQUENCIES = {"IBRION": 5, "NSW": 1, "NFREE": 2, "POTIM": 0.0075, "EDIFF": 1e-6, "GGA": "RP"}
 
@@ -32,7 +32,7 @@ def install_stand_in(folder, monkeypatch):
     """As ``vasp_std``, which atomate2 runs by default, for this process and for workers."""
     program = Path(folder) / "bin" / "vasp_std"
     program.parent.mkdir()
-    root = Path(__file__).parents[2]
+    root = Path(__file__).parents[3]
     program.write_text(
         f'#!/bin/sh\nPYTHONPATH="{root}" exec "{sys.executable}" -m {stand_in.__name__}'
     )

@@ -28,6 +28,8 @@ from hessflow.importing import import_runs
 from hessflow.jobs.single_point import single_point_maker
 from hessflow.jobs.vasp import DFTSinglePointMaker, DFTVibrationMaker, OC20SetGenerator
 from tests.campaigns import finish, kill, start, states, wait_until
+from tests.jobs.vasp import stand_in
+from tests.jobs.vasp.runs import finished_run, install_stand_in
 from tests.systems import (
     ase_frequencies,
     gold_on_aluminium,
@@ -37,8 +39,6 @@ from tests.systems import (
     vibrate,
     with_adsorbate,
 )
-from tests.vasp import stand_in
-from tests.vasp.runs import finished_run, install_stand_in
 
 VARYING = {"provenance": {"created_at", "folder"}}
 

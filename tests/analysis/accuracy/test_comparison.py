@@ -191,7 +191,7 @@ def test_from_an_import_to_the_table_and_figure(cli, monkeypatch, capsys):
     assert "LI/SR" in Path("plots.svg").read_text()
     assert "there are emt" in cli("compare --method fairchem:none").err
     monkeypatch.setattr(sys, "argv", ["script", "report"])
-    runpy.run_path(Path(__file__).parents[2] / "workflows" / "dataset_study.py")
+    runpy.run_path(Path(__file__).parents[3] / "workflows" / "dataset_study.py")
     assert f"{found['gibbs_mae_ev']:.4f}" in capsys.readouterr().out
 
 

@@ -7,8 +7,8 @@ from ase.calculators.vasp import Vasp
 from ase.io import read
 from pymatgen.io.vasp import Vasprun
 
+from tests.jobs.vasp.runs import finished_run
 from tests.systems import ase_frequencies, methoxy_on_platinum
-from tests.vasp.runs import finished_run
 
 
 def test_ase_and_pymatgen_read_its_output(tmp_path):

@@ -19,7 +19,7 @@ from hessflow.jobs.saddle import SellaRefineMaker
 from hessflow.methods.saddle.landscape import held_coordinates
 from hessflow.methods.saddle.reaction import Reaction
 from hessflow.readers.bands import read_band
-from tests.saddle.systems import HOP, band_over, gold, hop, with_free_top_layer
+from tests.methods.saddle.systems import HOP, band_over, gold, hop, with_free_top_layer
 from tests.systems import on_platinum
 
 MAKER = SellaRefineMaker("emt")

@@ -10,8 +10,8 @@ from matplotlib.text import Text
 from hessflow import HessflowError, open_store
 from hessflow.analysis.figures.diagram import free_energy_diagram
 from hessflow.analysis.reactions.results import reaction_energies
+from tests.analysis.reactions.surfaces import HOP, NITROGEN, OXYGEN, VOLMER, changed, first_row
 from tests.campaigns import finish, start
-from tests.reactions.surfaces import HOP, NITROGEN, OXYGEN, VOLMER, changed, first_row
 
 
 def test_from_adsorbates_alone_to_a_table_and_a_diagram(cli, scratch, platinum, documents):
@@ -47,7 +47,7 @@ def test_the_co_oxidation_study_refuses_what_emt_makes_of_it(monkeypatch):
     """EMT has no linear CO2, so this runs every calculation but draws no diagram."""
     monkeypatch.setattr(sys, "argv", ["script", "emt"])
     with pytest.raises(HessflowError, match=r"CO2\(g\): every result is flagged") as error:
-        runpy.run_path(Path(__file__).parents[2] / "workflows" / "co_oxidation.py")
+        runpy.run_path(Path(__file__).parents[3] / "workflows" / "co_oxidation.py")
     assert "clean slab" not in str(error.value)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from hessflow.errors import PotentialError
 from hessflow.potentials.names import PotentialName
-from hessflow.potentials.ocp.model import energy_convention, find_checkpoint
+from hessflow.potentials.ocp.checkpoints import energy_convention, find_checkpoint
 
 MODEL = "EquiformerV2-31M-S2EF-OC20-All+MD"
 NORMALISED = {"transforms": {"normalizer": {"energy": {"mean": -0.7554450631141663}}}}

@@ -13,11 +13,10 @@ from hessflow.errors import PotentialError, SettingsError
 from hessflow.methods.clean_slab import CleanSlabCalculation
 from hessflow.methods.system import System
 from hessflow.methods.vibration import VibrationCalculation
-from hessflow.potentials.ocp.model import edge_frames
+from hessflow.potentials.ocp.repeatable import edge_frames
 from hessflow.schemas.vibration import RelaxSettings, VibrationSettings
 from hessflow.structures.adsorbate import OC20_TAGS
-from tests.ocp.direct import METHOD, DirectEMT
-from tests.reactions.surfaces import (
+from tests.analysis.reactions.surfaces import (
     HOP,
     NITROGEN,
     OXYGEN,
@@ -29,6 +28,7 @@ from tests.reactions.surfaces import (
     relaxed,
     slab,
 )
+from tests.potentials.ocp.direct import METHOD, DirectEMT
 from tests.systems import gold_on_aluminium, on_platinum, scrambled, vibrate
 
 RELAX = RelaxSettings(fmax=0.01, max_steps=100, freeze_slab=False)

@@ -24,7 +24,7 @@ from hessflow.potentials.names import file_fingerprint
 from hessflow.potentials.training import Student
 from hessflow.schemas.finetuning import FineTuning
 from tests.campaigns import kill, start, wait_until
-from tests.finetuning.references import DFT, changed, hessian_only, small_fairchem
+from tests.methods.finetuning.references import DFT, changed, hessian_only, small_fairchem
 from tests.systems import on_platinum, scrambled, vibrate
 
 QUICK = {"epochs": 1}
@@ -143,7 +143,7 @@ def test_the_study_scores_both_models_on_neither_ones_training_set(
 ):
     options = f"hessflow.db --potential {sevennet} --hold-out O --epochs 1"
     monkeypatch.setattr(sys, "argv", ["script", *options.split()])
-    runpy.run_path(Path(__file__).parents[2] / "workflows" / "finetuning.py")
+    runpy.run_path(Path(__file__).parents[3] / "workflows" / "finetuning.py")
     rows = [line.split() for line in capsys.readouterr().out.splitlines() if "sevennet:" in line]
     assert [row[2] for row in rows] == ["1"] * 6
     assert {file.name for file in Path().glob("*.png")} == {"minima.png", "both.png"}

@@ -17,7 +17,7 @@ from ase.calculators.emt import EMT
 from ase.constraints import FixAtoms
 from ase.io import read
 
-from tests.vasp.formats import outcar, vasprun
+from tests.jobs.vasp.formats import outcar, vasprun
 
 DEFAULTS = {"GGA": "--", "ENCUT": "400", "ISPIN": "1", "ISMEAR": "1", "SIGMA": "0.2", "NELM": "60"}
 DEFAULTS |= {"EDIFF": "1e-4", "IBRION": "-1", "NSW": "0", "NFREE": "0", "POTIM": "0.5", "ISYM": "2"}

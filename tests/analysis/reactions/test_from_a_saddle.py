@@ -4,7 +4,7 @@ import pytest
 
 from hessflow import open_store
 from tests.dashboard.study import client_of, page_of, rows_of, words
-from tests.saddle.systems import dimer_ends, refine
+from tests.methods.saddle.systems import dimer_ends, refine
 
 STEP = "PtPt* -> TS -> (Pt+Pt)*"
 

@@ -16,9 +16,17 @@ from hessflow.jobs.clean_slab import CleanSlabMaker
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.saddle import Frames
+from tests.analysis.reactions.surfaces import (
+    HOP,
+    OXYGEN,
+    changed,
+    covered,
+    first_row,
+    relaxed,
+    slab,
+)
 from tests.dashboard.study import client_of, figures_of, page_of, rows_of
-from tests.reactions.surfaces import HOP, OXYGEN, changed, covered, first_row, relaxed, slab
-from tests.saddle.systems import refine
+from tests.methods.saddle.systems import refine
 from tests.systems import emt_relaxed
 
 IN_FCC = "O2(g) + 2* -> 2 O*[site=fcc]"

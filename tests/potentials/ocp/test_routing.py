@@ -49,7 +49,7 @@ def test_table_1_of_a_potential_against_itself(offset, monkeypatch, capsys):
             database.write(result.geometry.to_atoms(), data={"hessian": -result.hessian.matrix})
     options = f"script --minima minima.db --potentials emt --offset={offset}"
     monkeypatch.setattr(sys, "argv", options.split())
-    runpy.run_path(Path(__file__).parents[2] / "workflows" / "table_1.py")
+    runpy.run_path(Path(__file__).parents[3] / "workflows" / "table_1.py")
     rows = (line.split() for line in capsys.readouterr().out.splitlines()[1:])
     errors = {" ".join(row[1:-5]): float(row[-1]) for row in rows}
     assert errors["emt"] == 0

@@ -10,7 +10,7 @@ from hessflow import export_training_set, import_runs, open_store
 from hessflow.errors import SettingsError
 from hessflow.methods.finetuning.examples import Example, frames_of, split, usable_examples
 from hessflow.schemas.flags import Flag
-from tests.finetuning.references import changed, hessian_only
+from tests.methods.finetuning.references import changed, hessian_only
 
 
 def test_the_harmonic_expansion_is_what_the_calculator_gives(references):

@@ -21,7 +21,7 @@ from hessflow.physics.modes import WAVENUMBER, rigid_motions
 from hessflow.schemas.calibration import Adjustment, Calibration, HeldOut
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.vibration import Hessian
-from tests.reactions.surfaces import (
+from tests.analysis.reactions.surfaces import (
     HOP,
     NITROGEN,
     OXYGEN,

@@ -15,7 +15,7 @@ from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
 from hessflow.structures.indices import is_fixed
 from hessflow.structures.slab import Slab
-from tests.reactions.surfaces import (
+from tests.analysis.reactions.surfaces import (
     HOP,
     OXYGEN,
     changed,
