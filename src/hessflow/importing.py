@@ -11,7 +11,7 @@ import numpy as np
 
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError, reason_for
-from hessflow.readers.ase_results import is_unknown, needs_name
+from hessflow.readers.ase_methods import is_unknown, needs_name
 from hessflow.readers.runs import Imported, ImportOptions, NoHessianError
 from hessflow.readers.tree import find_runs
 from hessflow.schemas.document import Document, label_pairs, merged
@@ -116,7 +116,7 @@ def _is_named_copy(named: VibrationDocument, of: VibrationDocument) -> bool:
     )
 
 
-class Outcome(NamedTuple):
+class ImportOutcome(NamedTuple):
     """What became of a run: it has the result's ``id``, or a ``reason`` why there is none."""
 
     source: str
@@ -154,9 +154,9 @@ def import_runs(
     store: ResultStore | str | Path | None = None,
     *,
     labels: Mapping[str, object] | None = None,
-    report: Callable[[Outcome, Imported | None], None] = lambda *_: None,
+    report: Callable[[ImportOutcome, Imported | None], None] = lambda *_: None,
     **options: Any,
-) -> list[Outcome]:
+) -> list[ImportOutcome]:
     """Store every Hessian in these files and folder trees. A bad run does not stop the others.
 
     Parameters
@@ -175,7 +175,7 @@ def import_runs(
     VibrationSettings.checked(step=chosen.step)
     if chosen.method is not None and not chosen.method.strip():
         raise SettingsError("the method's name is empty; write it like vasp:RPBE")
-    outcomes: list[Outcome] = []
+    outcomes: list[ImportOutcome] = []
     unknown: Counter[str] = Counter()
     reimports = Reimports(store)
 
@@ -185,7 +185,7 @@ def import_runs(
         for source, found in find_runs([paths] if isinstance(paths, str | Path) else paths, chosen):
             if isinstance(found, Exception):
                 status: Any = "skipped" if isinstance(found, NoHessianError) else "refused"
-                outcomes.append(Outcome(source, status, reason=reason_for(found)))
+                outcomes.append(ImportOutcome(source, status, reason=reason_for(found)))
                 report(outcomes[-1], None)
                 continue
             id, own = _id_for(found, store, claimed), found.document.label_pairs
@@ -200,7 +200,9 @@ def import_runs(
                     id, stored = document.id, document
             labelled = {"id": id, "label_pairs": merged(document.label_pairs, own, pairs)}
             document = document.model_copy(update=labelled)
-            outcomes.append(Outcome(source, "reused" if stored or id in seen else "imported", id))
+            outcomes.append(
+                ImportOutcome(source, "reused" if stored or id in seen else "imported", id)
+            )
             seen.add(id)
             unknown[document.method.name] += needs_name(document.method)
             report(outcomes[-1], found._replace(document=document))

@@ -10,7 +10,7 @@ from hessflow.cli.console import console, note, report_error
 
 if TYPE_CHECKING:
     from hessflow.analysis.table import Row
-    from hessflow.importing import Outcome
+    from hessflow.importing import ImportOutcome
     from hessflow.readers.runs import Imported
 
 MASSES = (
@@ -61,7 +61,7 @@ def import_runs(
     conditions, named = Conditions.checked(temperature=temperature), options.parse_labels(labels)
     rows: list[Row] = []
 
-    def report(outcome: "Outcome", imported: "Imported | None") -> None:
+    def report(outcome: "ImportOutcome", imported: "Imported | None") -> None:
         message = f"{outcome.source}: {outcome.reason}"
         if imported:
             row = summarise(imported.document, conditions) | {"source": outcome.source}

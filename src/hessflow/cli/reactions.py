@@ -90,7 +90,7 @@ def reactions(
     """Give reaction free energies, barriers, rates and diagrams from stored results."""
     from hessflow.analysis.reactions.results import reaction_energies
     from hessflow.cli.reaction_output import print_reactions, write_files
-    from hessflow.readers.reactions.files import add_settings
+    from hessflow.readers.reactions.settings import add_settings
     from hessflow.readers.reactions.steps import looks_like_a_step
     from hessflow.store import open_store
 

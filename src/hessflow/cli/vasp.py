@@ -20,7 +20,7 @@ from hessflow.jobs.vasp import DFTSinglePointMaker, DFTVibrationMaker, OC20SetGe
 from hessflow.jobs.vasp.defaults import OC20_INCAR, electronic_settings
 from hessflow.jobs.vasp.input_files import has_output
 from hessflow.jobs.vasp.tags import FUNCTIONALS, checked_tags
-from hessflow.readers.vasp.settings import first_words, incar_in, recorded
+from hessflow.readers.vasp.settings import first_words, incar_in, recorded_tags
 
 # isort: split
 from pymatgen.io.vasp import Incar, Kpoints  # after the check for the extra
@@ -61,8 +61,10 @@ def refuse_other_settings(source: str, atoms: Atoms, maker: Any) -> None:
         return
     given = set(maker.input_set_generator.user_incar_settings)
     given.update(FUNCTIONALS if given.intersection(FUNCTIONALS) else ())
-    ours = recorded(OC20_INCAR | electronic_settings(atoms))
-    theirs = {"GGA": "PE", "ISPIN": "1", "ENCUT": ours["ENCUT"]} | recorded(first_words(beside))
+    ours = recorded_tags(OC20_INCAR | electronic_settings(atoms))
+    theirs = {"GGA": "PE", "ISPIN": "1", "ENCUT": ours["ENCUT"]} | recorded_tags(
+        first_words(beside)
+    )
     if tags := [tag for tag in PHYSICS if tag not in given and ours.get(tag) != theirs.get(tag)]:
         raise SettingsError(
             f"{folder / 'INCAR'} differs from the default settings, OC20's, in {', '.join(tags)}; "

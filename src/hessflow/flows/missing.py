@@ -36,7 +36,7 @@ from hessflow.jobs.saddle import SellaRefineMaker
 from hessflow.jobs.vibration import MLVibrationMaker
 from hessflow.potentials.names import SURFACE_TASKS, is_potential_name
 from hessflow.readers.reactions import Phase, Reactions, Species, read_reactions
-from hessflow.readers.reactions.files import CLEAN_SLAB
+from hessflow.readers.reactions.settings import CLEAN_SLAB
 from hessflow.readers.reactions.steps import SITE, species_in
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document, values_by_name

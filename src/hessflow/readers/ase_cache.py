@@ -15,7 +15,7 @@ from ase.utils.filecache import get_json_cache
 from hessflow.arrays import Floats
 from hessflow.errors import RunError, StructureError
 from hessflow.methods.system import run_provenance
-from hessflow.readers.ase_results import renamed, stated_method
+from hessflow.readers.ase_methods import renamed, stated_method
 from hessflow.readers.ase_scripts import step_of
 from hessflow.readers.runs import (
     Imported,

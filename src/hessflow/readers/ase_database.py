@@ -17,7 +17,7 @@ from ase import Atoms
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import AdsorbateError, RunError, StructureError
 from hessflow.methods.system import run_provenance
-from hessflow.readers.ase_results import is_unknown, needs_name, renamed, stated_method
+from hessflow.readers.ase_methods import is_unknown, needs_name, renamed, stated_method
 from hessflow.readers.runs import (
     Imported,
     ImportOptions,

@@ -27,7 +27,7 @@ class NoHessianError(HessflowError):
     """The file is sound, but holds something else, such as a relaxation."""
 
 
-class CutError(RunError):
+class CutFileError(RunError):
     """The file ends early or is damaged; another file of the same run may be whole."""
 
 

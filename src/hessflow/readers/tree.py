@@ -10,7 +10,7 @@ from pathlib import Path
 from hessflow.errors import RunError, refuse_blanks
 from hessflow.readers.ase_cache import ENTRY, import_cache
 from hessflow.readers.ase_database import database_rows
-from hessflow.readers.runs import CutError, Imported, ImportOptions, NoHessianError
+from hessflow.readers.runs import CutFileError, Imported, ImportOptions, NoHessianError
 from hessflow.readers.vasp import NotVaspError, import_vasp
 from hessflow.readers.vasp.plans import PLAN_FILE
 
@@ -79,7 +79,7 @@ def _in_vasp_files(files: list[Path], options: ImportOptions) -> Found:
         found = _attempt(file, partial(import_vasp, file, options))
         if isinstance(found[1], NotVaspError) and not VASP_FILE.match(file.name):
             found = found[0], NoHessianError(found[1])  # such as parse_outcar.py
-        if not isinstance(found[1], CutError | NoHessianError):
+        if not isinstance(found[1], CutFileError | NoHessianError):
             return found
         failures.append(found)
     return min(failures, key=lambda found: isinstance(found[1], NoHessianError))
@@ -97,6 +97,6 @@ def _attempt(name: object, read: Callable[[], Imported]) -> Found:
     try:
         return str(name), read()
     except OSError as error:
-        return str(name), CutError(f"cannot read it: {error.strerror or error}")
+        return str(name), CutFileError(f"cannot read it: {error.strerror or error}")
     except Exception as error:  # one bad run must not stop the others
         return str(name), error

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from hessflow.errors import SettingsError, refuse_blanks
-from hessflow.readers.ase_results import method_named as method_named
+from hessflow.readers.ase_methods import method_named as method_named
 from hessflow.schemas.document import label_pairs
 from hessflow.schemas.vibration import Kind
 from hessflow.structures.bonds import parse_elements

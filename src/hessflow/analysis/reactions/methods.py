@@ -8,8 +8,8 @@ from pathlib import PurePath
 
 from hessflow.errors import SettingsError
 from hessflow.potentials.names import ADSORPTION
-from hessflow.readers.ase_results import needs_name
-from hessflow.readers.vasp.settings import IN_FINGERPRINT, TUNING, charge_of, spelled
+from hessflow.readers.ase_methods import needs_name
+from hessflow.readers.vasp.settings import IN_FINGERPRINT, TUNING, canonical, charge_of
 from hessflow.schemas.document import Document
 from hessflow.schemas.method import Method
 from hessflow.store.filters import method_named
@@ -143,13 +143,13 @@ def _sorted_out(parameters: tuple[tuple[str, str], ...]) -> tuple[dict[str, str]
         elif name in WHERE_RECORDED:
             by_element[name] = {value}
         elif _is_one_of(CHARGE, name):
-            if (charge := spelled(value)) not in ("0", "-0"):
+            if (charge := canonical(value)) not in ("0", "-0"):
                 common["charge"] = charge
         elif _is_one_of(HUBBARD, name):  # another adsorbate adds species that have no U
-            if used := [word for word in spelled(value).split() if word not in ("0", "-1")]:
+            if used := [word for word in canonical(value).split() if word not in ("0", "-1")]:
                 common[name] = " ".join(used)
         elif not _is_one_of(INCIDENTAL, name):
-            common[name] = spelled(value)
+            common[name] = canonical(value)
     return common, {name: ", ".join(sorted(values)) for name, values in by_element.items()}
 
 

@@ -12,7 +12,12 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from hessflow.errors import SettingsError
 from hessflow.physics.thermo import ModeRule
 from hessflow.readers.reactions import Mechanism, Step
-from hessflow.readers.reactions.files import LONGEST_RANGE, OTHER_GASES, assign, key_named
+from hessflow.readers.reactions.settings import (
+    LONGEST_RANGE,
+    OTHER_GASES,
+    keys_by_species,
+    setting_key,
+)
 from hessflow.readers.reactions.steps import ELECTRON, PROTON, Species, species_in
 from hessflow.schemas.fields import Record
 from hessflow.schemas.flags import Flag
@@ -57,7 +62,7 @@ class ReactionOptions(Record):
         values = mechanism.settings | given
         for name in given.keys() & PER_SPECIES:
             by_key = given[name] if isinstance(given[name], Mapping) else {OTHER_GASES: given[name]}
-            named = {key_named(key): value for key, value in by_key.items()}
+            named = {setting_key(key): value for key, value in by_key.items()}
             values[name] = mechanism.settings.get(name, {}) | named
         _check_lengths(values)
         options = cls.checked(**values)
@@ -72,11 +77,11 @@ class ReactionOptions(Record):
     def by_species(self, setting: str, steps: list[Step]) -> dict[Species, float]:
         """The ``energy``, ``correction`` or ``sticking`` of each species that has one."""
         values = getattr(self, setting)
-        return {each: values[key] for each, key in assign(setting, values, steps).items()}
+        return {each: values[key] for each, key in keys_by_species(setting, values, steps).items()}
 
     def pressure_columns(self, steps: list[Step]) -> dict[Species, str]:
         """For each gas that has a pressure, its column in the `grid`."""
-        keys = assign("pressure", self.pressure, steps)
+        keys = keys_by_species("pressure", self.pressure, steps)
         return {gas: f"pressure_{key}_bar" for gas, key in keys.items()}
 
     def _axes(self, mechanism: Mechanism) -> dict[str, tuple[float, ...]]:
@@ -91,7 +96,7 @@ class ReactionOptions(Record):
         if (rows := len(mechanism.steps) * conditions) > MOST_ROWS:
             raise SettingsError(f"that makes {rows} rows; the limit is {MOST_ROWS}, so scan less")
         for name in PER_SPECIES:
-            assign(name, getattr(self, name), mechanism.steps)
+            keys_by_species(name, getattr(self, name), mechanism.steps)
         if any(self.potential + self.ph) and not _has_ions(mechanism):
             raise SettingsError("a potential or a pH needs a step with H+ + e-")
         if self.rule is ModeRule.HINDERED:

@@ -29,7 +29,7 @@ from hessflow.analysis.reactions.transition_states import (
 from hessflow.errors import SettingsError
 from hessflow.potentials.names import ADSORPTION, SURFACE_TASKS
 from hessflow.readers.reactions import Phase, Species, Step
-from hessflow.readers.reactions.files import CLEAN_SLAB
+from hessflow.readers.reactions.settings import CLEAN_SLAB
 from hessflow.readers.reactions.steps import SITE, species_in
 from hessflow.schemas.document import ID_LENGTH, Document
 from hessflow.schemas.flags import Flag

@@ -19,8 +19,8 @@ from hessflow.analysis.reactions.surfaces import find_surfaces
 from hessflow.analysis.table import Row
 from hessflow.errors import SettingsError
 from hessflow.readers.reactions import Phase, Reactions, Step, read_reactions
-from hessflow.readers.reactions.files import CLEAN_SLAB
-from hessflow.readers.reactions.steps import SITE, Side, species_in, spelt
+from hessflow.readers.reactions.settings import CLEAN_SLAB
+from hessflow.readers.reactions.steps import SITE, Side, format_side, species_in
 from hessflow.schemas.flags import MEANINGS
 from hessflow.store import ResultStore, accepts_location
 
@@ -90,7 +90,9 @@ def _replaced(state: Side, taken: Side, added: Side) -> Side:
 
 
 def _spelt(state: Side, on_surface: bool) -> str:
-    return spelt({s: count for s, count in state.items() if s != SITE and s.has_slab == on_surface})
+    return format_side(
+        {s: count for s, count in state.items() if s != SITE and s.has_slab == on_surface}
+    )
 
 
 def condition_title(column: str) -> str:

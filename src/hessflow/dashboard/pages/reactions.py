@@ -18,7 +18,7 @@ from hessflow.dashboard.source import NoResultsError, Source
 from hessflow.dashboard.urls import asked
 from hessflow.errors import SettingsError
 from hessflow.readers.reactions import read_reactions
-from hessflow.readers.reactions.files import add_settings
+from hessflow.readers.reactions.settings import add_settings
 from hessflow.schemas.document import Stored
 from hessflow.schemas.fields import Record
 from hessflow.schemas.flags import Flag

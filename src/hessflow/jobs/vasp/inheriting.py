@@ -30,7 +30,7 @@ SAME_MOMENT = 0.5  # μB
 
 
 @dataclass(frozen=True)
-class Relaxation:
+class InheritedSettings:
     """With the atoms in its ``order``, all its settings by atom and by species hold unchanged."""
 
     order: list[int]
@@ -41,14 +41,14 @@ class Relaxation:
     kernel: Path | None
 
     @classmethod
-    def read(cls, folder: Path, boxed: Atoms) -> "Relaxation":
+    def read(cls, folder: Path, boxed: Atoms) -> "InheritedSettings":
         try:
             return cls._read(folder, boxed)
         except (StructureError, OSError, EOFError, ValueError, LookupError) as error:
             raise SettingsError(f"cannot inherit from {folder}: {error}") from error
 
     @classmethod
-    def _read(cls, folder: Path, boxed: Atoms) -> "Relaxation":
+    def _read(cls, folder: Path, boxed: Atoms) -> "InheritedSettings":
         def first(*names: str) -> Path | None:
             paths = (Path(zpath(folder / name)) for name in names)
             return next((path for path in paths if path.is_file() and path.stat().st_size), None)

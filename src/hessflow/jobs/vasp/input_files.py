@@ -18,7 +18,7 @@ from pymatgen.io.vasp import Incar, Potcar
 
 from hessflow.errors import SettingsError
 from hessflow.jobs.vasp import defaults
-from hessflow.jobs.vasp.inheriting import Relaxation, poscar_species
+from hessflow.jobs.vasp.inheriting import InheritedSettings, poscar_species
 from hessflow.jobs.vasp.tags import (
     BY_ELEMENT,
     BY_SPECIES,
@@ -29,7 +29,7 @@ from hessflow.jobs.vasp.tags import (
     refuse_idle_tags,
 )
 from hessflow.readers.vasp.plans import Plan
-from hessflow.readers.vasp.settings import NOT_PHYSICS, recorded, spelled
+from hessflow.readers.vasp.settings import NOT_PHYSICS, canonical, recorded_tags
 from hessflow.schemas.document import ID_LENGTH
 
 OUTPUT = re.compile(r"outcar|vasprun|oszicar|contcar|vasp\.out", re.IGNORECASE)
@@ -60,7 +60,9 @@ class InputFiles:
         machine_settings: bool,
     ) -> None:
         boxed = defaults.periodic(atoms)
-        self._inherited = inherited = Relaxation.read(Path(inherit), boxed) if inherit else None
+        self._inherited = inherited = (
+            InheritedSettings.read(Path(inherit), boxed) if inherit else None
+        )
         first_of_element = atoms.numbers.tolist().index
         grouped = sorted(range(len(atoms)), key=lambda i: first_of_element(atoms.numbers[i]))
         self.order = inherited.order if inherited else grouped
@@ -74,7 +76,7 @@ class InputFiles:
         )
         user = checked_tags(generator.user_incar_settings)
         given = set(user)
-        if spelled(user.get("METAGGA")) != "F" and not inherited:
+        if canonical(user.get("METAGGA")) != "F" and not inherited:
             task = {"LASPH": True} | task  # or a meta-GGA sees only spherical atoms
         # pymatgen would fill these in with the Materials Project's values.
         by_site = _taken(inherited.incar if inherited else {}), _taken(user)
@@ -153,7 +155,9 @@ class InputFiles:
     @property
     def physics(self) -> list[Any]:
         """All that the result depends on besides the structure."""
-        incar = {tag: spelled(value) for tag, value in self.incar.items() if tag not in NOT_PHYSICS}
+        incar = {
+            tag: canonical(value) for tag, value in self.incar.items() if tag not in NOT_PHYSICS
+        }
         mesh = str(self.files["KPOINTS"]).split("\n")[1:]  # without its comment
         own_file = self._potcar and hashlib.sha256(self._potcar.encode()).hexdigest()
         library = own_file or self._generator.potcar_functional
@@ -166,7 +170,7 @@ class InputFiles:
         is_mesh = kpoints and not kpoints.num_kpts and len(kpoints.kpts[0]) == 3
         mesh = {"KPOINTS": " ".join(map(str, kpoints.kpts[0]))} if is_mesh else {}
         others = {"POTIM": str(self.incar.get("POTIM", 0)), "POTCAR": self.files["POTCAR.spec"]}
-        return recorded({**self.incar, **mesh}) | others
+        return recorded_tags({**self.incar, **mesh}) | others
 
     def with_potcar(self) -> None:
         """Replace the list of potentials by the licensed file itself."""

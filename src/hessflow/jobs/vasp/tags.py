@@ -9,7 +9,7 @@ from ase.data import chemical_symbols
 from pymatgen.io.vasp import Incar
 
 from hessflow.errors import SettingsError
-from hessflow.readers.vasp.settings import spelled
+from hessflow.readers.vasp.settings import canonical
 
 # These are given by element; one that is not named has this value.
 BY_ELEMENT = {"MAGMOM": 1.0, "LDAUL": -1, "LDAUU": 0.0, "LDAUJ": 0.0}
@@ -74,7 +74,7 @@ def is_noncollinear(incar: Mapping[str, Any]) -> bool:
 
 def drop_conflicts(incar: dict[str, Any], given: Collection[str], is_inherited: bool) -> None:
     """Remove the default or inherited tags that contradict those which the user has ``given``."""
-    named = [tag for tag in FUNCTIONALS if spelled(incar.get(tag)) not in ("F", "--")]
+    named = [tag for tag in FUNCTIONALS if canonical(incar.get(tag)) not in ("F", "--")]
     if len(chosen := [tag for tag in named if tag in given]) > 1:
         raise SettingsError(f"{' and '.join(chosen)} each name a functional; give only one")
     for tag in set(named) - set(chosen or named[:1]):

@@ -58,7 +58,7 @@ class Species:
     @property
     def between(self) -> str:
         sides = (sorted(side, key=lambda item: str(item[0])) for side in self.joins)
-        return " ⇌ ".join(sorted(spelt(dict(side)) for side in sides))
+        return " ⇌ ".join(sorted(format_side(dict(side)) for side in sides))
 
     @property
     def has_slab(self) -> bool:
@@ -83,7 +83,7 @@ class Step:
 
     def __str__(self) -> str:
         middle = [str(self.transition_state)] if self.transition_state else []
-        return " -> ".join([spelt(self.reactants), *middle, spelt(self.products)])
+        return " -> ".join([format_side(self.reactants), *middle, format_side(self.products)])
 
     @property
     def states(self) -> list[Side]:
@@ -98,7 +98,7 @@ class Step:
         return len(slabs) > 1
 
 
-def spelt(side: Side) -> str:
+def format_side(side: Side) -> str:
     return " + ".join(
         f"{'' if count == 1 else count}{' ' * (count != 1 and each != SITE)}{each}"
         for each, count in side.items()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from monty.io import zopen
 
-from hessflow.readers.runs import CutError, Imported, ImportOptions, Run, output_key
+from hessflow.readers.runs import CutFileError, Imported, ImportOptions, Run, output_key
 from hessflow.readers.vasp import outcar, vasprun
 from hessflow.readers.vasp.output import Output, skip_without_frequencies
 from hessflow.readers.vasp.plans import Plan
@@ -19,7 +19,7 @@ HEAD = 1 << 18  # characters that usually hold IBRION, so a long relaxation is n
 logger = logging.getLogger(__name__)
 
 
-class NotVaspError(CutError):
+class NotVaspError(CutFileError):
     """The file has no start of an OUTCAR or a vasprun.xml."""
 
 
@@ -58,12 +58,12 @@ def read_output(path: Path, single_point: bool) -> tuple[Output, Run]:
             if not (ibrion := dialect.IBRION.search(text)):
                 ibrion = dialect.IBRION.search(text := text + file.read())
             if not ibrion:
-                raise CutError("the file ends among the settings: VASP stopped at its start")
+                raise CutFileError("the file ends among the settings: VASP stopped at its start")
             if not single_point:
                 skip_without_frequencies(int(ibrion[1]))
             output = dialect.parse(text + file.read())
         return output, output.run(path)
     except (EOFError, zlib.error, lzma.LZMAError) as error:
-        raise CutError(f"the compressed file is cut or damaged ({error})") from error
+        raise CutFileError(f"the compressed file is cut or damaged ({error})") from error
     except (ValueError, LookupError) as error:
-        raise CutError(f"parts of the file are missing or damaged ({error!r})") from error
+        raise CutFileError(f"parts of the file are missing or damaged ({error!r})") from error

@@ -7,7 +7,7 @@ import numpy as np
 
 from hessflow.arrays import Floats, Ints
 from hessflow.physics.modes import WAVENUMBER
-from hessflow.readers.runs import CutError
+from hessflow.readers.runs import CutFileError
 from hessflow.readers.vasp import output
 from hessflow.readers.vasp.output import Output, Step, between, table
 from hessflow.readers.vasp.settings import incar_tags
@@ -25,7 +25,7 @@ GGA_OF_LEXCH = {"2": "CA", "7": "91", "8": "PE"}
 
 def parse(text: str) -> Output:
     if (end := text.rfind("General timing and accounting")) < 0:
-        raise CutError(
+        raise CutFileError(
             "the file ends before VASP's closing timings: the run is unfinished, or the file is cut"
         )
     settings = _settings(text)
@@ -138,7 +138,7 @@ def _from_modes(text: str, masses: Floats) -> tuple[Ints, Floats]:
         curvatures.append((float(mode[2]) / WAVENUMBER) ** 2 * (-1 if mode[1] == "/i" else 1))
     coordinates = np.flatnonzero(np.any(vectors, axis=0))
     if len(coordinates) != len(vectors):
-        raise CutError(f"the file lists only {len(vectors)} of its {len(coordinates)} modes")
+        raise CutFileError(f"the file lists only {len(vectors)} of its {len(coordinates)} modes")
     # Made orthonormal again after their rounding, the vectors keep each frequency as printed.
     left, _, right = np.linalg.svd(np.array(vectors)[:, coordinates])
     weighted = left @ right * np.sqrt(masses[coordinates // 3])

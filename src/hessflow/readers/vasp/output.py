@@ -12,7 +12,7 @@ from ase import Atoms
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import RunError
 from hessflow.methods.system import run_provenance
-from hessflow.readers.runs import CutError, NoHessianError, Run
+from hessflow.readers.runs import CutFileError, NoHessianError, Run
 from hessflow.readers.vasp.settings import first_words, incar_in, vasp_method
 from hessflow.schemas.vibration import Displacements
 
@@ -123,11 +123,13 @@ def check_step_count(settings: Mapping[str, str], coordinates: Ints, found: int)
     """Convergence cannot be checked in steps that were removed."""
     expected = 1 + int(settings["NFREE"]) * len(coordinates)
     if int(settings["IBRION"]) == 5 and int(settings["NFREE"]) in (1, 2, 4) and found < expected:
-        raise CutError(f"the file has only {found} of its {expected} steps; lines were removed")
+        raise CutFileError(f"the file has only {found} of its {expected} steps; lines were removed")
 
 
 def no_modes() -> RunError:
-    return CutError("VASP ended without frequencies: it was stopped, or had NSW=0 or no free atom")
+    return CutFileError(
+        "VASP ended without frequencies: it was stopped, or had NSW=0 or no free atom"
+    )
 
 
 def unconverged(step: int, settings: Mapping[str, str]) -> RunError:

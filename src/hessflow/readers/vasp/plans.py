@@ -20,7 +20,7 @@ from hessflow.readers.runs import (
     output_key,
     with_isotopes,
 )
-from hessflow.readers.vasp.settings import NOT_PHYSICS, incar_in, spelled
+from hessflow.readers.vasp.settings import NOT_PHYSICS, canonical, incar_in
 from hessflow.schemas.fields import Record
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.single_point import SinglePointDocument
@@ -86,7 +86,7 @@ class Plan(Record):
         if not (self.incar and (found := incar_in(folder))):
             return []
         tags = {*found, *self.incar} - {*NOT_PHYSICS}
-        return [t for t in tags if spelled(found.get(t, "")) != spelled(self.incar.get(t, ""))]
+        return [t for t in tags if canonical(found.get(t, "")) != canonical(self.incar.get(t, ""))]
 
     def imported(self, run: Run, options: ImportOptions, energies: list[str]) -> Imported:
         """With an id from the run's own ``energies``, and the planned one as its alias."""

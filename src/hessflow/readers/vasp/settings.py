@@ -106,7 +106,7 @@ GGA_OF_POTENTIALS = {"PAW_PBE": "PE", "PAW_GGA": "91", "PAW": "CA"}
 GGA_OF_ASE_PP = {"PBE": "PE", "PW91": "91", "GGA": "91", "LDA": "CA"}
 
 
-def spelled(value: object) -> str:
+def canonical(value: object) -> str:
     """One spelling for ``.TRUE.`` and ``T``, or ``0.1E-05`` and ``1e-6``."""
     words = []
     for word in re.findall(r"[^\s,\[\]]+", str(value).upper()):
@@ -117,8 +117,8 @@ def spelled(value: object) -> str:
     return " ".join(words).strip(".")
 
 
-def recorded(settings: Mapping[str, object]) -> dict[str, str]:
-    values = {tag: spelled(settings[tag]) for tag in RECORDED if tag in settings}
+def recorded_tags(settings: Mapping[str, object]) -> dict[str, str]:
+    values = {tag: canonical(settings[tag]) for tag in RECORDED if tag in settings}
     return {tag: value for tag, value in values.items() if value not in ("", RECORDED[tag])}
 
 
@@ -135,11 +135,11 @@ def vasp_method(
     default = UNKNOWN if "_GW" in titles[0] else GGA_OF_POTENTIALS.get(family, UNKNOWN)
     potentials = {"POTCAR": ", ".join(titles), "POMASS": " ".join(map(str, masses))}
     # VASP 5 does not print these among the settings in force.
-    stated = recorded({tag: incar[tag] for tag in ("LSOL", "EFIELD") if tag in incar})
-    stated |= recorded(settings)
+    stated = recorded_tags({tag: incar[tag] for tag in ("LSOL", "EFIELD") if tag in incar})
+    stated |= recorded_tags(settings)
     for switch, defaults in TUNING.items():
         if incar and switch in stated:
-            stated |= {tag: spelled(incar.get(tag, usual)) for tag, usual in defaults.items()}
+            stated |= {tag: canonical(incar.get(tag, usual)) for tag, usual in defaults.items()}
     return _method(stated | potentials, default)
 
 
@@ -154,11 +154,11 @@ def ase_vasp_method(parameters: Mapping[str, Any]) -> Method:
     # An OUTCAR would state these defaults.
     if settings.get("LDAU_LUJ"):
         settings.setdefault("LDAU", True)
-    if spelled(settings.get("LHFCALC")) == "T":
+    if canonical(settings.get("LHFCALC")) == "T":
         settings.setdefault("AEXX", 0.25)
     potentials = str(settings.get("PP")).upper()
     default = next((gga for name, gga in GGA_OF_ASE_PP.items() if name in potentials), UNKNOWN)
-    return _method(recorded(settings), default)
+    return _method(recorded_tags(settings), default)
 
 
 def usual_spelling(functional: str) -> str:

@@ -7,7 +7,7 @@ from ase import Atoms, units
 
 from hessflow.arrays import Floats, Ints
 from hessflow.physics.modes import WAVENUMBER
-from hessflow.readers.runs import CutError
+from hessflow.readers.runs import CutFileError
 from hessflow.readers.vasp import output
 from hessflow.readers.vasp.output import Output, Step, between, table
 
@@ -20,7 +20,7 @@ TERAHERTZ = WAVENUMBER * units._c / 1e10  # for a mass-weighted curvature of 1 e
 def parse(text: str) -> Output:
     header, *calculations = text.split("<calculation>")
     if not text[-200:].rstrip().endswith("</modeling>"):
-        raise CutError(
+        raise CutFileError(
             "the file ends before </modeling>: the run is unfinished, or the file is cut"
         )
     incar = dict(SETTING.findall(between(header, "<incar>", "</incar>")))

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from hessflow.potentials.names import is_potential_name
-from hessflow.readers.vasp.settings import UNKNOWN, ase_vasp_method, spelled, usual_spelling
+from hessflow.readers.vasp.settings import UNKNOWN, ase_vasp_method, canonical, usual_spelling
 from hessflow.schemas.method import Method, flattened
 
 # By how their names start. Under a potential's name, these calculators are not taken for DFT.
@@ -40,10 +40,10 @@ def stated_method(calculator: str, parameters: Mapping[str, Any]) -> Method:
     name = code
     if functional := next(filter(None, map(leaves.get, FUNCTIONAL_KEYS)), None):
         name += f":{usual_spelling(functional)}"
-        if spelled(leaves.get("vdw_corr")) != "F":
+        if canonical(leaves.get("vdw_corr")) != "F":
             name += f"-{leaves['vdw_corr'].upper()}"
-        name += "+U" * (spelled(leaves.get("lda_plus_u")) == "T")
-    set_up = {key: spelled(leaves[key]) for key in IN_FINGERPRINT if key in leaves}
+        name += "+U" * (canonical(leaves.get("lda_plus_u")) == "T")
+    set_up = {key: canonical(leaves[key]) for key in IN_FINGERPRINT if key in leaves}
     return _method(name, set_up, flat)
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from hessflow import HessflowError
 from hessflow.readers.reactions import read_reactions
-from hessflow.readers.reactions.files import assign
+from hessflow.readers.reactions.settings import keys_by_species
 
 ARROWS = ["->", "-->", "<->", "<=>", "=>", "=", "→", "⇌", "⟶", "–>"]
 
@@ -142,7 +142,7 @@ NH*[site=fcc] -> NH*[site=hcp]
 def assigned(settings, keyword="correction", steps=NITROGEN):
     mechanism = read_reactions([settings, steps])
     values = mechanism.settings[keyword]
-    keys = assign(keyword, values, mechanism.steps)
+    keys = keys_by_species(keyword, values, mechanism.steps)
     return {each.between or str(each): values[key] for each, key in keys.items()}
 
 
