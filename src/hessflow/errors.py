@@ -1,7 +1,21 @@
-"""The one error family. Every message names the cause and, where there is one, the remedy."""
+"""The one error family. Every message names the cause and, where there is one, the remedy.
+
+A remedy is written with `setting` and `action`, which word it for whoever will read it::
+
+    f"name them with {setting('adsorbate', '36-40')}"
+    f"calculate it with {action('vib', 'FILE', relax=True)}"
+
+Python reads ``adsorbate='36-40'`` and ``MLVibrationMaker(relax=True)``. Within `worded_for`, the
+command line and the dashboard read their own terms. Both functions return plain text, so call
+them when the message is made, never at import.
+"""
 
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
@@ -87,3 +101,166 @@ class NoStoreError(StoreError):
 
 class StoreUnreachableError(StoreError):
     """The database does not answer; it may come back."""
+
+
+# A setting is named by its Python keyword. Its option is the same word, except for these.
+OPTIONS = {
+    "breaking": "--break",
+    "forming": "--form",
+    "gas_potential": "--gas-method",
+    "isotopes": "--isotope",
+    "labels": "--label",
+}
+
+# An action is named by its command. This is what Python calls instead; None if it has nothing.
+ACTIONS = {
+    "calibrate": "calibrate",
+    "compare": "compare",
+    "cpes": "CPESMaker",
+    "dashboard": None,
+    "demo": None,
+    "dft": "DFTVibrationMaker",
+    "gibbs": "gibbs_correction",
+    "import": "import_runs",
+    "list": "results_table",
+    "lookup": "lookup_table",
+    "refine": "SellaRefineMaker",
+    "rerun": None,
+    "setup": None,
+    "status": None,
+    "vib": "MLVibrationMaker",
+    "worker": None,
+}
+
+# Actions that the two interfaces reach in unlike ways: (command line, Python). The arguments of
+# `action` go in the braces.
+UNLIKE_ACTIONS = {
+    "add_compute": ("add --compute", "run `missing_references(…)`"),
+    "add_compute_with_slab": ("add --compute --slab FILE", "run `missing_references(…, slab=…)`"),
+    "add_submit": ("add --submit", "use `submit(…)`"),
+    "band": ("`refine --band`", "`read_band(…)`"),
+    "export_training_set": ("--export", "`export_training_set(…)`"),
+    "predict": ("`hessflow predict`", "`at_geometry_of(…)`"),
+    "remove": ("`hessflow remove {}`", "`store.remove({!r}.split())`"),
+    "show": ("`hessflow show {}`", "`store.get({!r})`"),
+    "single_point": ("`hessflow dft FILE --single-point`", "`DFTSinglePointMaker(…)`"),
+    "write_only": ("`hessflow dft --write-only`", "`DFTVibrationMaker(…).write(…)`"),
+}
+
+
+class Wording:
+    """How remedies read in Python. Other interfaces override both methods."""
+
+    def setting(self, name: str, value: object) -> str:
+        if value is ... or _is_placeholder(value):
+            return f"{name}=…"
+        if isinstance(value, Mapping):
+            items = (
+                f"{key!r}: {'…' if _is_placeholder(v) else repr(v)}" for key, v in value.items()
+            )
+            return f"{name}={{{', '.join(items)}}}"
+        return f"{name}={value!r}"
+
+    def action(self, name: str, arguments: tuple[str, ...], settings: Mapping[str, object]) -> str:
+        if name in UNLIKE_ACTIONS:
+            return UNLIKE_ACTIONS[name][1].format(*arguments)
+        if ACTIONS[name] is None:
+            return CommandLineWording().action(name, arguments, settings)
+        keywords = ", ".join(self.setting(*each) for each in settings.items())
+        return f"`{ACTIONS[name]}({keywords or '…'})`"
+
+
+class CommandLineWording(Wording):
+    """Options and commands, ready to be pasted into a shell."""
+
+    def setting(self, name: str, value: object) -> str:
+        option = OPTIONS.get(name, "--" + name.replace("_", "-"))
+        if value is ... or value is True:
+            return option
+        if value is False:
+            return option.replace("--", "--not-", 1)
+        if isinstance(value, Mapping):
+            value = [f"{key}={each}" for key, each in value.items()]
+        values = value if isinstance(value, list) else [value]
+        return " ".join(f"{option} {shlex.quote(str(each))}" for each in values)
+
+    def action(self, name: str, arguments: tuple[str, ...], settings: Mapping[str, object]) -> str:
+        if name in UNLIKE_ACTIONS:
+            return UNLIKE_ACTIONS[name][0].format(*arguments)
+        options = [CommandLineWording.setting(self, *each) for each in settings.items()]
+        return f"`{' '.join(['hessflow', name, *arguments, *options])}`"
+
+
+@dataclass
+class PageWording(CommandLineWording):
+    """A dashboard page's own controls, and whole commands for all that it cannot do.
+
+    Parameters
+    ----------
+    command
+        The command that does what the page does, such as "reactions".
+    controls
+        The label of each control, by the setting that it holds.
+    """
+
+    command: str
+    controls: Mapping[str, str]
+
+    def setting(self, name: str, value: object) -> str:
+        if name not in self.controls:
+            return super().action(self.command, (), {name: value})
+        if isinstance(value, str) and not _is_placeholder(value):
+            return f"“{self.controls[name]}” set to {value}"
+        return f"“{self.controls[name]}”"
+
+    def action(self, name: str, arguments: tuple[str, ...], settings: Mapping[str, object]) -> str:
+        words = super().action(name, arguments, settings)
+        if words.startswith("add --"):
+            return f"run `hessflow {self.command} {words.removeprefix('add ')}`"
+        return words
+
+
+def _is_placeholder(value: object) -> bool:
+    return value in ("EV", "FILE", "ID", "NAME", "POTENTIAL")
+
+
+_wording: ContextVar[Wording] = ContextVar("wording", default=Wording())  # noqa: B039  (stateless)
+
+
+@contextmanager
+def worded_for(wording: Wording) -> Iterator[None]:
+    """Word the remedies that this thread makes within the block for another interface."""
+    token = _wording.set(wording)
+    try:
+        yield
+    finally:
+        _wording.reset(token)
+
+
+def setting(name: str, value: object = ...) -> str:
+    """Name a setting, by its Python keyword, in the reader's terms.
+
+    Parameters
+    ----------
+    name
+        The keyword, such as "site_area".
+    value
+        What to set it to, if the message says: True for a switch, a list or a dictionary for an
+        option that is repeated, or one of the placeholders EV, FILE, ID, NAME and POTENTIAL.
+    """
+    return _wording.get().setting(name, value)
+
+
+def action(name: str, /, *arguments: str, **settings: object) -> str:
+    """Name something to do, from `ACTIONS` or `UNLIKE_ACTIONS`, in the reader's terms.
+
+    Parameters
+    ----------
+    name
+        Such as "vib" or "show".
+    *arguments
+        The command's arguments, such as "FILE" or an id.
+    **settings
+        As for `setting`.
+    """
+    return _wording.get().action(name, arguments, settings)

@@ -26,7 +26,7 @@ from hessflow.cli import (
 from hessflow.cli.arguments import CheckedCommand, arguments_hidden_from_ps
 from hessflow.cli.console import note, report_error, show_log_messages
 from hessflow.cli.groups import spread
-from hessflow.errors import HessflowError, without_password
+from hessflow.errors import CommandLineWording, HessflowError, without_password, worded_for
 
 app = typer.Typer(
     help="Gibbs free energies and barriers of adsorbates from ML potentials.",
@@ -72,7 +72,8 @@ def main() -> None:
     show_log_messages()
     sys.excepthook = _print_traceback
     try:
-        sys.exit(app(arguments, prog_name="hessflow", standalone_mode=False) or 0)
+        with worded_for(CommandLineWording()):
+            sys.exit(app(arguments, prog_name="hessflow", standalone_mode=False) or 0)
     except typer.Abort:
         sys.exit(130)
     except (HessflowError, OSError) as error:
