@@ -75,7 +75,7 @@ def papers_protocol(document, calculator, sample):
         for first, second, length in zip(*bonds[:2], bonds.distances, strict=True)
     ]
     fixed = FixAtoms(np.delete(np.arange(len(atoms)), indices))
-    points = document.sampling.landscape().group.grid(0.5).reshape(-1, 2)
+    points = document.sampling.energy_map().group.grid(0.5).reshape(-1, 2)
     trials = Starts(Molecule(atoms, indices), document.hessian.matrix).cold(points, ORIENTATIONS)
     starts = np.concatenate([trial.starts for trial in trials])
     chosen = np.random.default_rng(0).permutation(starts)[:sample]

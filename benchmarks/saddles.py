@@ -28,9 +28,9 @@ from hessflow import open_store, run
 from hessflow.jobs.saddle import SellaRefineMaker
 from hessflow.methods.saddle.band import peaks
 from hessflow.methods.saddle.calculation import has_collapsed, relaxed_ends
-from hessflow.methods.saddle.landscape import Landscape
 from hessflow.methods.saddle.reaction import Reaction
-from hessflow.methods.saddle.verify import Intent, changes_between, verify
+from hessflow.methods.saddle.space import SearchSpace
+from hessflow.methods.saddle.verify import IntendedStep, changes_between, verify
 from hessflow.potentials import load_potential
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.saddle import Frames
@@ -66,19 +66,21 @@ def judged(record, images, rows):
     """hessflow's verdict on where the baseline ended."""
     reaction = Reaction.of(images)
     system, moving = reaction.system, reaction.moving
-    landscape = Landscape(load_potential(POTENTIAL), system.atoms, moving, system.indices)
-    ends = relaxed_ends(landscape, reaction.images)[0] if images[1:] else None
+    space = SearchSpace(load_potential(POTENTIAL), system.atoms, moving, system.indices)
+    ends = relaxed_ends(space, reaction.images)[0] if images[1:] else None
     positions = np.array(record["positions"])[moving]
-    verdict, _, minima = verify(landscape, positions, 0.01, Intent(ends, reaction.images[[0, -1]]))
+    verdict, _, minima = verify(
+        space, positions, 0.01, IntendedStep(ends, reaction.images[[0, -1]])
+    )
     barrierless = False
     if ends is not None and not verdict.verified:
         path = np.array(record["band"])[:, moving]
         moves = find_mic(np.diff(path, axis=0).reshape(-1, 3), system.atoms.cell)[0]
         path[1:] = path[0] + moves.reshape(path[1:].shape).cumsum(axis=0)
         band = Frames(positions=path, energies_ev=record["band_energies"])
-        flat = next(peaks(landscape, band), None) is None
-        barrierless = flat or has_collapsed(landscape, reaction.images, ends)
-    changed = changes_between(landscape, *minima.positions) if minima else {}
+        flat = next(peaks(space, band), None) is None
+        barrierless = flat or has_collapsed(space, reaction.images, ends)
+    changed = changes_between(space, *minima.positions) if minima else {}
     stock_forces = record["force_calls"] * record["stock_call_seconds"]
     seconds = record["seconds"] - record["force_seconds"] + stock_forces
     cost = {"seconds": seconds, "force_calls": record["force_calls"]}

@@ -18,7 +18,7 @@ from hessflow import (
     run,
     submit,
 )
-from hessflow.analysis.reactions.methods import difference
+from hessflow.analysis.reactions.energy_scales import difference
 from hessflow.potentials.dft import DFTCalculator
 from hessflow.store.results import PART_OF
 from tests import dft_codes

@@ -166,7 +166,7 @@ def test_more_orientations_find_more_lower_conformers_on_a_plain_grid():
         sampling = mapped(
             "TwoConformers", atoms, grid=True, spacing=0.7, orientations=orientations
         ).sampling
-        group = sampling.landscape().group
+        group = sampling.energy_map().group
         lowest = surfaces.TwoConformers().lateral(
             group.distances(sampling.points, atoms.positions[:1, :2])[:, 0]
         )

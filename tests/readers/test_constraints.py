@@ -11,7 +11,7 @@ from ase.constraints import FixAtoms, FixCartesian
 from ase.io import write
 
 from hessflow.errors import StructureError
-from hessflow.methods.saddle.landscape import held_coordinates
+from hessflow.methods.saddle.space import held_coordinates
 from hessflow.readers.structures import read_structures
 from hessflow.structures.indices import is_fixed
 from tests.jobs.vasp.runs import finished_run

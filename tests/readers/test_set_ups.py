@@ -10,7 +10,7 @@ from ase.build import molecule
 from ase.calculators.singlepoint import SinglePointCalculator
 
 from hessflow import import_runs, open_store
-from hessflow.analysis.reactions.methods import difference, is_training_level, set_up_of
+from hessflow.analysis.reactions.energy_scales import difference, is_training_level, set_up_of
 from hessflow.errors import HessflowError
 from hessflow.readers.vasp.settings import charge_of, vasp_method
 from tests.analysis.reactions.surfaces import covered, first_row

@@ -10,7 +10,7 @@ from ase import units
 from hessflow.analysis.conditions import Conditions
 from hessflow.arrays import Floats
 from hessflow.physics import thermo
-from hessflow.physics.landscape import Landscape
+from hessflow.physics.energy_map import EnergyMap
 from hessflow.physics.thermo import Terms
 from hessflow.physics.translation import Separation, Translation
 from hessflow.schemas.cpes import CPESDocument, Outcome
@@ -48,9 +48,9 @@ class SurfaceModels:
         barrier = max(sampling.barrier_ev, 1e-6)
         hops = thermo.hindered_translation(motion.mass, barrier, cell, temperature)
 
-        def over(landscape: Landscape, dft: SurfaceModels | None = None) -> SurfaceModels:
-            populated, potential, _ = landscape.occupation(temperature)
-            populated *= area / landscape.group.area
+        def over(energy_map: EnergyMap, dft: SurfaceModels | None = None) -> SurfaceModels:
+            populated, potential, _ = energy_map.occupation(temperature)
+            populated *= area / energy_map.group.area
             classical = Translation.over(populated, potential, motion.mass, temperature)
             return cls(
                 area=area,
@@ -59,12 +59,12 @@ class SurfaceModels:
                 hindered=others + hops + dilution if np.isfinite(hops.gibbs) else None,
                 free=others + Translation.over(area, 0.0, motion.mass, temperature).terms,
                 translation=classical,
-                error=landscape.error(temperature),
+                error=energy_map.error(temperature),
                 dft=dft,
             )
 
-        with_dft = over(sampling.landscape(document.dft)) if document.dft else None
-        return over(sampling.landscape(), with_dft)
+        with_dft = over(sampling.energy_map(document.dft)) if document.dft else None
+        return over(sampling.energy_map(), with_dft)
 
     @property
     def is_undersampled(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Protocol
 from jobflow import CURRENT_JOB, Job, OutputReference
 
 from hessflow.errors import SettingsError, StoreError
-from hessflow.methods.system import Progress, content_key
+from hessflow.methods.system import Checkpoint, content_key
 from hessflow.schemas.document import Document, merged
 from hessflow.schemas.fields import Record
 from hessflow.store import ResultStore
@@ -57,10 +57,10 @@ def _on_launchpad() -> bool:
 class SharedCalculation(Protocol):
     id: str
 
-    def advance(self, progress: Progress, share: slice) -> object:
+    def advance(self, checkpoint: Checkpoint, share: slice) -> object:
         """Do a share of the parts."""
 
-    def run(self, progress: Progress, source: str | None) -> Document:
+    def run(self, checkpoint: Checkpoint, source: str | None) -> Document:
         """Do whatever parts are missing, and join them."""
 
 
@@ -87,7 +87,7 @@ def finish_shared(
     calculation: SharedCalculation, source: str | None, labels: list[str]
 ) -> Document | OutputReference:
     store = store_of_this_job()
-    progress = StoredProgress(store, calculation.id)
-    output = stored_once(store, calculation.id, labels, lambda: calculation.run(progress, source))
-    progress.clear()
+    checkpoint = StoredProgress(store, calculation.id)
+    output = stored_once(store, calculation.id, labels, lambda: calculation.run(checkpoint, source))
+    checkpoint.clear()
     return output

@@ -4,7 +4,7 @@ import numpy as np
 from ase import Atoms
 
 from hessflow.methods.hessian import from_differences, stencil
-from hessflow.methods.system import Progress, System, content_key, run_provenance
+from hessflow.methods.system import Checkpoint, System, content_key, run_provenance
 from hessflow.methods.vibration import vibration_document
 from hessflow.potentials import Evaluation
 from hessflow.potentials.dft import DFTCalculator, SinglePoint
@@ -28,23 +28,23 @@ class DFTVibrationCalculation:
         self.id = system.key(step, *self.calculator.signature)
         self._shifts = stencil(len(system.indices), step)
 
-    def advance(self, progress: Progress, share: slice = slice(None)) -> list[SinglePoint]:
+    def advance(self, checkpoint: Checkpoint, share: slice = slice(None)) -> list[SinglePoint]:
         """The ``share`` of the geometries. Each is kept as it finishes, and never repeated."""
-        points, finished = [], progress.load()
+        points, finished = [], checkpoint.load()
         for number in range(len(self._shifts))[share]:
             if (name := str(number)) not in finished:
-                finished = progress.load()  # the same work may have been submitted twice
+                finished = checkpoint.load()  # the same work may have been submitted twice
             if name not in finished:
                 positions = self.system.atoms.get_positions()
                 positions[self.system.indices] += self._shifts[number]
                 energy, forces, seconds = self.calculator.at(positions)
                 finished[name] = [energy, forces.tolist(), seconds]
-                progress.add({name: finished[name]})
+                checkpoint.add({name: finished[name]})
             points.append(SinglePoint(*finished[name]))
         return points
 
-    def run(self, progress: Progress, source: str | None) -> VibrationDocument:
-        energies, forces, seconds = map(np.array, zip(*self.advance(progress), strict=True))
+    def run(self, checkpoint: Checkpoint, source: str | None) -> VibrationDocument:
+        energies, forces, seconds = map(np.array, zip(*self.advance(checkpoint), strict=True))
         return vibration_document(
             self.system,
             from_differences(Evaluation(energies, forces[:, self.system.indices]), self.step),

@@ -1,4 +1,4 @@
-"""A checked structure with its adsorbate, and the id, progress and provenance of work on it."""
+"""A checked structure with its adsorbate, and the id, checkpoint and provenance of work on it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -94,7 +94,7 @@ def versions(*packages: str) -> dict[str, str]:
     return {name: version(name) for name in ("hessflow", "ase", "numpy", *packages)}
 
 
-class Progress(Protocol):
+class Checkpoint(Protocol):
     """Finished parts by name, each as JSON. A part that is there already stays as it is."""
 
     def load(self) -> dict[str, Any]: ...

@@ -11,7 +11,7 @@ from ase.constraints import FixAtoms, FixCartesian
 
 from hessflow.arrays import Floats, Mask
 from hessflow.errors import StructureError
-from hessflow.methods.saddle.landscape import holding
+from hessflow.methods.saddle.space import holding
 from hessflow.readers.sizes import text_of
 from hessflow.structures.indices import is_fixed
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 import numpy as np
 from pydantic import Field
 
-from hessflow.physics.landscape import Landscape
+from hessflow.physics.energy_map import EnergyMap
 from hessflow.schemas.fields import FloatArray, Record
 from hessflow.schemas.method import Method
 from hessflow.schemas.vibration import VibrationDocument
@@ -57,11 +57,11 @@ class Sampling(Record):
     def relaxed(self) -> list[int]:
         return [n for n, outcome in enumerate(self.outcomes) if outcome is Outcome.RELAXED]
 
-    def landscape(self, dft: DFTEnergies | None = None) -> Landscape:
+    def energy_map(self, dft: DFTEnergies | None = None) -> EnergyMap:
         group, kept = PlaneGroup(self.lattice, self.rotations, self.shifts), np.array(self.relaxed)
         energies = self.energies_ev[kept]
         corrections = dft.energies_ev - energies if dft else None
-        return Landscape(group, self.points[kept], energies, self.gradients[kept], corrections)
+        return EnergyMap(group, self.points[kept], energies, self.gradients[kept], corrections)
 
 
 class CPESDocument(VibrationDocument):

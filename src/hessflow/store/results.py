@@ -208,7 +208,7 @@ class ResultStore:
 
 
 class StoredProgress:
-    """The `Progress` of the result with this ``id``, shared by all jobs that work on it."""
+    """The `Checkpoint` of the result with this ``id``, shared by all jobs that work on it."""
 
     def __init__(self, store: ResultStore, id: str) -> None:
         self._store, self._id = store, id

@@ -18,7 +18,7 @@ TOLERANCE = 0.06  # Å; above what a loose relaxation leaves, below a reconstruc
 SAME_POINT = 0.02  # Å
 
 
-class Surface(NamedTuple):
+class SurfacePlane(NamedTuple):
     """The unit ``normal`` (of either sign), each atom's unwrapped height, and the cell's area."""
 
     normal: Floats
@@ -26,7 +26,7 @@ class Surface(NamedTuple):
     area: float
 
 
-def find_surface(atoms: Atoms) -> Surface | None:
+def find_surface(atoms: Atoms) -> SurfacePlane | None:
     """The surface across the widest vacuum, or None for a bulk solid."""
     lattice = Lattice(atoms)
     fractions = atoms.positions @ lattice.inverse
@@ -42,7 +42,7 @@ def find_surface(atoms: Atoms) -> Surface | None:
         along = (along - ordered[widest, axis] - gaps[widest, axis] / 2) % 1
     width = lattice.widths[axis]
     area = abs(np.linalg.det(lattice.vectors)) / width
-    return Surface(lattice.inverse[:, axis] * width, along * width, float(area))
+    return SurfacePlane(lattice.inverse[:, axis] * width, along * width, float(area))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hessflow import CalculatorSinglePointMaker, HessflowError, MLVibrationMaker, run
-from hessflow.analysis.reactions.methods import difference
+from hessflow.analysis.reactions.energy_scales import difference
 from hessflow.analysis.reactions.results import reaction_energies
 from hessflow.flows.missing import missing_references
 from hessflow.flows.references import ReferencesMaker, gas_molecule

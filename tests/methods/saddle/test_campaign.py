@@ -60,8 +60,8 @@ def test_bands_and_end_points_from_files(cli):
 def test_bad_command_lines(cli, arguments, message):
     write("a.traj", gold("hollow"))
     write("two.traj", hop())
-    outcome = cli(f"refine {arguments} -p emt")
-    assert (outcome.status, message in outcome.err) == (1, True)
+    result = cli(f"refine {arguments} -p emt")
+    assert (result.status, message in result.err) == (1, True)
 
 
 def test_the_missing_extra_is_named(cli, monkeypatch):

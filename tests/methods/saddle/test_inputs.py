@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from hessflow.errors import HessflowError, SettingsError, StructureError
 from hessflow.jobs.saddle import SellaRefineMaker
-from hessflow.methods.saddle.landscape import held_coordinates
 from hessflow.methods.saddle.reaction import Reaction
+from hessflow.methods.saddle.space import held_coordinates
 from hessflow.readers.bands import read_band
 from tests.methods.saddle.systems import HOP, band_over, gold, hop, with_free_top_layer
 from tests.systems import on_platinum

@@ -16,7 +16,7 @@ from sella import Sella
 from hessflow import SellaRefineMaker, gibbs_correction
 from hessflow.methods.saddle.band import BatchedNEB
 from hessflow.methods.saddle.calculation import _starts_from_conformers
-from hessflow.methods.saddle.landscape import Landscape
+from hessflow.methods.saddle.space import SearchSpace
 from hessflow.potentials import load_potential
 from hessflow.readers.bands import read_band
 from hessflow.schemas.flags import Flag
@@ -144,14 +144,14 @@ def test_slab_atoms_vibrate_too_if_they_carry_the_reaction_mode():
 def test_batched_band_forces_are_ases():
     images = band_over("bridge")
     images[2].positions[-1, 1] += 0.2
-    landscape = Landscape(load_potential("emt"), images[0], np.array([12]), [12])
-    batched = BatchedNEB(landscape, np.array([image.positions[12:] for image in images]))
+    space = SearchSpace(load_potential("emt"), images[0], np.array([12]), [12])
+    batched = BatchedNEB(space, np.array([image.positions[12:] for image in images]))
     batched.climb_if_peaked()
     for image in images:
         image.calc = EMT()
     expected = NEB(images, k=1, climb=True, method="improvedtangent").get_forces()[12::13]
     assert batched.get_forces() == pytest.approx(expected, abs=1e-10)
-    assert landscape.force_calls == len(images)
+    assert space.force_calls == len(images)
 
 
 @pytest.mark.parametrize("preset", ["guided", "paper"])
@@ -273,11 +273,11 @@ def test_barriers_count_from_minima_though_an_end_point_is_given_on_a_ridge():
 def test_a_band_starts_anew_from_a_conformer_that_is_nearer_to_the_other_end():
     whole, split = dimer_ends()
     moving, site = np.array([10, 11]), np.array([whole.cell[0, 0] / 5, 0, 0])
-    landscape = Landscape(load_potential("emt"), whole, moving, moving.tolist())
+    space = SearchSpace(load_potential("emt"), whole, moving, moving.tolist())
     nearer = whole.positions[moving]
     ends = np.array([nearer - site, split.positions[moving]])
     settings = SellaRefineMaker("emt").settings()
-    assert not list(_starts_from_conformers(landscape, [nearer - 2 * site], ends, settings))
-    (start,) = _starts_from_conformers(landscape, [nearer], ends, settings)
+    assert not list(_starts_from_conformers(space, [nearer - 2 * site], ends, settings))
+    (start,) = _starts_from_conformers(space, [nearer], ends, settings)
     expected = refine(whole, split, freeze_slab=True).geometry.positions[moving]
     assert start.positions == pytest.approx(expected, abs=0.2)

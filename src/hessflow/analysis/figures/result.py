@@ -55,16 +55,16 @@ class EnergyMap:
 
     @classmethod
     def of(cls, document: CPESDocument, resolution: int) -> "EnergyMap":
-        sampling, landscape = document.sampling, document.sampling.landscape()
+        sampling, energy_map = document.sampling, document.sampling.energy_map()
         lattice, slab, kept = sampling.lattice, bare_slab(document), sampling.relaxed
         half = max(3.0, 0.55 * abs(lattice).sum(axis=0).max())
         centre = sampling.points[kept][sampling.energies_ev[kept].argmin()]
         x, y = (np.linspace(middle - half, middle + half, resolution) for middle in centre)
-        energies = landscape.at(np.stack(np.meshgrid(x, y), axis=2))
+        energies = energy_map.at(np.stack(np.meshgrid(x, y), axis=2))
         cells = np.array(list(itertools.product(range(-5, 6), repeat=2))) @ lattice
 
         def in_view(points: Floats) -> Floats:
-            tiled = landscape.group.wrapped(points - centre) + cells[:, None]
+            tiled = energy_map.group.wrapped(points - centre) + cells[:, None]
             return (centre + tiled)[(abs(tiled) < half + 1).all(axis=2)]
 
         top = slab[slab.positions[:, 2] > slab.positions[:, 2].max() - TOP_LAYER]

@@ -7,7 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from hessflow.analysis.reactions.methods import check_one_scale, difference, set_up_of, suits_a_gas
+from hessflow.analysis.reactions.energy_scales import (
+    check_one_scale,
+    difference,
+    set_up_of,
+    suits_a_gas,
+)
 from hessflow.analysis.reactions.surfaces import Surface
 from hessflow.analysis.reactions.transition_states import has_descents
 from hessflow.analysis.slabs import optimisation_of, slab_under

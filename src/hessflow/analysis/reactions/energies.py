@@ -69,7 +69,7 @@ def mobility(document: CPESDocument, series: Sequence[Conditions]) -> tuple[Floa
 
 
 @dataclass(frozen=True)
-class Choice:
+class SpeciesEnergy:
     """The arrays are (temperature,). Gases are at 1 bar; an adsorbate includes its slab."""
 
     candidates: list[Candidate]
@@ -113,7 +113,7 @@ class Choice:
 
 def choose(
     species: Species, candidates: list[Candidate], resolver: Resolver, series: list[Conditions]
-) -> Choice:
+) -> SpeciesEnergy:
     options = resolver.options
     refused = [bool(each.refused_flags(options.allow)) for each in candidates]
     gibbs, errors = np.zeros((2, len(candidates), len(series)))
@@ -127,7 +127,7 @@ def choose(
     energies = np.array([each.energy for each in candidates]) + shift
     gibbs += energies[:, None]
     best, each = gibbs.argmin(axis=0), np.arange(len(series))
-    choice = Choice(
+    choice = SpeciesEnergy(
         candidates, best, energies[best], gibbs[best, each], errors[best, each], refused
     )
     if options.entropy == "cpes" and species.phase is Phase.ADSORBED:
@@ -136,8 +136,8 @@ def choose(
 
 
 def _with_mobility(
-    choice: Choice, species: Species, resolver: Resolver, series: list[Conditions]
-) -> Choice:
+    choice: SpeciesEnergy, species: Species, resolver: Resolver, series: list[Conditions]
+) -> SpeciesEnergy:
     """The map's slab is rigid, so it gives only its gain over its own harmonic well."""
     surface, graph = resolver.surface, resolver.graphs[species]
     problem = f"has no CPES map; run `hessflow cpes FILE --potential {surface.method.name}`"
@@ -152,7 +152,7 @@ def _with_mobility(
     raise SettingsError(f"with CPES entropy every adsorbate needs a map, but {species} {problem}")
 
 
-class Changes(NamedTuple):
+class EnergyChanges(NamedTuple):
     """Each is (change, condition), in eV. ``standard`` has all gases at 1 bar."""
 
     energy: Floats
@@ -161,7 +161,7 @@ class Changes(NamedTuple):
     error: Floats
 
 
-class Energies:
+class SurfaceEnergies:
     def __init__(
         self, resolver: Resolver, grid: DataFrame, calibration: Calibration | None
     ) -> None:
@@ -216,7 +216,7 @@ class Energies:
         species = (each for side in (step.reactants, step.products) for each in side)
         return {str(each): self.graphs[each] for each in species if each in self.graphs}
 
-    def changes(self, pairs: Sequence[tuple[Side, Side]]) -> Changes:
+    def changes(self, pairs: Sequence[tuple[Side, Side]]) -> EnergyChanges:
         """From the first of each pair to the second. Without a calibration, errors are NaN."""
         counts = np.zeros((len(pairs), len(self._columns)))
         for row, (before, after) in zip(counts, pairs, strict=True):
@@ -225,7 +225,7 @@ class Energies:
                 row[self._columns[species]] = change
         energy, standard, gibbs, error = self._values
         errors = self._combined(counts, error) if self.calibration else np.nan * (counts @ error)
-        return Changes(counts @ energy, counts @ standard, counts @ gibbs, errors)
+        return EnergyChanges(counts @ energy, counts @ standard, counts @ gibbs, errors)
 
     def _combined(self, counts: Floats, errors: Floats) -> Floats:
         """Different results' errors are independent, but two names may stand for one result."""
@@ -266,7 +266,7 @@ class Energies:
         return [[column[number] for column in columns] for number in self._in_series.tolist()]
 
     def _of(self, species: Species) -> Floats:
-        """The fields of `Changes` (4, condition), with the clean slab as the surface's zero."""
+        """The fields of `EnergyChanges` (4, condition), counted from the clean slab."""
         values: Floats = np.zeros((4, len(self.grid)))
         thermal = units.kB * self.temperatures
         if species == ELECTRON:

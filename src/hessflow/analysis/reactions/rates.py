@@ -8,7 +8,7 @@ import numpy as np
 from ase import units
 from pandas import DataFrame
 
-from hessflow.analysis.reactions.energies import Changes, Energies
+from hessflow.analysis.reactions.energies import EnergyChanges, SurfaceEnergies
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError
 from hessflow.physics.rates import barrier_for, boltzmann, collisions, eyring
@@ -31,7 +31,7 @@ class Rates(NamedTuple):
     models: list[str | None]  # by condition
 
 
-def step_table(steps: list[Step], energies: Energies) -> DataFrame:
+def step_table(steps: list[Step], energies: SurfaceEnergies) -> DataFrame:
     """One row for each step and condition; what does not apply is NaN."""
     temperature = energies.temperatures
     change = energies.changes([(step.reactants, step.products) for step in steps])
@@ -53,7 +53,9 @@ def step_table(steps: list[Step], energies: Energies) -> DataFrame:
     for number, step in enumerate(steps):
         if collides[number] and np.isnan(area):
             continue
-        own, *climbs = (Changes(*(field[number] for field in each)) for each in (change, *ups))
+        own, *climbs = (
+            EnergyChanges(*(field[number] for field in each)) for each in (change, *ups)
+        )
         if step.transition_state:
             found[number] = _over_a_saddle(step, own, climbs, area, energies)
         elif number in landings:
@@ -101,7 +103,11 @@ def step_table(steps: list[Step], energies: Energies) -> DataFrame:
 
 
 def _over_a_saddle(
-    step: Step, change: Changes, climbs: list[Changes], area: float, energies: Energies
+    step: Step,
+    change: EnergyChanges,
+    climbs: list[EnergyChanges],
+    area: float,
+    energies: SurfaceEnergies,
 ) -> Rates:
     """Eyring's, but no faster than a gas arrives, or than a step with no barrier goes.
 
@@ -127,12 +133,12 @@ def _over_a_saddle(
 
 def _by_collisions(
     step: Step,
-    change: Changes,
+    change: EnergyChanges,
     down: int,
     gas: Species,
     sticking: float | None,
     area: float,
-    energies: Energies,
+    energies: SurfaceEnergies,
 ) -> Rates:
     """The direction ``down`` is adsorption. If that goes uphill, its ΔE is its barrier."""
     temperature, order = energies.temperatures, [down, 1 - down]
@@ -157,7 +163,7 @@ def _landing(step: Step) -> tuple[int, Species] | None:
     return None
 
 
-def _collisions(gas: Species, area: float, energies: Energies) -> Floats:
+def _collisions(gas: Species, area: float, energies: SurfaceEnergies) -> Floats:
     molecule = energies.choices[gas].used[0].document  # which may have isotopes
     assert molecule is not None
     return collisions(molecule.geometry.to_atoms().get_masses().sum(), area, energies.temperatures)
@@ -168,7 +174,7 @@ def _gases(side: Side) -> dict[Species, Fraction]:
 
 
 def _sticking(
-    steps: list[Step], energies: Energies, landing: list[Species]
+    steps: list[Step], energies: SurfaceEnergies, landing: list[Species]
 ) -> dict[Species, float]:
     sticking = energies.options.by_species("sticking", steps)
     if unused := {gas.name for gas in sticking} - {gas.name for gas in landing}:

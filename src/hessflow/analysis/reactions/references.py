@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from hessflow.analysis.reactions.methods import suits_a_gas
+from hessflow.analysis.reactions.energy_scales import suits_a_gas
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.surfaces import Surface, results_for
 from hessflow.analysis.slabs import slab_given, slab_under

@@ -15,7 +15,7 @@ from hessflow.analysis.reactions.candidates import (
     usable,
     without_superseded,
 )
-from hessflow.analysis.reactions.methods import TRAINED_ON, is_training_level, suits_a_gas
+from hessflow.analysis.reactions.energy_scales import TRAINED_ON, is_training_level, suits_a_gas
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.surfaces import MOST_LISTED, Surface, results_for
 from hessflow.analysis.reactions.transition_states import (

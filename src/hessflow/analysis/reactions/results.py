@@ -10,8 +10,8 @@ from typing import Any
 from pandas import DataFrame, concat
 
 from hessflow.analysis.conditions import load_calibration
-from hessflow.analysis.reactions.energies import IMPLAUSIBLE_ENERGY, Energies
-from hessflow.analysis.reactions.methods import suits_a_gas
+from hessflow.analysis.reactions.energies import IMPLAUSIBLE_ENERGY, SurfaceEnergies
+from hessflow.analysis.reactions.energy_scales import suits_a_gas
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.rates import NEGATIVE_BARRIER, NO_BARRIER, UPPER_LIMIT, step_table
 from hessflow.analysis.reactions.resolver import Resolver
@@ -37,7 +37,7 @@ CONDITIONS = {"temperature_k": "T/K", "potential_v": "U/V", "ph": "pH"}
 logger = logging.getLogger(__name__)
 
 
-def level_table(steps: list[Step], energies: Energies) -> DataFrame:
+def level_table(steps: list[Step], energies: SurfaceEnergies) -> DataFrame:
     """One row for each level and condition. ``position`` counts steps; a barrier is halfway."""
     start = state = _start(steps)
     levels: list[tuple[float, Side, Side, list]] = [(0, start, start, [])]
@@ -108,7 +108,7 @@ def reaction_name(row: Row) -> str:
 class ReactionEnergies:
     """The tables ``steps``, ``species`` and ``levels``; ``conditions`` names their grid."""
 
-    def __init__(self, steps: list[Step], surfaces: list[Energies]) -> None:
+    def __init__(self, steps: list[Step], surfaces: list[SurfaceEnergies]) -> None:
         self._steps, self._surfaces = steps, surfaces
         # A step that a pathway takes twice is still one reaction.
         distinct: dict[str, Step] = {}
@@ -189,7 +189,7 @@ def reaction_energies(reactions: Reactions, store: ResultStore, **options: Any) 
     surfaces = []
     for surface in find_surfaces(species_in(steps), store, settings):
         own = calibration if calibration and calibration.applies_to(surface.first) else None
-        surfaces.append(Energies(Resolver(steps, surface, store, settings), grid, own))
+        surfaces.append(SurfaceEnergies(Resolver(steps, surface, store, settings), grid, own))
     if calibration and not any(each.calibration for each in surfaces):
         raise SettingsError(
             f"calibration {calibration.short_id} is for adsorbates from {calibration.method}, and "
@@ -199,7 +199,7 @@ def reaction_energies(reactions: Reactions, store: ResultStore, **options: Any) 
     return ReactionEnergies(steps, surfaces)
 
 
-def _check_combinations(surfaces: list[Energies], options: ReactionOptions) -> None:
+def _check_combinations(surfaces: list[SurfaceEnergies], options: ReactionOptions) -> None:
     for each in surfaces:
         if not each.calibration:
             continue
@@ -228,7 +228,7 @@ def _check_combinations(surfaces: list[Energies], options: ReactionOptions) -> N
         )
 
 
-def _species_rows(energies: Energies) -> Iterator[dict[str, Any]]:
+def _species_rows(energies: SurfaceEnergies) -> Iterator[dict[str, Any]]:
     for species, choice in energies.choices.items():
         name = f"{species} of {species.between}" if species.joins else str(species)
         for row in choice.rows(energies.options.temperature):

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from ase.data import atomic_masses
 
-from hessflow.analysis.reactions.methods import difference, scale_of, set_up_of
+from hessflow.analysis.reactions.energy_scales import difference, scale_of, set_up_of
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.slabs import bare_slab, optimisation_of, slab_given, slab_under
 from hessflow.errors import SettingsError

@@ -14,7 +14,7 @@ from hessflow.methods.cpes.molecule import Molecule
 from hessflow.methods.cpes.relaxations import Starts, TrialRunner
 from hessflow.methods.cpes.survey import Survey
 from hessflow.methods.hessian import central_differences
-from hessflow.methods.system import Progress, System, content_key, provenance
+from hessflow.methods.system import Checkpoint, System, content_key, provenance
 from hessflow.methods.vibration import VibrationCalculation
 from hessflow.potentials import Potential
 from hessflow.schemas.cpes import CPESDocument, Outcome, Sampling, SamplingSettings
@@ -44,16 +44,16 @@ class CPESCalculation:
         work = settings.model_dump(), potential.signature(atoms), potential.tuned
         self.id = self.system.key(CPESDocument.TYPE, slab and content_key(slab), *work)
 
-    def advance(self, progress: Progress, share: slice) -> None:
+    def advance(self, checkpoint: Checkpoint, share: slice) -> None:
         """Relax a share of the first grid."""
         survey = self._survey(
-            clean_slab(self.system, self.slab, self.potential, progress), progress
+            clean_slab(self.system, self.slab, self.potential, checkpoint), checkpoint
         )
         survey.runner.run(survey.first_grid()[share])
 
-    def run(self, progress: Progress, source: str | None) -> CPESDocument:
-        slab = clean_slab(self.system, self.slab, self.potential, progress)
-        survey, indices = self._survey(slab, progress), self.system.indices
+    def run(self, checkpoint: Checkpoint, source: str | None) -> CPESDocument:
+        slab = clean_slab(self.system, self.slab, self.potential, checkpoint)
+        survey, indices = self._survey(slab, checkpoint), self.system.indices
         survey.complete()
         sampling = self._sampling(survey, slab)
         slab.atoms.positions[indices] = survey.minimum.positions
@@ -76,7 +76,7 @@ class CPESCalculation:
         }
         return CPESDocument(**dict(at_minimum) | fields, sampling=sampling)
 
-    def _survey(self, slab: CleanSlab, progress: Progress) -> Survey:
+    def _survey(self, slab: CleanSlab, checkpoint: Checkpoint) -> Survey:
         if slab.group.area / self.settings.spacing**2 > LARGEST_GRID:
             raise SettingsError(
                 f"a {self.settings.spacing} Å grid on {slab.group.area:.0f} Å² is over the limit "
@@ -87,7 +87,7 @@ class CPESCalculation:
         hessian: Floats = np.zeros((3, 3))
         if len(self.system.indices) > 1:
             hessian = central_differences(bound, bound.positions, DEFAULT_STEP).matrix
-        runner = TrialRunner(bound, molecule, progress, self.settings.tolerance)
+        runner = TrialRunner(bound, molecule, checkpoint, self.settings.tolerance)
         (start,) = runner.run([Starts(molecule, hessian).given()], pinned=False)
         if start.outcome is not Outcome.UNCONVERGED and molecule.can_settle_at(start.positions):
             molecule.settle_at(start.positions)
@@ -115,6 +115,6 @@ class CPESCalculation:
             energies_ev=np.array([sample.energy for sample in samples]),
             gradients=np.array([sample.gradient for sample in samples]),
             outcomes=[sample.outcome for sample in samples],
-            barrier_ev=survey.fit().landscape.barrier(),
+            barrier_ev=survey.fit().energy_map.barrier(),
             start_energy_ev=survey.start.energy,
         )

@@ -12,7 +12,7 @@ from hessflow.errors import AdsorbateError, StructureError
 from hessflow.methods.clean_slab import relax_clean_slab
 from hessflow.methods.cpes import layout
 from hessflow.methods.cpes.molecule import Molecule
-from hessflow.methods.system import Progress, System
+from hessflow.methods.system import Checkpoint, System
 from hessflow.potentials import Potential
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import RelaxSettings
@@ -38,7 +38,7 @@ class CleanSlab(NamedTuple):
 
 
 def clean_slab(
-    system: System, given: Atoms | None, potential: Potential, progress: Progress
+    system: System, given: Atoms | None, potential: Potential, checkpoint: Checkpoint
 ) -> CleanSlab:
     """The ``given`` one, or else the system's own, relaxed without its adsorbate."""
     atoms, indices = system.atoms.copy(), system.indices
@@ -47,7 +47,7 @@ def clean_slab(
         atoms = layout.with_slab(atoms, indices, given)
     elif not is_fixed(atoms)[of_slab].all():
         atoms.positions[of_slab], converged, force_calls = _relaxed(
-            atoms[of_slab], potential, progress
+            atoms[of_slab], potential, checkpoint
         )
     is_reconstructed = not given and has_reconstructed(system.atoms, atoms, indices)
     atoms = layout.upright(atoms, indices)
@@ -70,13 +70,13 @@ def clean_slab(
 
 
 def _relaxed(
-    slab: Atoms, potential: Potential, progress: Progress
+    slab: Atoms, potential: Potential, checkpoint: Checkpoint
 ) -> tuple[list[list[float]], bool, int]:
-    if "slab" not in progress.load():
+    if "slab" not in checkpoint.load():
         atoms, converged, force_calls = relax_clean_slab(slab, potential, SLAB_RELAXATION)
-        progress.add({"slab": [atoms.positions.tolist(), converged, force_calls]})
+        checkpoint.add({"slab": [atoms.positions.tolist(), converged, force_calls]})
     # Read back, so that jobs which raced to relax it all go on with the same one.
-    return progress.load()["slab"]
+    return checkpoint.load()["slab"]
 
 
 def check_mappable(system: System, slab: Atoms | None) -> None:

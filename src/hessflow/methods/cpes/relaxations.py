@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from hessflow.arrays import Floats, Ints
 from hessflow.methods.cpes.molecule import Chart, Molecule, times, turned_hessians
-from hessflow.methods.system import Progress
+from hessflow.methods.system import Checkpoint
 from hessflow.potentials import BoundPotential
 from hessflow.schemas.cpes import Outcome
 
@@ -225,10 +225,10 @@ class TrialRunner:
     again, and finding the answers here."""
 
     def __init__(
-        self, bound: BoundPotential, molecule: Molecule, progress: Progress, tolerance: float
+        self, bound: BoundPotential, molecule: Molecule, checkpoint: Checkpoint, tolerance: float
     ) -> None:
-        self._bound, self.molecule, self._progress = bound, molecule, progress
-        self._tolerance, self._finished = tolerance, progress.load()
+        self._bound, self.molecule, self._checkpoint = bound, molecule, checkpoint
+        self._tolerance, self._finished = tolerance, checkpoint.load()
         self._asked: set[str] = set()
         self.lowest, self.force_calls, self.earlier_seconds = np.inf, bound.force_calls, 0.0
 
@@ -246,7 +246,7 @@ class TrialRunner:
             )
             if missing:
                 parts = dict(zip(missing, self._relax(list(missing.values()), pinned), strict=True))
-                self._progress.add(parts)
+                self._checkpoint.add(parts)
                 self._finished |= parts
             self._asked.update(names)
             samples += (_sample(self._finished[name]) for name in names)

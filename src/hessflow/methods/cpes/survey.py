@@ -16,7 +16,7 @@ from hessflow.methods.cpes.relaxations import (
     TrialRunner,
     rank,
 )
-from hessflow.physics.landscape import NEXT, Landscape, Triangulation
+from hessflow.physics.energy_map import NEXT, EnergyMap, Triangulation
 from hessflow.schemas.cpes import Outcome, SamplingSettings
 from hessflow.structures.surface import SAME_POINT, PlaneGroup
 
@@ -29,7 +29,7 @@ RING = 0.06 * np.array([(1, 0), (-0.5, 0.866), (-0.5, -0.866)])  # Å
 
 
 class Fit:
-    """A landscape through these ``samples``."""
+    """A energy_map through these ``samples``."""
 
     def __init__(
         self,
@@ -40,21 +40,21 @@ class Fit:
     ) -> None:
         self._samples, self._group, self._starts, self._settings = samples, group, starts, settings
         positions, energies, gradients = (np.array(x) for x in [*zip(*samples, strict=True)][:3])
-        self.landscape = Landscape(group, starts.molecule.points(positions), energies, gradients)
+        self.energy_map = EnergyMap(group, starts.molecule.points(positions), energies, gradients)
         self._thermal = units.kB * settings.highest_temperature
 
     def beside_deepest_point(self) -> Sample:
         """The sample nearest to the fit's minimum, which may lie below all samples."""
-        triangle = self.landscape.deepest_triangle()
+        triangle = self.energy_map.deepest_triangle()
         return self._samples[
-            self.landscape.owners[triangle, self.landscape.values[triangle].argmin()]
+            self.energy_map.owners[triangle, self.energy_map.values[triangle].argmin()]
         ]
 
     def sudden_drops(self) -> Iterator[Sample]:
         """The well-populated samples that lie far below what every neighbour predicts."""
-        landscape = self.landscape
+        energy_map = self.energy_map
         drops = np.full(len(self._samples), np.inf)
-        np.minimum.at(drops, landscape.owners, landscape.predicted - landscape.values)
+        np.minimum.at(drops, energy_map.owners, energy_map.predicted - energy_map.values)
         ceiling = min(sample.energy for sample in self._samples) + 3 * self._thermal
         for sample, drop in zip(self._samples, drops, strict=True):
             if drop > SUDDEN_DROP and sample.energy < ceiling:
@@ -65,11 +65,11 @@ class Fit:
 
         ``settled`` gains each such pair.
         """
-        landscape, tolerance = self.landscape, self._settings.tolerance
-        excess, rises = abs(landscape.excess), landscape.excess > 0
-        hoped = np.where(rises, landscape.values[:, NEXT], landscape.values) - excess
-        populated = landscape.occupation(self._settings.highest_temperature).area
-        shares = len(self._group.rotations) * landscape.areas[:, None] / populated
+        energy_map, tolerance = self.energy_map, self._settings.tolerance
+        excess, rises = abs(energy_map.excess), energy_map.excess > 0
+        hoped = np.where(rises, energy_map.values[:, NEXT], energy_map.values) - excess
+        populated = energy_map.occupation(self._settings.highest_temperature).area
+        shares = len(self._group.rotations) * energy_map.areas[:, None] / populated
         gains = shares * np.exp(-hoped.clip(0) / self._thermal) * excess.clip(0, self._thermal)
         gains[excess < tolerance] = 0
         challenged = set()
@@ -80,7 +80,7 @@ class Fit:
                 continue
             settled.add((lower.key, upper.key))
             difference = self._starts.molecule.difference(lower.positions, upper.positions)
-            length = landscape.lengths[triangle, edge]
+            length = energy_map.lengths[triangle, edge]
             # A longer move could pass through a wall, into a cavity of the slab.
             can_go_under = length < LEVEL_GROUND and self._starts.across_a_cliff(lower, upper)
             if can_go_under or difference > SAME_CONFORMER + length / 2:
@@ -89,13 +89,13 @@ class Fit:
 
     def splits(self, failed: Floats) -> Iterator[Trial]:
         """Halve the longest edges of the triangles in most doubt, unless that ``failed`` before."""
-        landscape, settings = self.landscape, self._settings
-        longest = np.arange(len(landscape.areas)), landscape.lengths.argmax(axis=1)
-        lengths = landscape.lengths[longest]
-        middles = landscape.corners[longest] + landscape.edges[longest] / 2
+        energy_map, settings = self.energy_map, self._settings
+        longest = np.arange(len(energy_map.areas)), energy_map.lengths.argmax(axis=1)
+        lengths = energy_map.lengths[longest]
+        middles = energy_map.corners[longest] + energy_map.edges[longest] / 2
         untried = (self._group.distances(middles, failed) > SAME_POINT).all(axis=1)
         temperatures = np.geomspace(settings.lowest_temperature, settings.highest_temperature, 3)
-        doubts = np.array([landscape.doubts(temperature) for temperature in temperatures])
+        doubts = np.array([energy_map.doubts(temperature) for temperature in temperatures])
         doubts *= untried & (lengths > SHORTEST_EDGE)
         doubt = doubts[doubts.sum(axis=1) > settings.tolerance].max(axis=0, initial=0)
         order = np.argsort(-doubt)
@@ -104,12 +104,12 @@ class Fit:
             yield self._starts.warm(middles[triangle], self._ends(triangle, longest[1][triangle]))
 
     def _ends(self, triangle: int, edge: int) -> list[Conformer]:
-        landscape = self.landscape
+        energy_map = self.energy_map
         return [
             self._starts.carried(
-                self._samples[landscape.owners[triangle, corner]],
-                self._group.rotations[landscape.operations[triangle, edge, end]],
-                landscape.corners[triangle, corner],
+                self._samples[energy_map.owners[triangle, corner]],
+                self._group.rotations[energy_map.operations[triangle, edge, end]],
+                energy_map.corners[triangle, corner],
             )
             for end, corner in enumerate((edge, NEXT[edge]))
         ]

@@ -11,19 +11,19 @@ from ase import Atoms
 
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError
-from hessflow.methods.saddle.landscape import Landscape, pushed, reach
-from hessflow.methods.saddle.reaction import Changes
+from hessflow.methods.saddle.reaction import BondChanges
+from hessflow.methods.saddle.space import SearchSpace, largest_norm, moved_along
 from hessflow.methods.saddle.starts import (
     Guide,
     along,
-    changing,
-    eased,
+    along_bonds,
+    release_strain,
     scan,
     stretch,
     stretched_bonds,
     tilted_starts,
 )
-from hessflow.methods.saddle.verify import Finding, Intent, changes_between, verify
+from hessflow.methods.saddle.verify import IntendedStep, Verification, changes_between, verify
 from hessflow.schemas.saddle import EndPoints, Frames, SearchSettings
 
 # Table 3 of the paper
@@ -65,11 +65,11 @@ def sella_class() -> Any:
 class SteeredHessian:
     """Sella climbs along the lowest mode, so this makes the wanted one the only negative one."""
 
-    def __init__(self, landscape: Landscape, direction: Floats) -> None:
-        self._landscape, self._direction = landscape, direction.ravel()
+    def __init__(self, space: SearchSpace, direction: Floats) -> None:
+        self._space, self._direction = space, direction.ravel()
 
     def __call__(self, atoms: Atoms) -> Floats:
-        curvatures, vectors = np.linalg.eigh(self._landscape.rough_hessian(atoms.positions))
+        curvatures, vectors = np.linalg.eigh(self._space.rough_hessian(atoms.positions))
         overlaps = (self._direction @ vectors) ** 2
         followed = np.argmax(overlaps * np.where(curvatures < 0, 1, STABLE_MODE_WEIGHT))
         self._direction = vectors[:, followed]
@@ -79,13 +79,13 @@ class SteeredHessian:
 
 
 def climb(
-    landscape: Landscape, positions: Floats, direction: Floats | None, fmax: float, steps: int
+    space: SearchSpace, positions: Floats, direction: Floats | None, fmax: float, steps: int
 ) -> Frames:
     """Sella's steps, following ``direction``; without one, with the paper's settings."""
-    atoms = landscape.at(positions)
+    atoms = space.at(positions)
     options: dict[str, Any] = PAPER
     if direction is not None:
-        options = GUIDED | {"hessian_function": SteeredHessian(landscape, direction)}
+        options = GUIDED | {"hessian_function": SteeredHessian(space, direction)}
     # These atoms sit on a slab that Sella does not see, so they may shift and turn together.
     optimiser = sella_class()(atoms, logfile=None, proj_trans=False, proj_rot=False, **options)
     frames = []
@@ -108,14 +108,16 @@ class Start(NamedTuple):
 
 class Attempt(NamedTuple):
     trajectory: Frames
-    finding: Finding
+    verification: Verification
 
 
 class Attempts:
     """The paper's preset gets one attempt, with no guidance."""
 
-    def __init__(self, landscape: Landscape, settings: SearchSettings, intent: Intent) -> None:
-        self.landscape, self.settings, self.intent = landscape, settings, intent
+    def __init__(
+        self, space: SearchSpace, settings: SearchSettings, intended: IntendedStep
+    ) -> None:
+        self.space, self.settings, self.intended = space, settings, intended
         self.guided = settings.preset == "guided"
         self.count = self.steps = 0
         self.diverted = False  # whether it turned from a path that leaves the surface
@@ -125,12 +127,12 @@ class Attempts:
 
     @property
     def verified(self) -> bool:
-        return any(attempt.finding.verdict.verified for attempt in self._converged)
+        return any(attempt.verification.verdict.verified for attempt in self._converged)
 
     @property
     def minima(self) -> list[Floats]:
         """Where the descents so far have ended."""
-        found = (attempt.finding.minima for attempt in self._converged)
+        found = (attempt.verification.minima for attempt in self._converged)
         return [positions for minima in found if minima for positions in minima.positions]
 
     @property
@@ -146,38 +148,38 @@ class Attempts:
         while not self.finished and (start := next(remaining, None)):
             if (attempt := self._attempt(start)) is None:
                 continue
-            if attempt.finding.verdict.saddle_order > 1:
+            if attempt.verification.verdict.saddle_order > 1:
                 remaining = chain([_off_the_ridge(attempt, start.direction)], remaining)
-            elif attempt.finding.verdict.end_points is EndPoints.DESORBED:
+            elif attempt.verification.verdict.end_points is EndPoints.DESORBED:
                 self.diverted = True
                 remaining = chain(self._after_ejection(attempt), remaining)
 
-    def on_surface(self, positions: Floats, changes: Changes) -> Iterator[Start]:
+    def on_surface(self, positions: Floats, changes: BondChanges) -> Iterator[Start]:
         """Starts with the molecule at ``positions`` tilted onto the slab. They are tried once."""
         if self._has_tilted or not changes:
             return
         self.diverted = self._has_tilted = True
-        atoms, guide = self.landscape.structure(positions), changing(self.landscape, changes)
+        atoms, guide = self.space.structure(positions), along_bonds(self.space, changes)
         bond = min(changes, key=lambda bond: stretch(atoms, bond))
-        tilted = tilted_starts(self.landscape, positions, bond)
-        if tops := [top for each in tilted for top in scans(self.landscape, each, [guide])]:
+        tilted = tilted_starts(self.space, positions, bond)
+        if tops := [top for each in tilted for top in scans(self.space, each, [guide])]:
             # The first saddle that is verified ends the search, so the lowest goes first.
-            energies = self.landscape.evaluate(np.array([top.positions for top in tops])).energies
+            energies = self.space.evaluate(np.array([top.positions for top in tops])).energies
             # Other bonds of a molecule that lies on the slab may break first: another step.
-            self.intent = replace(self.intent, reactant=positions)
+            self.intended = replace(self.intended, reactant=positions)
             yield from (tops[number] for number in energies.argsort()[:CANDIDATES])
-            self.intent = replace(self.intent, reactant=None)
+            self.intended = replace(self.intended, reactant=None)
 
     def best(self) -> Attempt:
         """The first of those that passed the most tests."""
 
         def merit(attempt: Attempt) -> tuple[bool, ...]:
-            verdict, _, minima = attempt.finding
+            verdict, _, minima = attempt.verification
             return (
                 verdict.verified,
                 verdict.end_points is EndPoints.OTHER,
                 # One step of a reaction that takes two says more than a hop does.
-                bool(minima and changes_between(self.landscape, *minima.positions)),
+                bool(minima and changes_between(self.space, *minima.positions)),
                 verdict.saddle_order == 1,
             )
 
@@ -185,72 +187,78 @@ class Attempts:
             return max(self._converged, key=merit)
         assert self._last is not None
         end = self._last.positions[-1]
-        return Attempt(self._last, verify(self.landscape, end, self.settings.fmax, self.intent))
+        return Attempt(self._last, verify(self.space, end, self.settings.fmax, self.intended))
 
     def _after_ejection(self, attempt: Attempt) -> Iterator[Start]:
-        assert attempt.finding.minima is not None
-        minima, energies = attempt.finding.minima.positions, attempt.finding.minima.energies_ev
-        changes = self.intent.changes or changes_between(self.landscape, *minima)
+        assert attempt.verification.minima is not None
+        minima, energies = (
+            attempt.verification.minima.positions,
+            attempt.verification.minima.energies_ev,
+        )
+        changes = self.intended.changes or changes_between(self.space, *minima)
         return self.on_surface(minima[energies.argmin()], changes)
 
     def _attempt(self, start: Start) -> Attempt | None:
         steps, fmax = self.settings.max_steps - self.steps, self.settings.fmax
         if self.guided:
-            self._last = climb(self.landscape, *start, fmax, min(steps, STEPS_PER_ATTEMPT))
+            self._last = climb(self.space, *start, fmax, min(steps, STEPS_PER_ATTEMPT))
         else:
-            self._last = climb(self.landscape, start.positions, None, fmax, steps)
+            self._last = climb(self.space, start.positions, None, fmax, steps)
         self.count += 1
         self.steps += len(self._last.positions) - 1
         end = self._last.positions[-1]
-        if reach(self.landscape.at(end).get_forces()) >= fmax:
+        if largest_norm(self.space.at(end).get_forces()) >= fmax:
             return None
-        if any(reach(end - old.trajectory.positions[-1]) < SAME_SADDLE for old in self._converged):
+        if any(
+            largest_norm(end - old.trajectory.positions[-1]) < SAME_SADDLE
+            for old in self._converged
+        ):
             return None
-        self._converged.append(Attempt(self._last, verify(self.landscape, end, fmax, self.intent)))
+        self._converged.append(Attempt(self._last, verify(self.space, end, fmax, self.intended)))
         return self._converged[-1]
 
 
 def starts_from_guess(attempts: Attempts, guess: Floats, is_scission: bool) -> Iterator[Start]:
     """Likeliest first. Each costs force calls, so it is worked out only when it is needed."""
-    landscape, changes = attempts.landscape, attempts.intent.changes
-    if reach(landscape.at(guess).get_forces()) < NEARLY_STATIONARY:
-        named = changes and changing(landscape, changes)
-        yield Start(guess, named(guess) if named else _soft_modes(landscape, guess)[0])
-    guess = eased(landscape, guess)
+    space, changes = attempts.space, attempts.intended.changes
+    if largest_norm(space.at(guess).get_forces()) < NEARLY_STATIONARY:
+        named = changes and along_bonds(space, changes)
+        yield Start(guess, named(guess) if named else _soft_modes(space, guess)[0])
+    guess = release_strain(space, guess)
     if changes:
-        likely, unlikely = [changing(landscape, changes)], []
+        likely, unlikely = [along_bonds(space, changes)], []
     else:
         likely, unlikely = (
-            [changing(landscape, {bond: 1}) for bond in bonds[:CANDIDATES]]
-            for bonds in stretched_bonds(landscape.structure(guess), landscape.adsorbate)
+            [along_bonds(space, {bond: 1}) for bond in bonds[:CANDIDATES]]
+            for bonds in stretched_bonds(space.structure(guess), space.adsorbate)
         )
-    yield from scans(landscape, guess, likely)
+    yield from scans(space, guess, likely)
     if is_scission:
         yield from attempts.on_surface(guess, changes)
-    modes = [along(mode) for mode in _soft_modes(landscape, guess)]
-    yield from scans(landscape, guess, unlikely[:1] + modes[:1])
-    yield from scans(landscape, guess, likely + modes + unlikely, headings=(1, -1))
+    modes = [along(mode) for mode in _soft_modes(space, guess)]
+    yield from scans(space, guess, unlikely[:1] + modes[:1])
+    yield from scans(space, guess, likely + modes + unlikely, headings=(1, -1))
     yield Start(guess, modes[0](guess))
 
 
 def scans(
-    landscape: Landscape, positions: Floats, guides: list[Guide], headings: tuple[int, ...] = (0,)
+    space: SearchSpace, positions: Floats, guides: list[Guide], headings: tuple[int, ...] = (0,)
 ) -> Iterator[Start]:
     for guide in guides:
         for heading in headings:
-            if (top := scan(landscape, positions, guide, heading)) is not None:
+            if (top := scan(space, positions, guide, heading)) is not None:
                 yield Start(top, guide(top))
 
 
-def _soft_modes(landscape: Landscape, positions: Floats) -> Floats:
-    vectors = np.linalg.eigh(landscape.rough_hessian(positions))[1]
+def _soft_modes(space: SearchSpace, positions: Floats) -> Floats:
+    vectors = np.linalg.eigh(space.rough_hessian(positions))[1]
     return vectors.T[:CANDIDATES].reshape(-1, *positions.shape)
 
 
 def _off_the_ridge(attempt: Attempt, direction: Floats) -> Start:
     """Keep the unstable mode that is most like ``direction``, and step down along the others."""
-    modes = attempt.finding.curvature.downhill
+    modes = attempt.verification.curvature.downhill
     modes = modes / np.linalg.norm(modes, axis=(1, 2), keepdims=True)
     kept = abs((modes * direction).sum(axis=(1, 2))).argmax()
     aside = np.delete(modes, kept, axis=0).sum(axis=0)
-    return Start(pushed(attempt.trajectory.positions[-1], aside, OFF_THE_RIDGE), modes[kept])
+    return Start(moved_along(attempt.trajectory.positions[-1], aside, OFF_THE_RIDGE), modes[kept])

@@ -10,7 +10,7 @@ from scipy.interpolate import CubicSpline
 from scipy.signal import find_peaks
 
 from hessflow.arrays import Floats
-from hessflow.methods.saddle.landscape import Landscape, reach
+from hessflow.methods.saddle.space import SearchSpace, largest_norm
 from hessflow.schemas.saddle import BAND_FMAX, Band, Frames
 
 SPRING = 1.0  # eV/Å²
@@ -21,14 +21,12 @@ ASYMMETRY = 0.02  # Å; lets a band slide off a mirror line that runs over a hil
 
 
 class BatchedNEB(NEB):
-    def __init__(self, landscape: Landscape, images: Floats) -> None:
-        super().__init__(
-            [landscape.at(image) for image in images], SPRING, method="improvedtangent"
-        )
-        self._landscape = landscape
+    def __init__(self, space: SearchSpace, images: Floats) -> None:
+        super().__init__([space.at(image) for image in images], SPRING, method="improvedtangent")
+        self._space = space
 
     def get_forces(self) -> Floats:
-        self._landscape.calculate(self.images)
+        self._space.calculate(self.images)
         return super().get_forces()
 
     def climb_if_peaked(self) -> None:
@@ -37,34 +35,34 @@ class BatchedNEB(NEB):
         self.climb = self.emax > self.energies[[self.imax - 1, self.imax + 1]].max()
 
 
-def interpolated(landscape: Landscape, ends: Floats, count: int) -> Floats:
+def interpolated(space: SearchSpace, ends: Floats, count: int) -> Floats:
     """Straight lines for the slab; for the adsorbate, IDPP, which keeps its bond lengths."""
     images = np.linspace(ends[0], ends[1], count)
-    inside = landscape.in_adsorbate
+    inside = space.in_adsorbate
     images[1:-1, inside] += np.random.default_rng(0).normal(0, ASYMMETRY, (inside.sum(), 3))
-    adsorbates = [landscape.at(image)[inside] for image in images]
+    adsorbates = [space.at(image)[inside] for image in images]
     idpp_interpolate(NEB(adsorbates, method="improvedtangent"), traj=None, log=None, mic=True)
     images[:, inside] = [adsorbate.positions for adsorbate in adsorbates]
     return images
 
 
-def relaxed_band(landscape: Landscape, images: Floats, steps: tuple[int, int]) -> Band:
+def relaxed_band(space: SearchSpace, images: Floats, steps: tuple[int, int]) -> Band:
     """``steps`` are the limits without climbing, and in all."""
-    neb = BatchedNEB(landscape, images)
+    neb = BatchedNEB(space, images)
     # BFGS takes the NEB's forces for a gradient, and often tears a molecule's band apart.
     with FIRE(neb, logfile=None, dtmax=0.3, maxstep=0.4) as optimiser:
         for fmax, limit in zip((CLIMBING_FMAX, BAND_FMAX), steps, strict=True):
             optimiser.run(fmax, limit - optimiser.nsteps)
             neb.climb_if_peaked()
     return Band(
-        max_force=reach(neb.get_forces()),
+        max_force=largest_norm(neb.get_forces()),
         positions=np.array([image.positions for image in neb.images]),
         energies_ev=neb.energies,
         steps=optimiser.nsteps,
     )
 
 
-def peaks(landscape: Landscape, band: Frames) -> Iterator[tuple[Floats, Floats]]:
+def peaks(space: SearchSpace, band: Frames) -> Iterator[tuple[Floats, Floats]]:
     """The position and tangent of each maximum, highest first.
 
     If the images show none, one may hide between them, so the whole curve is sampled finely. None
@@ -73,10 +71,10 @@ def peaks(landscape: Landscape, band: Frames) -> Iterator[tuple[Floats, Floats]]
     """
     images, energies = band.positions, band.energies_ev
     if not len(found := find_peaks(energies, prominence=SMALLEST_BARRIER)[0]):
-        between = int(np.ceil(reach(np.diff(images, axis=0)) / FINE_SPACING))
+        between = int(np.ceil(largest_norm(np.diff(images, axis=0)) / FINE_SPACING))
         places = np.linspace(0, len(images) - 1, between * (len(images) - 1) + 1)
         images = CubicSpline(range(len(images)), images)(places)
-        energies = landscape.evaluate(images).energies
+        energies = space.evaluate(images).energies
         found = find_peaks(energies, prominence=SMALLEST_BARRIER)[0]
     for peak in found[np.argsort(-energies[found])]:
         yield images[peak], images[peak + 1] - images[peak - 1]

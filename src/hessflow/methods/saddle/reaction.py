@@ -11,7 +11,7 @@ from ase.geometry import find_mic, get_distances
 
 from hessflow.arrays import Floats, Ints, Mask
 from hessflow.errors import SettingsError, StructureError
-from hessflow.methods.saddle.landscape import SAME_PLACE, held_coordinates, holding, reach
+from hessflow.methods.saddle.space import SAME_PLACE, held_coordinates, holding, largest_norm
 from hessflow.methods.system import System
 from hessflow.schemas.saddle import Bond
 from hessflow.structures.bonds import find_bonds, fragments, joined_positions
@@ -22,7 +22,7 @@ from hessflow.structures.slab import DIMPLE
 
 FILE_PRECISION = 0.01  # Å
 
-Changes = dict[Bond, int]  # +1 for a bond that breaks, −1 for one that forms
+BondChanges = dict[Bond, int]  # +1 for a bond that breaks, −1 for one that forms
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Reaction:
     system: System
     moving: Ints
     images: Floats
-    changes: Changes
+    changes: BondChanges
 
     @classmethod
     def of(
@@ -54,7 +54,10 @@ class Reaction:
         moving = _moving_atoms(system, freeze_slab)
         positions = np.array([image.positions for image in path])
         _check_drift(positions, held, moving if freeze_slab else np.arange(len(held)))
-        if len(path) > 1 and reach(positions[-1, moving] - positions[0, moving]) < SAME_PLACE:
+        if (
+            len(path) > 1
+            and largest_norm(positions[-1, moving] - positions[0, moving]) < SAME_PLACE
+        ):
             raise StructureError("the two end points are the same structure")
         if len(path) > 1 and (breaking or forming):
             raise SettingsError("--break and --form are for a guess; end points show the bonds")

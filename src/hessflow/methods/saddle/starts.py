@@ -14,8 +14,8 @@ from ase.optimize import BFGS
 from scipy.spatial.transform import Rotation
 
 from hessflow.arrays import Floats, Ints
-from hessflow.methods.saddle.landscape import Landscape, reach
-from hessflow.methods.saddle.reaction import Changes
+from hessflow.methods.saddle.reaction import BondChanges
+from hessflow.methods.saddle.space import SearchSpace, largest_norm
 from hessflow.schemas.saddle import Bond
 from hessflow.structures.bonds import BONDED, find_bonds, fragments, is_metal, joined_positions
 from hessflow.structures.neighbours import Lattice
@@ -47,14 +47,14 @@ def along(direction: Floats) -> Guide:
     return lambda _: direction / np.linalg.norm(direction)
 
 
-def changing(landscape: Landscape, changes: Changes) -> Guide:
+def along_bonds(space: SearchSpace, changes: BondChanges) -> Guide:
     def direction(positions: Floats) -> Floats:
-        atoms = landscape.structure(positions)
+        atoms = space.structure(positions)
         gradient = np.zeros_like(atoms.positions)
         for pair, sign in changes.items():
             vector = atoms.get_distance(*pair, mic=True, vector=True)
             gradient[list(pair)] += np.outer((-sign, sign), vector / np.linalg.norm(vector))
-        return gradient[landscape.indices] / np.linalg.norm(gradient[landscape.indices])
+        return gradient[space.indices] / np.linalg.norm(gradient[space.indices])
 
     return direction
 
@@ -75,15 +75,15 @@ def stretched_bonds(atoms: Atoms, adsorbate: list[int]) -> tuple[list[Bond], lis
     return clear, [bond for bond in bonds if bond not in clear]
 
 
-def eased(landscape: Landscape, positions: Floats) -> Floats:
+def release_strain(space: SearchSpace, positions: Floats) -> Floats:
     """Two steps downhill. A strained bond springs back at once; one at a saddle hardly moves."""
-    atoms = landscape.at(positions)
+    atoms = space.at(positions)
     with BFGS(atoms, logfile=None, maxstep=0.1) as optimiser:
         optimiser.run(SCAN_FMAX, steps=2)
     return atoms.get_positions()
 
 
-def scan(landscape: Landscape, positions: Floats, guide: Guide, heading: int = 0) -> Floats | None:
+def scan(space: SearchSpace, positions: Floats, guide: Guide, heading: int = 0) -> Floats | None:
     """Step along the guide, relaxing all else, to where the energy stops rising; None if nowhere.
 
     ``heading`` is +1 or −1, or 0 for whichever way is uphill. Sella finds a saddle reliably only
@@ -92,7 +92,7 @@ def scan(landscape: Landscape, positions: Floats, guide: Guide, heading: int = 0
     heights: list[float] = []
     rising: Floats | None = None
     for _ in range(SCAN_POINTS * (3 if heading else 1)):
-        direction, atoms = guide(positions), landscape.at(positions)
+        direction, atoms = guide(positions), space.at(positions)
         atoms.set_constraint(FixedMode(direction))
         # The first point may be strained, so it gets more and shorter steps.
         effort = 1 if heights else 2
@@ -111,19 +111,21 @@ def scan(landscape: Landscape, positions: Floats, guide: Guide, heading: int = 0
     return None
 
 
-def tilted_starts(landscape: Landscape, positions: Floats, bond: Bond) -> list[Floats]:
+def tilted_starts(space: SearchSpace, positions: Floats, bond: Bond) -> list[Floats]:
     """The molecule with its ``bond`` half broken and lying on the slab, in the likeliest ways."""
-    if not np.isin(bond, landscape.adsorbate).all():
+    if not np.isin(bond, space.adsorbate).all():
         return []
-    part, starts = landscape.of_adsorbate(positions), []
+    part, starts = space.of_adsorbate(positions), []
     for extra in STRETCHES:
-        poses = _poses(landscape.structure(positions), np.array(landscape.adsorbate), bond, extra)
+        poses = _poses(space.structure(positions), np.array(space.adsorbate), bond, extra)
         chosen: list[Floats] = []
         for pose in poses[part.evaluate(poses).energies.argsort()] if len(poses) else ():
-            if len(chosen) < STARTS and all(reach(pose - other) > DISTINCT for other in chosen):
+            if len(chosen) < STARTS and all(
+                largest_norm(pose - other) > DISTINCT for other in chosen
+            ):
                 chosen.append(pose)
                 starts.append(positions.copy())
-                starts[-1][landscape.in_adsorbate] = pose
+                starts[-1][space.in_adsorbate] = pose
     return starts
 
 

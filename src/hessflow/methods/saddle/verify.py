@@ -11,8 +11,14 @@ from ase.geometry import find_mic
 from hessflow.arrays import Floats, Mask
 from hessflow.methods.hessian import PROBE_DISTANCES, REAL_DROP
 from hessflow.methods.relax import ModelLBFGS
-from hessflow.methods.saddle.landscape import SAME_PLACE, Curvature, Landscape, pushed, reach
-from hessflow.methods.saddle.reaction import Changes
+from hessflow.methods.saddle.reaction import BondChanges
+from hessflow.methods.saddle.space import (
+    SAME_PLACE,
+    Curvature,
+    SearchSpace,
+    largest_norm,
+    moved_along,
+)
 from hessflow.methods.saddle.starts import stretch
 from hessflow.schemas.saddle import VERIFIED, EndPoints, Frames, Verdict
 from hessflow.structures.bonds import BONDED
@@ -24,15 +30,17 @@ MOST_RIDGES = 3
 LONGEST_STEP = 0.1  # Å; a longer one can jump into the next valley
 
 
-def relax_together(landscape: Landscape, starts: Floats) -> tuple[Floats, Mask]:
+def relax_together(space: SearchSpace, starts: Floats) -> tuple[Floats, Mask]:
     """Where each of the ``starts`` ends, and whether it converged."""
-    images = [landscape.at(start) for start in starts]
+    images = [space.at(start) for start in starts]
     optimisers = [
-        ModelLBFGS(image, partial(landscape.springs, image), LONGEST_STEP) for image in images
+        ModelLBFGS(image, partial(space.springs, image), LONGEST_STEP) for image in images
     ]
     for _ in range(MOST_STEPS):
-        landscape.calculate(images)
-        unfinished = np.array([reach(image.get_forces()) >= MINIMUM_FMAX for image in images])
+        space.calculate(images)
+        unfinished = np.array(
+            [largest_norm(image.get_forces()) >= MINIMUM_FMAX for image in images]
+        )
         if not unfinished.any():
             break
         for number in np.flatnonzero(unfinished):
@@ -40,14 +48,14 @@ def relax_together(landscape: Landscape, starts: Floats) -> tuple[Floats, Mask]:
     return np.array([image.positions for image in images]), ~unfinished
 
 
-def settle(landscape: Landscape, starts: Floats) -> tuple[Floats, bool]:
+def settle(space: SearchSpace, starts: Floats) -> tuple[Floats, bool]:
     """Relax the ``starts``, and step off any ridge; and whether all reached a minimum."""
     positions, unfinished = starts.copy(), list(range(len(starts)))
     for ridges_left in reversed(range(MOST_RIDGES + 1)):
-        positions[unfinished], converged = relax_together(landscape, positions[unfinished])
+        positions[unfinished], converged = relax_together(space, positions[unfinished])
         if not converged.all():
             break
-        lower = {number: _below(landscape, positions[number]) for number in unfinished}
+        lower = {number: _below(space, positions[number]) for number in unfinished}
         if not (unfinished := [number for number in lower if lower[number] is not None]):
             return positions, True
         if ridges_left:
@@ -55,27 +63,27 @@ def settle(landscape: Landscape, starts: Floats) -> tuple[Floats, bool]:
     return positions, False
 
 
-def descend(landscape: Landscape, saddle: Floats, mode: Floats) -> Floats | None:
+def descend(space: SearchSpace, saddle: Floats, mode: Floats) -> Floats | None:
     """The minima on both sides of the ``saddle``, or None if a descent reaches none."""
-    sides = np.array([pushed(saddle, sign * mode, PROBE_DISTANCES[0]) for sign in (1, -1)])
-    minima, settled = settle(landscape, sides)
+    sides = np.array([moved_along(saddle, sign * mode, PROBE_DISTANCES[0]) for sign in (1, -1)])
+    minima, settled = settle(space, sides)
     return minima if settled else None
 
 
-def _below(landscape: Landscape, positions: Floats) -> Floats | None:
+def _below(space: SearchSpace, positions: Floats) -> Floats | None:
     """Forces also vanish on a ridge. A step off it, or None if the adsorbate has no way down."""
-    adsorbate, own = landscape.of_adsorbate(positions), positions[landscape.in_adsorbate]
+    adsorbate, own = space.of_adsorbate(positions), positions[space.in_adsorbate]
     if not len(modes := adsorbate.curvature(own).downhill):
         return None
     steps = [sign * distance for distance in PROBE_DISTANCES for sign in (1, -1)]
-    trials = np.array([pushed(own, modes[0], step) for step in steps])
+    trials = np.array([moved_along(own, modes[0], step) for step in steps])
     lower = positions.copy()
-    lower[landscape.in_adsorbate] = trials[adsorbate.evaluate(trials).energies.argmin()]
+    lower[space.in_adsorbate] = trials[adsorbate.evaluate(trials).energies.argmin()]
     return lower
 
 
 @dataclass(frozen=True)
-class Intent:
+class IntendedStep:
     """The relaxed ``ends`` (2, moving atom, 3) or the ``changes`` that a saddle must give.
 
     An end may react as it relaxes, so the bonds of the ``unrelaxed`` ones count too. With
@@ -84,83 +92,88 @@ class Intent:
 
     ends: Floats | None = None
     unrelaxed: Floats | None = None
-    changes: Changes = field(default_factory=dict)
+    changes: BondChanges = field(default_factory=dict)
     reactant: Floats | None = None
 
 
-class Finding(NamedTuple):
+class Verification(NamedTuple):
     verdict: Verdict
     curvature: Curvature
     minima: Frames | None = None
 
 
-def examine(landscape: Landscape, positions: Floats, fmax: float) -> Finding:
+def examine(space: SearchSpace, positions: Floats, fmax: float) -> Verification:
     """The forces and the order alone."""
-    curvature = landscape.curvature(positions)
+    curvature = space.curvature(positions)
     force = curvature.hessian.max_force
     assert force is not None
     verdict = Verdict(
         converged=force < fmax, max_force=force, saddle_order=curvature.order, end_points=None
     )
-    return Finding(verdict, curvature)
+    return Verification(verdict, curvature)
 
 
-def verify(landscape: Landscape, positions: Floats, fmax: float, intent: Intent) -> Finding:
-    verdict, curvature, _ = finding = examine(landscape, positions, fmax)
+def verify(
+    space: SearchSpace, positions: Floats, fmax: float, intended: IntendedStep
+) -> Verification:
+    verdict, curvature, _ = verification = examine(space, positions, fmax)
     if not verdict.converged or verdict.saddle_order != 1:
-        return finding
+        return verification
     hessian, minima, end_points = curvature.hessian, None, EndPoints.SAME
-    if (ends := descend(landscape, positions, curvature.downhill[0])) is not None:
-        energies, order = landscape.evaluate(ends).energies, [0, 1]
+    if (ends := descend(space, positions, curvature.downhill[0])) is not None:
+        energies, order = space.evaluate(ends).energies, [0, 1]
         # Judged on unwrapped positions: a hop to the next cell's copy of a site is a real step.
-        if reach(ends[1] - ends[0]) > SAME_PLACE and hessian.energy_ev - energies.max() > REAL_DROP:
-            end_points, order = _compared(landscape, ends, energies, intent)
+        if (
+            largest_norm(ends[1] - ends[0]) > SAME_PLACE
+            and hessian.energy_ev - energies.max() > REAL_DROP
+        ):
+            end_points, order = _compared(space, ends, energies, intended)
         minima = Frames(positions=ends[order], energies_ev=energies[order])
-        states = map(landscape.structure, (positions, *ends))
-        if end_points in VERIFIED and any(has_free_radical(s, landscape.adsorbate) for s in states):
+        states = map(space.structure, (positions, *ends))
+        if end_points in VERIFIED and any(has_free_radical(s, space.adsorbate) for s in states):
             end_points = EndPoints.DESORBED
-    return Finding(verdict.model_copy(update={"end_points": end_points}), curvature, minima)
+    return Verification(verdict.model_copy(update={"end_points": end_points}), curvature, minima)
 
 
-def changes_between(landscape: Landscape, initial: Floats, final: Floats) -> Changes:
-    before, after, adsorbate = *map(landscape.structure, (initial, final)), landscape.adsorbate
+def changes_between(space: SearchSpace, initial: Floats, final: Floats) -> BondChanges:
+    before, after, adsorbate = *map(space.structure, (initial, final)), space.adsorbate
     broken, formed = lost_bonds(before, after, adsorbate), lost_bonds(after, before, adsorbate)
     return dict.fromkeys(sorted(broken), 1) | dict.fromkeys(sorted(formed), -1)
 
 
 def _compared(
-    landscape: Landscape, minima: Floats, energies: Floats, intent: Intent
+    space: SearchSpace, minima: Floats, energies: Floats, intended: IntendedStep
 ) -> tuple[EndPoints, list[int]]:
     """The verdict on two different minima, and their order as initial and final."""
     orders = [0, 1], [1, 0]
-    if (ends := intent.ends) is not None:
-        cell, pbc = landscape.atoms.cell, landscape.atoms.pbc
+    if (ends := intended.ends) is not None:
+        cell, pbc = space.atoms.cell, space.atoms.pbc
         gaps = [find_mic((minima[order] - ends).reshape(-1, 3), cell, pbc)[1] for order in orders]
         if gaps[closer := int(np.sum(gaps, axis=1).argmin())].max() < SAME_PLACE:
             return EndPoints.GIVEN, orders[closer]
-        for wanted, order in product((ends, intent.unrelaxed), orders):
-            if wanted is not None and _is_same_reaction(landscape, minima[order], wanted):
+        for wanted, order in product((ends, intended.unrelaxed), orders):
+            if wanted is not None and _is_same_reaction(space, minima[order], wanted):
                 return EndPoints.GIVEN_BONDS, order
         return EndPoints.OTHER, orders[closer]
-    has_reactant = intent.reactant is None or not all(
-        changes_between(landscape, intent.reactant, minimum) for minimum in minima
+    has_reactant = intended.reactant is None or not all(
+        changes_between(space, intended.reactant, minimum) for minimum in minima
     )
-    for order in orders if intent.changes and has_reactant else ():
-        if _shows(landscape, minima[order], intent.changes):
+    for order in orders if intended.changes and has_reactant else ():
+        if _shows(space, minima[order], intended.changes):
             return EndPoints.GIVEN_BONDS, order
     # With nothing to go by, forward is the way that breaks bonds, or else the uphill way.
-    forward = sum(changes_between(landscape, *minima).values()) or energies[1] - energies[0]
-    return EndPoints.OTHER if intent.changes else EndPoints.DIFFERENT, orders[int(forward < 0)]
+    forward = sum(changes_between(space, *minima).values()) or energies[1] - energies[0]
+    return EndPoints.OTHER if intended.changes else EndPoints.DIFFERENT, orders[int(forward < 0)]
 
 
-def _is_same_reaction(landscape: Landscape, minima: Floats, ends: Floats) -> bool:
+def _is_same_reaction(space: SearchSpace, minima: Floats, ends: Floats) -> bool:
     pairs = zip(minima, ends, strict=True)
-    is_reaction = bool(changes_between(landscape, *ends))
-    return is_reaction and not any(changes_between(landscape, *pair) for pair in pairs)
+    is_reaction = bool(changes_between(space, *ends))
+    return is_reaction and not any(changes_between(space, *pair) for pair in pairs)
 
 
-def _shows(landscape: Landscape, minima: Floats, changes: Changes) -> bool:
+def _shows(space: SearchSpace, minima: Floats, changes: BondChanges) -> bool:
     """Unlike `changes_between`, this also sees bonds to metal, since the user may name one."""
-    sides = [landscape.structure(minimum) for minimum in minima]
+    sides = [space.structure(minimum) for minimum in minima]
     stretches = ([stretch(side, bond) for side in sides[::sign]] for bond, sign in changes.items())
     return all(whole < BONDED and apart > BONDED + MARGIN for whole, apart in stretches)

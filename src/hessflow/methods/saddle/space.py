@@ -81,7 +81,7 @@ class Curvature(NamedTuple):
         return self.modes[np.flatnonzero(np.array(self.drops) > REAL_DROP)]
 
 
-class Landscape(BoundPotential):
+class SearchSpace(BoundPotential):
     """Takes positions (moving atom, 3). Coordinates that ``FixCartesian`` holds have no effect.
 
     Sella never sees a constraint or a fixed atom, so it cannot misread or move one.
@@ -92,7 +92,7 @@ class Landscape(BoundPotential):
     ) -> None:
         self._potential, self._whole = potential, atoms
         self._bound = potential.bind(atoms, moving)
-        self._parent: Landscape | None = None
+        self._parent: SearchSpace | None = None
         self.conservative = self._bound.conservative
         super().__init__(self._bound.atoms[moving], np.arange(len(moving)))
         self.indices, self.adsorbate = moving, adsorbate
@@ -118,12 +118,12 @@ class Landscape(BoundPotential):
             for image, energy, forces in zip(moved, *results, strict=True):
                 image.calc = SinglePointCalculator(image, energy=energy, forces=forces)
 
-    def of_adsorbate(self, positions: Floats) -> "Landscape":
+    def of_adsorbate(self, positions: Floats) -> "SearchSpace":
         """The same with the slab frozen at ``positions``. Its force calls count here too."""
         if self.in_adsorbate.all():
             return self
         atoms, moving = self.structure(positions), self.indices[self.in_adsorbate]
-        part = Landscape(self._potential, atoms, moving, self.adsorbate)
+        part = SearchSpace(self._potential, atoms, moving, self.adsorbate)
         part._parent = self
         return part
 
@@ -161,11 +161,11 @@ class Landscape(BoundPotential):
         return np.where(self._held, self.positions, positions)
 
 
-def reach(shift: Floats) -> float:
+def largest_norm(shift: Floats) -> float:
     """The largest length among the vectors (..., 3)."""
     return float(np.linalg.norm(shift, axis=-1).max())
 
 
-def pushed(positions: Floats, direction: Floats, distance: float) -> Floats:
+def moved_along(positions: Floats, direction: Floats, distance: float) -> Floats:
     """Moved along ``direction`` until some atom has gone ``distance``."""
-    return positions + distance / reach(direction) * direction
+    return positions + distance / largest_norm(direction) * direction

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hessflow.methods.cpes.molecule import Chart
-from hessflow.physics.landscape import Landscape
+from hessflow.physics.energy_map import EnergyMap
 from hessflow.physics.translation import Separation
 from hessflow.structures.surface import PlaneGroup, symmetrised
 
@@ -21,13 +21,13 @@ def egg_box(points, barrier=0.1):
 
 def test_an_egg_box_has_the_bessel_integral_and_its_barrier():
     points = SQUARE.grid(0.3).reshape(-1, 2)
-    landscape, half = Landscape(SQUARE, points, *egg_box(points)), 0.05 / (units.kB * 300)
-    assert landscape.occupation(300).area == pytest.approx(
+    energy_map, half = EnergyMap(SQUARE, points, *egg_box(points)), 0.05 / (units.kB * 300)
+    assert energy_map.occupation(300).area == pytest.approx(
         9 * (np.i0(half) / np.exp(half)) ** 2, rel=2e-3
     )
-    assert landscape.barrier() == pytest.approx(0.1, abs=1e-3)
+    assert energy_map.barrier() == pytest.approx(0.1, abs=1e-3)
     anywhere = np.random.default_rng(0).uniform(-20, 20, (200, 2))
-    assert landscape.at(anywhere) == pytest.approx(egg_box(anywhere)[0], abs=2e-4)
+    assert energy_map.at(anywhere) == pytest.approx(egg_box(anywhere)[0], abs=2e-4)
 
 
 @given(seeds, st.integers(1, 80))
@@ -36,9 +36,9 @@ def test_any_points_cover_the_cell_once_and_are_passed_through(seed, count):
     lattice = np.array([[3, 0], [rng.uniform(-1.5, 1.5), rng.uniform(3, 12)]])
     group = PlaneGroup(lattice, SQUARE.rotations, SQUARE.shifts)
     points, energies = rng.uniform(-9, 9, (count, 2)), rng.random(count)
-    landscape = Landscape(group, points, energies, rng.normal(size=(count, 2)))
-    assert landscape.areas.sum() == pytest.approx(group.area)
-    assert landscape.at(points) == pytest.approx(energies - energies.min(), abs=5e-3)
+    energy_map = EnergyMap(group, points, energies, rng.normal(size=(count, 2)))
+    assert energy_map.areas.sum() == pytest.approx(group.area)
+    assert energy_map.at(points) == pytest.approx(energies - energies.min(), abs=5e-3)
 
 
 def test_a_steep_wall_makes_no_well_beside_it():
@@ -47,7 +47,7 @@ def test_a_steep_wall_makes_no_well_beside_it():
     energies[0] = 0
     energies[10], gradients[10] = 1.5, (20, 0)
     beside = points[10] + np.random.default_rng(0).uniform(-0.75, 0.75, (2000, 2))
-    assert Landscape(SQUARE, points, energies, gradients).at(beside).min() >= 1 - 1e-9
+    assert EnergyMap(SQUARE, points, energies, gradients).at(beside).min() >= 1 - 1e-9
 
 
 @pytest.mark.parametrize(

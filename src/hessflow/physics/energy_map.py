@@ -62,7 +62,7 @@ class Occupation(NamedTuple):
     influence: Floats
 
 
-class Landscape:
+class EnergyMap:
     """V(x, y), from ``energies`` (point,) and ``gradients`` (point, 2) at ``points`` (point, 2).
 
     ``corrections`` (point,) have no gradients, and are added by linear interpolation. V is measured
