@@ -14,10 +14,9 @@ from pathlib import Path
 
 from ase.io import read
 
-from hessflow import MLVibrationMaker, open_store, run
+from hessflow import MLVibrationMaker, defaults, open_store, run
 from hessflow.methods.hessian import central_differences
 from hessflow.potentials import load_potential
-from hessflow.schemas.vibration import DEFAULT_STEP
 from tests.potentials.ocp.checkpoints import PUBLISHED, checkpoint, stock_calculator
 from tests.systems import ase_frequencies, on_platinum
 
@@ -29,7 +28,7 @@ def timed(function, *arguments):
 
 def hessian(potential, atoms, indices):
     bound = potential.bind(atoms, indices)
-    return central_differences(bound, bound.positions, DEFAULT_STEP)
+    return central_differences(bound, bound.positions, defaults.STEP)
 
 
 def rows(path, structures, store):

@@ -144,7 +144,7 @@ UNLIKE_ACTIONS = {
     "remove": ("`hessflow remove {}`", "`store.remove({!r}.split())`"),
     "show": ("`hessflow show {}`", "`store.get({!r})`"),
     "single_point": ("`hessflow dft FILE --single-point`", "`DFTSinglePointMaker(…)`"),
-    "write_only": ("`hessflow dft --write-only`", "`DFTVibrationMaker(…).write(…)`"),
+    "write_only": ("`hessflow dft --write-only`", "`DFTVibrationMaker(…).write_inputs(…)`"),
 }
 
 

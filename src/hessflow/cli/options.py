@@ -52,6 +52,14 @@ DFTCheck = Annotated[
         "--dft", metavar="CODE", help="Add DFT single points: vasp, or ase:package.module.factory."
     ),
 ]
+Sort = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN",
+        help="Order by this column or JSON key, like energy or gibbs_correction_ev; "
+        "-energy for the highest first.",
+    ),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that exists.")]
 Submit = Annotated[
     bool, Option("--submit", help="Put the jobs on the launchpad instead of running them.")

@@ -8,6 +8,7 @@ from ase import Atoms
 from ase.collections import g2
 from jobflow import Flow, Maker
 
+from hessflow import defaults
 from hessflow.errors import PotentialError, SettingsError
 from hessflow.jobs.clean_slab import CleanSlabMaker
 from hessflow.jobs.vibration import MLVibrationMaker
@@ -35,7 +36,7 @@ class ReferencesMaker(Maker):
 
     potential: str
     gas_potential: str | None = None
-    fmax: float = 0.01
+    fmax: float = defaults.FMAX
     name: str = "clean slab and gases"
 
     def __post_init__(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from jobflow import Flow, Job, Maker, OutputReference, job
 
+from hessflow import defaults
 from hessflow.errors import SettingsError
 from hessflow.jobs.inputs import adsorbate_argument, config, named, structure_argument, together
 from hessflow.jobs.results import (
@@ -21,7 +22,7 @@ from hessflow.methods.system import System
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.document import Document, label_pairs
 from hessflow.schemas.geometry import as_atoms
-from hessflow.schemas.vibration import DEFAULT_STEP, VibrationSettings
+from hessflow.schemas.vibration import VibrationSettings
 from hessflow.structures.indices import Selection
 
 
@@ -41,7 +42,7 @@ class CalculatorVibrationMaker(Maker):
 
     calculator: str
     transition_state: bool = False
-    step: float = DEFAULT_STEP
+    step: float = defaults.STEP
     jobs: int = 1
     name: str = "DFT vibrations"
 

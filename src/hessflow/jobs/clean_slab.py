@@ -6,6 +6,7 @@ from typing import Any
 
 from jobflow import Job, Maker, OutputReference, job
 
+from hessflow import defaults
 from hessflow.jobs.inputs import config, named, structure_argument
 from hessflow.jobs.results import store_of_this_job, stored_once
 from hessflow.methods.clean_slab import CleanSlabCalculation
@@ -24,8 +25,8 @@ class CleanSlabMaker(Maker):
     """
 
     potential: str
-    fmax: float = 0.01
-    max_steps: int = 500
+    fmax: float = defaults.FMAX
+    max_steps: int = defaults.MAX_STEPS
     name: str = "ML slab relaxation"
 
     def __post_init__(self) -> None:

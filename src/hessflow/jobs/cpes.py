@@ -6,6 +6,7 @@ from typing import Any
 
 from jobflow import Flow, Job, Maker, OutputReference, job
 
+from hessflow import defaults
 from hessflow.errors import SettingsError
 from hessflow.jobs.cpes_dft import add_dft_energies
 from hessflow.jobs.inputs import adsorbate_argument, config, structure_argument, together
@@ -45,11 +46,11 @@ class CPESMaker(Maker):
     """
 
     potential: str
-    temperatures: tuple[float, float] = (300.0, 800.0)
-    tolerance: float = 0.002
+    temperatures: tuple[float, float] = defaults.CPES_TEMPERATURES
+    tolerance: float = defaults.CPES_TOLERANCE
     grid: bool = False
     spacing: float | None = None
-    orientations: int = 4
+    orientations: int = defaults.ORIENTATIONS
     jobs: int = 1
     dft: Maker | str | None = None
     tuned: bool = True

@@ -10,6 +10,7 @@ from typing import Any
 
 from jobflow import Job, Maker, job
 
+from hessflow import defaults
 from hessflow.errors import SettingsError
 from hessflow.jobs.inputs import config
 from hessflow.jobs.results import store_of_this_job
@@ -50,12 +51,12 @@ class FineTuneMaker(Maker):
     """
 
     potential: str
-    loss: Loss = "difference"
-    epochs: int = 30
-    learning_rate: float = 0.004
-    directions: int = 1
-    anchor: float = 1.0
-    seed: int = 0
+    loss: Loss = defaults.LOSS
+    epochs: int = defaults.EPOCHS
+    learning_rate: float = defaults.LEARNING_RATE
+    directions: int = defaults.DIRECTIONS
+    anchor: float = defaults.ANCHOR
+    seed: int = defaults.SEED
     name: str = "fine-tuning"
 
     def __post_init__(self) -> None:
@@ -166,7 +167,7 @@ def export_training_set(
     *,
     hold_out: Sequence[str] | str = (),
     flagged: bool = False,
-    seed: int = 0,
+    seed: int = defaults.SEED,
     **filters: Any,
 ) -> TrainingSet:
     """Write what `FineTuneMaker` would use, for ``sevennet``'s or ``fairchem``'s own trainer."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from jobflow import Flow, Job, Maker, OutputReference, job
 
+from hessflow import defaults
 from hessflow.errors import SettingsError, StructureError
 from hessflow.jobs.inputs import adsorbate_argument, config, structure_argument, together
 from hessflow.jobs.results import store_of_this_job, stored_once
@@ -44,10 +45,10 @@ class SellaRefineMaker(Maker):
     """
 
     potential: str
-    preset: str = "guided"
-    fmax: float = 0.01
-    max_steps: int = 500
-    images: int = 10
+    preset: str = defaults.PRESET
+    fmax: float = defaults.FMAX
+    max_steps: int = defaults.MAX_STEPS
+    images: int = defaults.IMAGES
     freeze_slab: bool = False
     dft: Maker | str | None = None
     tuned: bool = True

@@ -6,6 +6,7 @@ from typing import Any
 
 from jobflow import Job, Maker, OutputReference, job
 
+from hessflow import defaults
 from hessflow.errors import SettingsError
 from hessflow.jobs.inputs import adsorbate_argument, config, named, structure_argument
 from hessflow.jobs.results import store_of_this_job, stored_once
@@ -15,7 +16,6 @@ from hessflow.potentials.names import PotentialName
 from hessflow.schemas.document import Document, label_pairs
 from hessflow.schemas.geometry import as_atoms
 from hessflow.schemas.vibration import (
-    DEFAULT_STEP,
     RelaxSettings,
     VibrationSettings,
 )
@@ -47,9 +47,9 @@ class MLVibrationMaker(Maker):
     potential: str
     relax: bool = False
     transition_state: bool = False
-    step: float = DEFAULT_STEP
-    fmax: float = 0.01
-    max_steps: int = 500
+    step: float = defaults.STEP
+    fmax: float = defaults.FMAX
+    max_steps: int = defaults.MAX_STEPS
     freeze_slab: bool = False
     tuned: bool = True
     name: str = "ML vibrations"

@@ -18,7 +18,6 @@ from hessflow.structures.adsorbate import Evidence
 from hessflow.structures.bonds import isolated
 from hessflow.structures.changes import names_a_site
 
-DEFAULT_STEP = 0.0075  # Å, as in the paper
 # Raise it when a check or a name changes: stored results are then checked again as they are read.
 CHECKS_VERSION = 1
 

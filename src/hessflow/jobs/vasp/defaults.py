@@ -10,6 +10,7 @@ from ase.calculators.vasp.setups import setups_defaults
 from atomate2.vasp.sets.base import VaspInputGenerator
 from pymatgen.io.vasp import Kpoints
 
+from hessflow.defaults import POTCAR_FUNCTIONAL
 from hessflow.physics.molecules import spin_multiplicity
 from hessflow.structures.bonds import TOUCHING, is_extended, is_metal
 from hessflow.structures.surface import find_surface
@@ -25,7 +26,7 @@ LEAST_VACUUM, ADDED_VACUUM = 8.0, 15.0  # Å, along a direction that is not peri
 
 def _oc20_config() -> dict[str, Any]:
     potentials = {name: name + suffix for name, suffix in setups_defaults["minimal"].items()}
-    return {"INCAR": dict(OC20_INCAR), "POTCAR": potentials, "POTCAR_FUNCTIONAL": "PBE_54"}
+    return {"INCAR": dict(OC20_INCAR), "POTCAR": potentials, "POTCAR_FUNCTIONAL": POTCAR_FUNCTIONAL}
 
 
 @dataclass

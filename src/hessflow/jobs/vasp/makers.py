@@ -13,6 +13,7 @@ from jobflow import Job, OutputReference, job
 from monty.os.path import zpath
 from monty.serialization import dumpfn
 
+from hessflow import defaults
 from hessflow.errors import SettingsError
 from hessflow.jobs.inputs import adsorbate_argument, config, named, structure_argument
 from hessflow.jobs.results import store_of_this_job, stored_once
@@ -24,7 +25,7 @@ from hessflow.readers.vasp.plans import PLAN_FILE, Plan
 from hessflow.readers.vasp.settings import incar_tags
 from hessflow.schemas.document import Document, label_pairs
 from hessflow.schemas.geometry import Geometry, as_atoms
-from hessflow.schemas.vibration import DEFAULT_STEP, VibrationSettings
+from hessflow.schemas.vibration import VibrationSettings
 from hessflow.structures.indices import Selection
 
 Labels = Mapping[str, object] | None
@@ -46,7 +47,7 @@ class VaspMaker(BaseVaspMaker):
 
     input_set_generator: VaspInputGenerator = field(default_factory=OC20SetGenerator)
     inherit: str | None = None
-    folder: str = "vasp-runs"
+    folder: str = defaults.VASP_FOLDER
 
     def __post_init__(self) -> None:
         self.inherit = str(Path(self.inherit).expanduser().absolute()) if self.inherit else None
@@ -156,7 +157,7 @@ class DFTVibrationMaker(VaspMaker):
 
     name: str = "VASP vibrations"
     transition_state: bool = False
-    step: float = DEFAULT_STEP
+    step: float = defaults.STEP
 
     def __post_init__(self) -> None:
         super().__post_init__()

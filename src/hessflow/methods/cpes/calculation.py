@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 from ase import Atoms
 
+from hessflow import defaults
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError, StructureError
 from hessflow.methods.cpes import layout
@@ -19,7 +20,7 @@ from hessflow.methods.vibration import VibrationCalculation
 from hessflow.potentials import Potential
 from hessflow.schemas.cpes import CPESDocument, Outcome, Sampling, SamplingSettings
 from hessflow.schemas.flags import Flag
-from hessflow.schemas.vibration import DEFAULT_STEP, VibrationSettings
+from hessflow.schemas.vibration import VibrationSettings
 from hessflow.structures.indices import Selection
 
 LARGEST_GRID = 20_000  # points
@@ -57,7 +58,7 @@ class CPESCalculation:
         survey.complete()
         sampling = self._sampling(survey, slab)
         slab.atoms.positions[indices] = survey.minimum.positions
-        settings = VibrationSettings(step=DEFAULT_STEP)
+        settings = VibrationSettings(step=defaults.STEP)
         at_minimum = VibrationCalculation(
             slab.atoms, self.potential, settings, indices, rigid_slab=True
         ).run(source)
@@ -86,7 +87,7 @@ class CPESCalculation:
         bound = self.potential.bind(slab.atoms, self.system.indices)
         hessian: Floats = np.zeros((3, 3))
         if len(self.system.indices) > 1:
-            hessian = central_differences(bound, bound.positions, DEFAULT_STEP).matrix
+            hessian = central_differences(bound, bound.positions, defaults.STEP).matrix
         runner = TrialRunner(bound, molecule, checkpoint, self.settings.tolerance)
         (start,) = runner.run([Starts(molecule, hessian).given()], pinned=False)
         if start.outcome is not Outcome.UNCONVERGED and molecule.can_settle_at(start.positions):

@@ -15,13 +15,14 @@ from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
 from ase.constraints import FixAtoms
 
+from hessflow import defaults
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError
 from hessflow.files import replacing
 from hessflow.methods.hessian import stencil
 from hessflow.schemas.flags import HARMLESS_TO_MODES
 from hessflow.schemas.method import Method, Training
-from hessflow.schemas.vibration import DEFAULT_STEP, Displacements, Kind, VibrationDocument
+from hessflow.schemas.vibration import Displacements, Kind, VibrationDocument
 from hessflow.structures.identity import surroundings
 from hessflow.structures.neighbours import padded_to_periodic
 from hessflow.structures.species import formula_named
@@ -52,7 +53,7 @@ class Example:
             unreported[self.indices] = False
             forces[:, unreported] = np.nan
             return known.model_copy(update={"forces": forces})
-        hessian, shifts = self.document.hessian, stencil(len(self.indices), DEFAULT_STEP)[1:]
+        hessian, shifts = self.document.hessian, stencil(len(self.indices), defaults.STEP)[1:]
         changes = -(shifts.reshape(len(shifts), -1) @ hessian.matrix).reshape(shifts.shape)
         forces = np.full((len(shifts), len(self.atoms), 3), np.nan)
         forces[:, self.indices] = self.forces + changes

@@ -12,13 +12,13 @@ from ase import Atoms
 from ase.build import molecule
 from ase.data import atomic_masses
 
+from hessflow import defaults
 from hessflow.arrays import Floats
 from hessflow.methods.finetuning.examples import Example
 from hessflow.physics.modes import WAVENUMBER
 from hessflow.potentials import Potential
 from hessflow.potentials.training import BoundStudent, Student
 from hessflow.schemas.finetuning import FineTuningSettings
-from hessflow.schemas.vibration import DEFAULT_STEP
 
 # Errors that count alike.
 FREQUENCY = 100.0  # cm⁻¹
@@ -80,7 +80,7 @@ class _Differences:
         self._mixtures = mixtures.T * len(mixtures) ** 0.5
         self._directions = self._mixtures @ self._modes.T
         steps = self._directions.reshape(count, -1, 3)
-        self._sizes = DEFAULT_STEP / np.linalg.norm(steps, axis=2).max(axis=1)[:, None]
+        self._sizes = defaults.STEP / np.linalg.norm(steps, axis=2).max(axis=1)[:, None]
         forwards = steps * self._sizes[:, None]
         self.shifts = np.concatenate([forwards, -forwards])
 

@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 from ase.data import atomic_masses
 
+from hessflow import defaults
 from hessflow.arrays import Floats
 from hessflow.methods.finetuning.examples import Example, TrainingSet
 from hessflow.methods.finetuning.losses import Anchor
@@ -16,7 +17,7 @@ from hessflow.physics.modes import frequencies_of
 from hessflow.physics.thermo import ModeRule, Spectra
 from hessflow.potentials import Potential
 from hessflow.schemas.finetuning import Assessment, Drift, Errors
-from hessflow.schemas.vibration import DEFAULT_STEP, RelaxSettings
+from hessflow.schemas.vibration import RelaxSettings
 
 TEMPERATURE = 300.0
 RELAXING = RelaxSettings(fmax=0.02, max_steps=50, freeze_slab=True)
@@ -25,7 +26,7 @@ MOST_RELAXED = 20
 
 def errors_of(potential: Potential, examples: list[Example]) -> Errors:
     hessians = [
-        central_differences(potential.bind(each.atoms, each.indices), each.positions, DEFAULT_STEP)
+        central_differences(potential.bind(each.atoms, each.indices), each.positions, defaults.STEP)
         for each in examples
     ]
     own = _spectra(examples, [each.matrix for each in hessians])

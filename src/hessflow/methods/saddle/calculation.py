@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hessflow import defaults
 from hessflow.arrays import Floats
 from hessflow.methods.saddle.attempts import (
     Attempt,
@@ -43,7 +44,7 @@ from hessflow.schemas.saddle import (
     Verdict,
     second_search_id,
 )
-from hessflow.schemas.vibration import DEFAULT_STEP, Kind, VibrationSettings
+from hessflow.schemas.vibration import Kind, VibrationSettings
 
 NUDGE = 0.05  # Å
 # A band's steps without climbing and in all, and how many starts to try from it then.
@@ -200,7 +201,7 @@ class SaddleCalculation:
             curvature.drops,
             forces=None if self.settings.freeze_slab else forces,
             id=self.second_id if result.diverted or self.falls_short(record.verdict) else self.id,
-            settings=VibrationSettings(step=DEFAULT_STEP),
+            settings=VibrationSettings(step=defaults.STEP),
             source=source,
             provenance=provenance(self.potential, space.force_calls, seconds, "sella"),
         )

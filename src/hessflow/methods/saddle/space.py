@@ -9,6 +9,7 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from ase.constraints import FixAtoms, FixCartesian, FixScaled
 from scipy.sparse import csr_array, diags_array
 
+from hessflow import defaults
 from hessflow.arrays import Floats, Ints, Mask
 from hessflow.errors import StructureError
 from hessflow.methods.hessian import (
@@ -19,7 +20,7 @@ from hessflow.methods.hessian import (
 )
 from hessflow.methods.relax import BoundAsCalculator, spring_hessian
 from hessflow.potentials import BoundPotential, Evaluation, Potential
-from hessflow.schemas.vibration import DEFAULT_STEP, Hessian, Kind, modes_of
+from hessflow.schemas.vibration import Hessian, Kind, modes_of
 
 SAME_PLACE = 0.3  # Å; two minima differ if some atom is further off
 SLAB_STIFFNESS = 10.0  # eV/Å², of a typical surface atom
@@ -128,7 +129,7 @@ class SearchSpace(BoundPotential):
         return part
 
     def hessian(self, positions: Floats) -> Hessian:
-        hessian = central_differences(self, positions, DEFAULT_STEP)
+        hessian = central_differences(self, positions, defaults.STEP)
         return hessian.model_copy(update={"held": np.flatnonzero(self._held).tolist()})
 
     def curvature(self, positions: Floats) -> Curvature:
