@@ -80,10 +80,10 @@ def test_the_hindered_rule_replaces_the_in_plane_modes_of_a_rotated_slab():
         ({"temperature": float("nan")}, "temperature"),
         ({"pressure": 0}, "pressure"),
         ({"rule": "best"}, "'floor'"),
-        ({"rule": "hindered"}, "--barrier"),
-        ({"barrier": 0.1}, "--rule hindered"),
+        ({"rule": "hindered"}, "barrier="),
+        ({"barrier": 0.1}, "rule='hindered'"),
         ({"temprature": 400}, "temprature"),
-        ({"rule": "hindered", "barrier": 2, "site_area": 7, "temperature": 5}, "--rule floor"),
+        ({"rule": "hindered", "barrier": 2, "site_area": 7, "temperature": 5}, "rule='floor'"),
     ],
 )
 def test_wrong_conditions_are_refused(hydrogen, conditions, message):

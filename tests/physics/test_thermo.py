@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from ase import Atoms, units
 from ase.build import molecule
-from ase.thermochemistry import HarmonicThermo, MSRRHOThermo
+from ase.thermochemistry import HarmonicThermo, IdealGasThermo, MSRRHOThermo
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import i0, i1
 
 from hessflow.physics import thermo
-from hessflow.physics.molecules import electronic_levels, ground_state_multiplicity, symmetry_number
-from hessflow.physics.thermo import ModeRule
+from hessflow.physics.molecules import electronic_levels, ground_state_multiplicity
+from hessflow.physics.thermo import Gas, ModeRule
 
 JOULES_PER_MOLE = units.mol / units.J
 
@@ -68,9 +68,7 @@ def test_quasi_rrho_is_ases_with_grimmes_parameters():
 )
 def test_standard_entropies_of_gases(name, frequencies, expected):
     gas, temperature = molecule(name), 298.15
-    terms = thermo.ideal_gas(
-        gas, temperature, 1, symmetry_number(gas), ground_state_multiplicity(gas)
-    )
+    terms = Gas.of(gas, ground_state_multiplicity(gas)).terms(temperature, 1)
     terms += thermo.vibrations(np.array(frequencies), temperature, ModeRule.FLOOR)
     assert terms.ts / temperature * JOULES_PER_MOLE == pytest.approx(expected, abs=0.06)
 
@@ -91,7 +89,7 @@ def test_standard_entropies_of_gases(name, frequencies, expected):
 )
 def test_radicals_have_their_standard_entropy(formula, length, frequency, expected):
     gas = Atoms(formula, [(0, 0, 0), (0, 0, length)])
-    terms = thermo.ideal_gas(gas, 298.15, 1, 1, ground_state_multiplicity(gas))
+    terms = Gas.of(gas, ground_state_multiplicity(gas)).terms(298.15, 1)
     terms += thermo.vibrations(np.array([frequency]), 298.15, ModeRule.FLOOR)
     assert terms.ts / 298.15 * JOULES_PER_MOLE == pytest.approx(expected, abs=0.3)
 
@@ -107,7 +105,7 @@ ATOMS = (
 def test_free_atoms_have_their_standard_entropy():
     expected = dict(zip(ATOMS.split()[::2], map(float, ATOMS.split()[1::2]), strict=True))
     found = {
-        symbol: thermo.ideal_gas(atom, 298.15, 1, 1, ground_state_multiplicity(atom)).ts
+        symbol: Gas.of(atom, ground_state_multiplicity(atom)).terms(298.15, 1).ts
         * (JOULES_PER_MOLE / 298.15)
         for symbol in expected
         for atom in [Atoms(symbol)]
@@ -115,9 +113,23 @@ def test_free_atoms_have_their_standard_entropy():
     assert found == pytest.approx(expected, abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("name", "shape"), [("Na", "monatomic"), ("CO2", "linear"), ("CH3OH", "nonlinear")]
+)
+@pytest.mark.parametrize(("temperature", "bar"), [(20, 1e-9), (1500, 200)])
+def test_a_gas_is_ases(name, shape, temperature, bar):
+    atoms = molecule(name)
+    ase = IdealGasThermo([], shape, atoms=atoms, symmetrynumber=3, spin=1, vib_selection="all")
+    terms = Gas.of(atoms, 3, symmetry_number=3).terms(temperature, bar)
+    assert terms.cp == pytest.approx(ase.get_enthalpy(temperature, False), abs=1e-12)
+    assert terms.gibbs == pytest.approx(
+        ase.get_gibbs_energy(temperature, bar * 1e5, False), abs=1e-9
+    )
+
+
 def test_the_upper_spin_orbit_level_holds_heat():
     """H(298.15 K) − H(0) of the O atom is 6.725 kJ/mol, against 6.197 for pV and translation."""
-    terms = thermo.ideal_gas(Atoms("O"), 298.15, 1, 1, 3)
+    terms = Gas.of(Atoms("O"), 3).terms(298.15, 1)
     assert terms.cp * JOULES_PER_MOLE == pytest.approx(6725, abs=2)
 
 

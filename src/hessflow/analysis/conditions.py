@@ -6,32 +6,32 @@ import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from hessflow.arrays import Floats, Mask
-from hessflow.errors import SettingsError
-from hessflow.physics.isotopes import parse_substitution
-from hessflow.physics.thermo import ModeRule, Spectra
-from hessflow.schemas.calibration import Calibration, group_name
+from hessflow.errors import SettingsError, action, setting
+from hessflow.physics.thermo import ModeRule, summed_terms
+from hessflow.schemas.calibration import Calibration
 from hessflow.schemas.fields import Record
-from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore, accepts_location
 
-COVERAGE = 0.9
-FEWEST_APART = 30  # systems; with fewer, minima and saddles share their error bars
-REMEMBERED = 1000
+_COVERAGE = 0.9
+_FEWEST_APART = 30  # systems; with fewer, minima and saddles share their error bars
+_MOST_REMEMBERED = 1000
 
-_scores: dict[object, tuple[Floats, Mask]] = {}
+_remembered_errors: dict[object, tuple[Floats, Mask]] = {}
 
 
-def _one_or_many(value: Any) -> Any:
+def _as_tuple(value: Any) -> Any:
     return (value,) if isinstance(value, str) else value or ()
 
 
 class Conditions(Record):
+    """The settings of a Gibbs correction. Make one with `checked`."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     temperature: float = Field(default=300.0, gt=0, description="K")
     pressure: float = Field(default=1.0, gt=0, description="bar; for gases")
     rule: ModeRule = ModeRule.FLOOR
-    isotopes: Annotated[tuple[str, ...], BeforeValidator(_one_or_many)] = ()
+    isotopes: Annotated[tuple[str, ...], BeforeValidator(_as_tuple)] = ()
     barrier: float | None = Field(default=None, gt=0, description="eV; for the hindered rule")
     site_area: float | None = Field(
         default=None, gt=0, description="Å²; for the hindered rule, if not the primitive cell's"
@@ -43,71 +43,81 @@ class Conditions(Record):
 
     @classmethod
     def checked(cls, **values: Any) -> Self:
+        """Make conditions from the user's settings, refusing those that contradict each other."""
         conditions = super().checked(**values)
-        hindered = conditions.rule is ModeRule.HINDERED
-        if hindered != bool(conditions.barrier):
-            raise SettingsError("--rule hindered and --barrier (eV) go together")
-        if conditions.site_area and not hindered:
-            raise SettingsError("--site-area is for --rule hindered")
+        is_hindered = conditions.rule is ModeRule.HINDERED
+        hindered = setting("rule", "hindered")
+        if is_hindered != bool(conditions.barrier):
+            raise SettingsError(f"{hindered} and {setting('barrier')} (eV) go together")
+        if conditions.site_area and not is_hindered:
+            raise SettingsError(f"{setting('site_area')} is for {hindered}")
         for text in conditions.isotopes:
+            from hessflow.physics.isotopes import parse_substitution
+
             parse_substitution(text)
         return conditions
+
+    @property
+    def rule_without_hopping(self) -> ModeRule:
+        """The rule for a result that does not hop between sites, such as a gas or a saddle."""
+        return ModeRule.FLOOR if self.rule is ModeRule.HINDERED else self.rule
 
 
 @accepts_location
 def load_calibration(store: ResultStore, id: str) -> Calibration:
-    """The stored calibration with this id, or the start of it."""
-    if not isinstance(found := store.get(id), Calibration):
-        raise SettingsError(f"{id} is not a calibration; `hessflow calibrate` prints one's id")
+    """Read a stored calibration.
+
+    Parameters
+    ----------
+    store
+        An open store, a file or a URI.
+    id
+        The calibration's id, or the start of it.
+    """
+    found = store.get(id)
+    if not isinstance(found, Calibration):
+        raise SettingsError(f"{id} is not a calibration; {action('calibrate')} makes one")
     return found
 
 
-def calibrated(
-    document: VibrationDocument, conditions: Conditions
-) -> tuple[VibrationDocument, float | None]:
-    """The result with its Hessian adjusted, and the error bar of its Gibbs correction."""
-    calibration, hessian = conditions.calibration, document.hessian
-    assert calibration is not None
-    if not calibration.applies_to(document):
-        raise SettingsError(
-            f"calibration {calibration.short_id} is for {calibration.method}, and result "
-            f"{document.short_id} is from another model, {document.method.name}"
-        )
-    group = group_name(document.species, document.kind)
-    matrix = calibration.adjustment.applied(hessian.matrix, group)
-    adjusted = document.model_copy(
-        update={"hessian": hessian.model_copy(update={"matrix": matrix})}
-    )
-    if (document.kind is Kind.TRANSITION_STATE) not in calibration.unseen.is_saddle:
-        return adjusted, None  # no reference was of its kind
-    return adjusted, error_bar(calibration, group, len(matrix), conditions)
+def error_bar(
+    calibration: Calibration, group: str, modes: int, temperature: float, rule: ModeRule
+) -> float:
+    """Return a conformal 90% bound on the error of a calibrated Gibbs correction, in eV.
 
-
-def error_bar(calibration: Calibration, group: str, modes: int, conditions: Conditions) -> float:
-    """A conformal 90% bound from the held-out errors, which grow as the root of the size."""
+    Parameters
+    ----------
+    calibration
+        Its held-out errors give the bound, scaled by the root of the number of modes.
+    group, modes
+        The adsorbate's `group_name`, and the size of its Hessian.
+    temperature, rule
+        Those of the correction; in K.
+    """
     has_residual = calibration.adjustment.residual_of(group) is not None
-    scores, is_saddle = _held_out_errors(calibration, has_residual, conditions)
+    errors, is_saddle = _held_out_errors(calibration, has_residual, temperature, rule)
     alike = is_saddle == group.endswith("‡")
-    scores = scores[alike] if alike.sum() >= FEWEST_APART else scores
-    return float(scores[int(np.ceil(COVERAGE * (len(scores) + 1) - 1e-9)) - 1] * np.sqrt(modes))
+    if alike.sum() >= _FEWEST_APART:
+        errors = errors[alike]
+    rank = int(np.ceil(_COVERAGE * (len(errors) + 1) - 1e-9))
+    return float(errors[rank - 1] * np.sqrt(modes))
 
 
 def _held_out_errors(
-    calibration: Calibration, seen: bool, conditions: Conditions
+    calibration: Calibration, has_residual: bool, temperature: float, rule: ModeRule
 ) -> tuple[Floats, Mask]:
-    """Ascending, and whether each is a saddle's."""
-    rule = ModeRule.FLOOR if conditions.rule is ModeRule.HINDERED else conditions.rule
-    if (key := (calibration.id, seen, conditions.temperature, rule)) not in _scores:
-        held_out = calibration.seen if seen and calibration.seen else calibration.unseen
+    """Each held-out system's |ΔG| / √modes in ascending order, and which of them are saddles."""
+    key = calibration.id, has_residual, temperature, rule
+    if key not in _remembered_errors:
+        held_out = calibration.seen if has_residual and calibration.seen else calibration.unseen
         sizes, is_saddle = np.array(held_out.sizes), np.array(held_out.is_saddle)
-        own, true = (
-            Spectra(sizes, is_saddle, frequencies, frequencies).terms(conditions.temperature, rule)[
-                3
-            ]
-            for frequencies in (held_out.predicted, held_out.reference)
+        predicted = summed_terms(held_out.predicted, sizes, is_saddle, temperature, rule)
+        zpe, cp, ts = predicted - summed_terms(
+            held_out.reference, sizes, is_saddle, temperature, rule
         )
-        order = np.argsort(scores := abs(own - true) / np.sqrt(sizes))
-        if len(_scores) >= REMEMBERED:
-            _scores.clear()
-        _scores[key] = scores[order], is_saddle[order]
-    return _scores[key]
+        errors = abs(zpe + cp - ts) / np.sqrt(sizes)
+        order = np.argsort(errors)
+        if len(_remembered_errors) >= _MOST_REMEMBERED:
+            _remembered_errors.clear()
+        _remembered_errors[key] = errors[order], is_saddle[order]
+    return _remembered_errors[key]

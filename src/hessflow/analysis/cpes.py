@@ -7,23 +7,32 @@ from typing import Any
 import numpy as np
 from ase import units
 
-from hessflow.analysis.conditions import Conditions
 from hessflow.arrays import Floats
 from hessflow.physics import thermo
 from hessflow.physics.energy_map import EnergyMap
-from hessflow.physics.thermo import Terms
+from hessflow.physics.thermo import ModeRule, Terms
 from hessflow.physics.translation import Separation, Translation
 from hessflow.schemas.cpes import CPESDocument, Outcome
 
-LARGEST_ERROR = 0.01  # eV
+_LARGEST_ERROR = 0.01  # eV
+_MOST_REMEMBERED = 1000  # conditions of one map
 
 
 @dataclass(frozen=True)
 class SurfaceModels:
-    """Whole corrections, each for one adsorbate on ``area`` Å², and the map's classical part.
+    """The whole Gibbs correction of one adsorbate, by each model of its motion over the surface.
 
-    ``hindered`` is None where nothing crosses the barrier. ``dft`` is the same with the DFT
-    energies, counted from their lowest.
+    Attributes
+    ----------
+    area
+        That the adsorbate has to itself, in Å².
+    cpes, harmonic, hindered, free
+        Over the map, in its lowest well, hopping between wells (None if nothing crosses the
+        barrier), and as a two-dimensional gas.
+    translation, error
+        The classical part of ``cpes``, and its sampling error in eV.
+    dft
+        The same with the map's DFT energies, counted from their lowest.
     """
 
     area: float
@@ -35,14 +44,37 @@ class SurfaceModels:
     error: float
     dft: "SurfaceModels | None" = None
 
-    @classmethod
-    def of(cls, document: CPESDocument, masses: Floats, conditions: Conditions) -> "SurfaceModels":
-        sampling, temperature, rule = document.sampling, conditions.temperature, conditions.rule
-        held = document.geometry.to_atoms(constrained=False).get_masses()
-        plane, indices = np.eye(3)[:2], document.adsorbate_indices
-        motion = Separation.of(document.hessian.matrix, masses, plane, held[indices])
+    @property
+    def is_undersampled(self) -> bool:
+        return (self.dft or self).error > _LARGEST_ERROR
+
+
+class MotionOverMap:
+    """An adsorbate with these ``masses`` (amu) on the energy map of a CPES result."""
+
+    def __init__(self, document: CPESDocument, masses: Floats) -> None:
+        self.document = document
+        mapped_with = document.geometry.to_atoms(constrained=False).get_masses()
+        self._motion = Separation.of(
+            document.hessian.matrix, masses, np.eye(3)[:2], mapped_with[document.adsorbate_indices]
+        )
+        self._remembered: dict[tuple[float, ModeRule, float | None], SurfaceModels] = {}
+
+    def models(self, temperature: float, rule: ModeRule, area: float | None) -> SurfaceModels:
+        """Evaluate the models at a temperature (K), on an area (Å²; None for a primitive cell)."""
+        key = temperature, rule, area
+        models = self._remembered.get(key)
+        if models is None:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            models = self._remembered[key] = self._evaluate(*key)
+        return models
+
+    def _evaluate(self, temperature: float, rule: ModeRule, area: float | None) -> SurfaceModels:
+        sampling, motion = self.document.sampling, self._motion
+        cell = sampling.area_a2
+        area = area or cell
         others = thermo.vibrations(motion.others_cm, temperature, rule)
-        cell, area = sampling.area_a2, conditions.area or sampling.area_a2
         # The harmonic and hindered models have one site in each primitive cell.
         dilution = Terms(0.0, 0.0, float(units.kB * temperature * np.log(area / cell)))
         barrier = max(sampling.barrier_ev, 1e-6)
@@ -52,7 +84,7 @@ class SurfaceModels:
             populated, potential, _ = energy_map.occupation(temperature)
             populated *= area / energy_map.group.area
             classical = Translation.over(populated, potential, motion.mass, temperature)
-            return cls(
+            return SurfaceModels(
                 area=area,
                 cpes=others + classical.terms + motion.quantum_correction(temperature),
                 harmonic=thermo.vibrations(motion.all_cm, temperature, rule) + dilution,
@@ -63,12 +95,8 @@ class SurfaceModels:
                 dft=dft,
             )
 
-        with_dft = over(sampling.energy_map(document.dft)) if document.dft else None
+        with_dft = over(sampling.energy_map(self.document.dft)) if self.document.dft else None
         return over(sampling.energy_map(), with_dft)
-
-    @property
-    def is_undersampled(self) -> bool:
-        return (self.dft or self).error > LARGEST_ERROR
 
 
 def map_summary(document: CPESDocument, models: SurfaceModels) -> dict[str, Any]:

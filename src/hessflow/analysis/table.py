@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from hessflow.analysis.conditions import Conditions, load_calibration
 from hessflow.analysis.cpes import map_summary
-from hessflow.analysis.gibbs import correction_under
+from hessflow.analysis.gibbs import corrections_over
 from hessflow.analysis.saddles import search_summary
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document
@@ -80,11 +80,10 @@ def summarise(document: Document, conditions: Conditions) -> Row:
 
 
 def _vibrations(document: VibrationDocument, conditions: Conditions) -> Row:
-    correction = dict(vars(correction_under(document, conditions)))
+    correction = dict(vars(corrections_over(document, conditions, [conditions.temperature])[0]))
     if models := correction.pop("models"):
         assert isinstance(document, CPESDocument)
         correction |= map_summary(document, models)
-    correction["flags"] = correction["flags"] + document.site_flags(document.label_pairs)
     return {
         "kind": document.kind,
         "adsorbate": document.species,

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from hessflow.analysis.accuracy.pairing import keys_within_rounding, spectra_of, told_apart
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.gibbs import GibbsCorrection, correction_under
+from hessflow.analysis.gibbs import GibbsCorrection, gibbs_correction
 from hessflow.physics.thermo import ModeRule
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.fields import Record
@@ -133,7 +133,7 @@ def _is_no_sum(entry: dict[str, Any]) -> bool:
 def _remembered(document: VibrationDocument) -> Callable[[float, ModeRule], GibbsCorrection]:
     @lru_cache(CONDITIONS_REMEMBERED)
     def correction(temperature: float, rule: ModeRule) -> GibbsCorrection:
-        return correction_under(document, Conditions.checked(temperature=temperature, rule=rule))
+        return gibbs_correction(document, temperature=temperature, rule=rule)
 
     correction(Conditions().temperature, Conditions().rule)  # so that no first page waits for it
     return correction

@@ -243,7 +243,7 @@ def test_the_hydrogen_electrode(platinum):
 def test_a_series_of_corrections_is_that_of_the_gibbs_command(documents, name, rule):
     series = [Conditions(temperature=each, rule=rule) for each in (50, 900)]
     expected = [gibbs_correction(documents[name], **dict(each)) for each in series]
-    assert harmonic_corrections(documents[name], series) == pytest.approx(
+    assert harmonic_corrections(documents[name], series)[0] == pytest.approx(
         [each.gibbs_correction_ev for each in expected], abs=1e-12
     )
 

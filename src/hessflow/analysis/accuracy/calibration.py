@@ -238,7 +238,7 @@ def next_hessians(
     examples, rows = known.groupby("group").size(), []
     for group, own in results.groupby("group"):
         spectra, seen = spectra_of(own), examples.get(group, 0)
-        bar = error_bar(calibration, group, spectra.sizes[0], conditions)
+        bar = error_bar(calibration, group, spectra.sizes[0], temperature, conditions.rule)
         gibbs = spectra.terms(temperature, conditions.rule)[3]
         typical = own.iloc[abs(gibbs - np.median(gibbs)).argmin()]
         # With n examples, the error of a group's mean goes as 1 / √(n + 1).

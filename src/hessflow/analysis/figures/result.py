@@ -13,7 +13,7 @@ from matplotlib.patches import Circle, Polygon
 
 from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.cpes import parity
-from hessflow.analysis.gibbs import GibbsCorrection, correction_under
+from hessflow.analysis.gibbs import GibbsCorrection, corrections_over
 from hessflow.analysis.reactions.surfaces import bare_slab
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError
@@ -41,7 +41,7 @@ STYLES: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class EnergyMap:
+class MapPicture:
     """``energies`` (y, x) are above the minimum, and worth colouring up to ``highest``. The top
     layer's ``atoms`` by element, the ``lost`` samples and the ``cell``'s corners are (n, 2)."""
 
@@ -54,7 +54,7 @@ class EnergyMap:
     cell: Floats
 
     @classmethod
-    def of(cls, document: CPESDocument, resolution: int) -> "EnergyMap":
+    def of(cls, document: CPESDocument, resolution: int) -> "MapPicture":
         sampling, energy_map = document.sampling, document.sampling.energy_map()
         lattice, slab, kept = sampling.lattice, bare_slab(document), sampling.relaxed
         half = max(3.0, 0.55 * abs(lattice).sum(axis=0).max())
@@ -85,10 +85,7 @@ class EnergyMap:
 
 def over_temperatures(document: VibrationDocument, **conditions: Any) -> list[GibbsCorrection]:
     """At each of `TEMPERATURES`. Keywords are those of `gibbs_correction`."""
-    return [
-        correction_under(document, Conditions.checked(**conditions | {"temperature": each}))
-        for each in TEMPERATURES
-    ]
+    return corrections_over(document, Conditions.checked(**conditions), TEMPERATURES)
 
 
 def entropies(corrections: list[GibbsCorrection]) -> Iterator[tuple[str, Floats]]:
@@ -116,7 +113,7 @@ def cpes_figure(document: CPESDocument, **conditions: Any) -> Figure:
     panels = 3 if document.dft else 2
     figure = Figure(figsize=(5 * panels, 4.3), layout="constrained")
     axes = figure.subplots(1, panels)
-    _draw_map(axes[0], EnergyMap.of(document, resolution=240))
+    _draw_map(axes[0], MapPicture.of(document, resolution=240))
     _draw_entropy(axes[1], document, conditions)
     if document.dft:
         _draw_parity(axes[2], document)
@@ -125,7 +122,7 @@ def cpes_figure(document: CPESDocument, **conditions: Any) -> Figure:
     return figure
 
 
-def _draw_map(axes: Axes, found: EnergyMap) -> None:
+def _draw_map(axes: Axes, found: MapPicture) -> None:
     x, y, levels = found.x, found.y, np.linspace(0, found.highest, 25)
     contours = axes.contourf(x, y, found.energies, levels, extend="max")
     axes.figure.colorbar(contours, label="energy above the minimum / eV", format="%.2f")

@@ -9,63 +9,46 @@ import numpy as np
 from ase import units
 from pandas import DataFrame, Index
 
-from hessflow.analysis.conditions import Conditions, calibrated, error_bar
-from hessflow.analysis.gibbs import correction_under
+from hessflow.analysis.conditions import Conditions
+from hessflow.analysis.gibbs import Motions, corrections_over, gibbs_corrections
 from hessflow.analysis.reactions import references
 from hessflow.analysis.reactions.candidates import Candidate
 from hessflow.analysis.reactions.resolver import Resolver
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import SettingsError
-from hessflow.physics import thermo
-from hessflow.physics.thermo import ModeRule
 from hessflow.readers.reactions import Phase, Species, Step
 from hessflow.readers.reactions.steps import ELECTRON, HYDROGEN, PROTON, SITE, Side, atoms_in
-from hessflow.schemas.calibration import Calibration, group_name
+from hessflow.schemas.calibration import Calibration
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.flags import Flag
-from hessflow.schemas.vibration import Kind, VibrationDocument
-from hessflow.structures.bonds import isolated
+from hessflow.schemas.vibration import VibrationDocument
 
 IMPLAUSIBLE_ENERGY = "implausible_energy"
 LARGEST_STEP, LARGEST_PER_ATOM = 10.0, 2.0  # eV; burning propane gives 21, or 1 for each atom
 
 
-def harmonic_corrections(document: VibrationDocument, series: Sequence[Conditions]) -> Floats:
-    """As `correction_under` each of a ``series`` that differs only in temperature; without CPES."""
-    first = correction_under(document, series[0])
-    modes = np.array(first.frequencies_cm[int(document.kind is Kind.TRANSITION_STATE) :])
-    gibbs = _vibrations(modes, np.array([each.temperature for each in series]), series[0].rule)
-    if first.pressure_bar and first.symmetry_number and first.spin_multiplicity:
-        molecule = isolated(document.geometry.to_atoms(constrained=False))
-        state = first.pressure_bar, first.symmetry_number, first.spin_multiplicity
-        gibbs += [thermo.ideal_gas(molecule, each.temperature, *state).gibbs for each in series]
-    return gibbs
+def harmonic_corrections(
+    document: VibrationDocument, series: Sequence[Conditions]
+) -> tuple[Floats, Floats]:
+    """G without CPES and its error bar, under conditions that differ only in temperature.
 
-
-def _vibrations(modes: Floats, temperatures: Any, rule: ModeRule) -> Floats:
-    if rule is ModeRule.QUASI_RRHO:  # ASE takes one temperature at a time
-        return np.array([thermo.vibrations(modes, each, rule).gibbs for each in temperatures])
-    tiled = np.tile(modes, (len(temperatures), 1))
-    zpe, cp, ts = thermo.mode_terms(tiled, temperatures[:, None], rule).sum(axis=2)
-    return zpe + cp - ts
-
-
-def error_bars(document: VibrationDocument, series: Sequence[Conditions]) -> Floats:
-    """Zero where no calibration applies, and NaN where it cannot tell."""
-    if not (calibration := series[0].calibration) or document.kind is Kind.GAS:
-        return np.zeros(len(series))
-    if calibrated(document, series[0])[1] is None:
-        return np.full(len(series), np.nan)
-    group, modes = group_name(document.species, document.kind), len(document.hessian.matrix)
-    return np.array([error_bar(calibration, group, modes, each) for each in series])
+    The error is zero where no calibration applies, and NaN where the calibration cannot tell.
+    """
+    motions = replace(Motions.of(document, series[0]), over_map=None)
+    temperatures = [each.temperature for each in series]
+    corrections = gibbs_corrections([motions] * len(series), series[0], temperatures)
+    errors = [each.error_ev if each.calibration else 0.0 for each in corrections]
+    return np.array([each.gibbs_correction_ev for each in corrections]), np.array(errors, float)
 
 
 def mobility(document: CPESDocument, series: Sequence[Conditions]) -> tuple[Floats, list[Flag]]:
     """What moving over the surface adds to the harmonic free energy, and the map's flags."""
-    plain = (each.model_copy(update={"calibration": None}) for each in series)
-    corrections = [correction_under(document, each) for each in plain]
+    uncalibrated = series[0].model_copy(update={"calibration": None})
+    corrections = corrections_over(document, uncalibrated, [each.temperature for each in series])
     gains = [(each.models.cpes - each.models.harmonic).gibbs for each in corrections if each.models]
-    return np.array(gains), list(dict.fromkeys(f for each in corrections for f in each.flags))
+    flags = dict.fromkeys(flag for each in corrections for flag in each.flags)
+    flags.pop(Flag.LEFT_SITE, None)  # a map covers all sites
+    return np.array(gains), list(flags)
 
 
 @dataclass(frozen=True)
@@ -121,8 +104,7 @@ def choose(
         if refused[number]:
             gibbs[number] = np.inf
         elif isinstance(candidate.document, VibrationDocument):
-            gibbs[number] = harmonic_corrections(candidate.document, series)
-            errors[number] = error_bars(candidate.document, series)
+            gibbs[number], errors[number] = harmonic_corrections(candidate.document, series)
     shift = resolver.corrections.get(species, 0.0)
     energies = np.array([each.energy for each in candidates]) + shift
     gibbs += energies[:, None]

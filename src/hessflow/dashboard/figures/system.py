@@ -10,7 +10,7 @@ from hessflow.analysis.details import wavenumber
 from hessflow.analysis.figures.result import (
     MODELS,
     TEMPERATURES,
-    EnergyMap,
+    MapPicture,
     entropies,
     search_energies,
 )
@@ -86,7 +86,7 @@ def energy_map(document: CPESDocument, corrections: list[GibbsCorrection]) -> di
     ]
     entropy = axis("entropy / (meV/K)", hoverformat=".3f")
     figures = {
-        "Energy map": _map(EnergyMap.of(document, MAP_POINTS)),
+        "Energy map": _map(MapPicture.of(document, MAP_POINTS)),
         f"Entropy of one adsorbate on {document.sampling.area_a2:.2f} Å²": figure(
             curves, axis("temperature / K"), entropy, hovermode="x unified"
         ),
@@ -129,7 +129,7 @@ def _curve(name: str, values: Any, **line: Any) -> Trace:
     return {"x": TEMPERATURES, "y": values, "name": name, "mode": "lines", "line": line}
 
 
-def _map(found: EnergyMap) -> Figure:
+def _map(found: MapPicture) -> Figure:
     heat = {
         "type": "contour",
         **{"x": found.x, "y": found.y, "z": found.energies.round(4)},
