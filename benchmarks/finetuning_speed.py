@@ -21,9 +21,9 @@ from benchmarks.models import resolved
 from hessflow import FineTuneMaker, import_runs, open_store
 from hessflow.methods.finetuning.examples import frames_of, usable_examples
 from hessflow.methods.finetuning.scores import energies_of
-from hessflow.methods.finetuning.training import Lessons
+from hessflow.methods.finetuning.training import Trainer
 from hessflow.potentials.hardware import best_device
-from hessflow.potentials.loading import load_student
+from hessflow.potentials.loading import load_for_training
 from hessflow.potentials.names import PotentialName
 
 
@@ -31,13 +31,13 @@ def sevennet_epoch(name, batches):
     from sevenn.atom_graph_data import AtomGraphData
     from sevenn.train.dataload import atoms_to_graph
     from sevenn.train.loss import ForceLoss, PerAtomEnergyLoss
-    from sevenn.train.trainer import Trainer
+    from sevenn.train.trainer import Trainer as SevenNetTrainer
     from sevenn.util import load_checkpoint
     from torch_geometric.data import Batch
 
     model = load_checkpoint(name.model).build_model()
     losses = [(kind(criterion=torch.nn.HuberLoss()), 1) for kind in (PerAtomEnergyLoss, ForceLoss)]
-    trainer = Trainer(model, losses, torch.optim.Adam, {"lr": 1e-5}, device=best_device())
+    trainer = SevenNetTrainer(model, losses, torch.optim.Adam, {"lr": 1e-5}, device=best_device())
 
     def graph(atoms):
         arrays = atoms_to_graph(atoms, model.cutoff, y_from_calc=True, allow_unlabeled=True)
@@ -92,12 +92,14 @@ def main(file, potential, systems="6"):
         examples = usable_examples(store.find(), named=False, flagged=False)[0][: int(systems)]
         potential = resolved(potential, folder)
         name, settings = PotentialName.parse(potential), FineTuneMaker(potential).settings()
-        student = load_student(potential, {z for each in examples for z in each.atoms.numbers})
+        trainable = load_for_training(
+            potential, {z for each in examples for z in each.atoms.numbers}
+        )
         ours, rng = {}, np.random.default_rng(0)
         for title, anchor in ("with anchors", settings.anchor), ("without", 0):
             changed = settings.model_copy(update={"anchor": anchor})
-            lessons = Lessons(student, energies_of(student, examples), changed, rng)
-            ours[title] = seconds_of(partial(lessons.teach, 1))
+            trainer = Trainer(trainable, energies_of(trainable, examples), changed, rng)
+            ours[title] = seconds_of(partial(trainer.run_epoch, 1))
         batches = [list(frames_of(each))[: 2 * settings.directions] for each in examples]
         stock = sevennet_epoch if name.backend == "sevennet" else fairchem_epoch
         theirs = seconds_of(stock(name, batches))

@@ -12,7 +12,7 @@ from ase import Atoms
 from ase.io import read
 
 from hessflow.potentials import Evaluation, hardware, load_potential
-from hessflow.potentials.loading import load_student
+from hessflow.potentials.loading import load_for_training
 from hessflow.potentials.sevennet import gpu_replay, network, potential, training
 from tests.fairchem_checkpoints import tiny_checkpoint
 from tests.sevennet_checkpoints import OMNI_LIKE, checkpoint
@@ -54,7 +54,9 @@ def as_on_a_gpu(monkeypatch):
         if not HAS_GPU:
             monkeypatch.setattr(gpu_replay.Replays, "_record", lambda _, run: run)
             monkeypatch.setattr(gpu_replay, "FEWEST_ATOMS", 8)
-            monkeypatch.setattr(potential, "checked", lambda _, build, *others: build())  # slow
+            monkeypatch.setattr(
+                potential, "self_checked", lambda _, build, *others: build()
+            )  # slow
 
     return switch
 
@@ -78,10 +80,10 @@ def test_both_paths_agree_with_the_stock_model(model, as_on_a_gpu, replayed):
 
 def test_the_gradient_by_the_weights_is_the_cpus(model, as_on_a_gpu, monkeypatch):
     def gradient():
-        student = load_student(model, WIRE.numbers)
-        bound = student.bind(WIRE, [0])
-        bound.learn(bound.positions + SHIFTS[:1], np.ones(1), BY_FORCES[:1])
-        return torch.cat([each.grad.ravel() for each in student.weights]).numpy(force=True)
+        trainable = load_for_training(model, WIRE.numbers)
+        bound = trainable.bind(WIRE, [0])
+        bound.add_gradient(bound.positions + SHIFTS[:1], np.ones(1), BY_FORCES[:1])
+        return torch.cat([each.grad.ravel() for each in trainable.weights]).numpy(force=True)
 
     with monkeypatch.context() as on_a_cpu:
         on_a_cpu.setattr(potential, "best_device", lambda: "cpu")

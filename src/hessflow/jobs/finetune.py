@@ -21,7 +21,7 @@ from hessflow.methods.finetuning.examples import (
     usable_examples,
     write_training_set,
 )
-from hessflow.potentials.loading import load_student, trainable_name
+from hessflow.potentials.loading import load_for_training, trainable_name
 from hessflow.potentials.names import PotentialName, file_fingerprint
 from hessflow.schemas.finetuning import FineTuning, FineTuningSettings, Loss
 from hessflow.store import ResultStore, accepts_location
@@ -110,12 +110,14 @@ class FineTuneMaker(Maker):
         if path.is_dir() or not os.access(path.parent, os.W_OK):
             raise SettingsError(f"cannot write {path}: name a file in a folder that is writable")
         examples, counts = asked.examples(store)
-        student = load_student(self.potential, {z for each in examples for z in each.atoms.numbers})
-        data = split(examples, counts, asked.hold_out, self.seed, student.method.training)
+        model = load_for_training(
+            self.potential, {z for each in examples for z in each.atoms.numbers}
+        )
+        data = split(examples, counts, asked.hold_out, self.seed, model.method.training)
 
         from hessflow.methods.finetuning.training import FineTuningRun  # needs torch
 
-        run = FineTuningRun(student, data, self.settings(), path)
+        run = FineTuningRun(model, data, self.settings(), path)
         stored: FineTuning | None = store.lookup(run.id)
         if stored and path.exists() and file_fingerprint(path) == stored.method.fingerprint:
             run.state_file.unlink(missing_ok=True)

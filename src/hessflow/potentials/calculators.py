@@ -59,6 +59,8 @@ def _takes_a_structure(factory: Callable[..., object]) -> bool:
 
 
 class BoundCalculator(BoundPotential):
+    """An ASE calculator, called for one geometry at a time."""
+
     def __init__(
         self, calculator: BaseCalculator, atoms: Atoms, moving: Ints, conservative: bool = True
     ) -> None:

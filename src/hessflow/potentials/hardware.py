@@ -1,9 +1,13 @@
 """How torch models run: device, precision, batch size, and apart from the caller's global state."""
 
 import logging
+import os
 import random
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
+from math import ceil
 from typing import TypeVar
 
 import numpy as np
@@ -14,16 +18,18 @@ from hessflow.arrays import Ints
 
 # On a CPU larger batches are no faster, and several workers may share the node.
 CPU_BATCH_BYTES = 1 << 30
+CACHE_BYTES = 48 << 20  # a CPU batch with more intermediates than this runs no faster
 
 Result = TypeVar("Result")
 
 
 def best_device() -> str:
+    """CUDA if torch can use it, else the CPU."""
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def batch_size(bytes_per_geometry: float, device: str) -> int:
-    """How many geometries fit in memory at once; at least one."""
+    """Return how many geometries fit in memory at once; at least one."""
     if device == "cuda":
         cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
         budget = (torch.cuda.mem_get_info()[0] + cached) // 2
@@ -42,7 +48,8 @@ def in_batches(
     size = batch_size(bytes_each, device) if count > 1 else 1
     results, done = [], 0
     while done < count:
-        batch = np.array_split(np.arange(done, count), -((done - count) // size))[0]
+        remaining = np.arange(done, count)
+        batch = np.array_split(remaining, ceil(len(remaining) / size))[0]
         try:
             results.append(work(batch))
             done += len(batch)
@@ -51,6 +58,42 @@ def in_batches(
                 raise
             size = len(batch) // 2
     return results
+
+
+@contextmanager
+def one_thread_per_operation() -> Iterator[int]:
+    """Limit torch to one thread, and yield the number that it was allowed before."""
+    cores = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield cores
+    finally:
+        torch.set_num_threads(cores)
+
+
+def in_parallel_batches(
+    work: Callable[[Ints], Result], count: int, bytes_each: float, device: str, cores: int
+) -> list[Result]:
+    """As `in_batches`, but on a CPU each of the ``cores`` takes whole batches.
+
+    Sharing every small operation among the cores is slower, and many times slower when another
+    program uses one of them. Call it within `one_thread_per_operation`.
+    """
+    if device != "cpu":
+        return in_batches(work, count, bytes_each, device)
+    size = batch_size(bytes_each, device)
+    workers = min(cores, size, count)
+    size = max(1, min(size // workers, int(CACHE_BYTES / bytes_each)))
+    batches = np.array_split(np.arange(count), min(count, workers * ceil(count / size / workers)))
+    if workers == 1:
+        return [work(batch) for batch in batches]
+    return list(_pool(workers, os.getpid()).map(work, batches))
+
+
+@lru_cache(maxsize=4)
+def _pool(workers: int, _process: int) -> ThreadPoolExecutor:
+    """Lasting threads keep their buffers. A forked process inherits none, so it gets its own."""
+    return ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
 
 
 @contextmanager
@@ -69,7 +112,10 @@ def full_precision() -> Iterator[None]:
 
 @contextmanager
 def private_torch_generators() -> Iterator[None]:
-    """The models roll each edge's frame by a random angle; a fixed seed repeats their round-off."""
+    """Seed torch for the block alone.
+
+    fairchem rolls each edge's frame by a random angle; a fixed seed repeats the round-off.
+    """
     with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.default_generator.manual_seed(0)
         if torch.cuda.is_available():
@@ -79,7 +125,7 @@ def private_torch_generators() -> Iterator[None]:
 
 @contextmanager
 def isolated() -> Iterator[None]:
-    """Loading reseeds every global generator, and would configure the root logger."""
+    """Keep fairchem from reseeding the global generators and configuring the root logger."""
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     handler, level = logging.NullHandler(), logging.root.level
     disabled = logging.root.manager.disable

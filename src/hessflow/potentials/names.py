@@ -3,10 +3,30 @@
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from hessflow.errors import PotentialError
 
-MODEL_BACKENDS = ("sevennet", "fairchem", "ocp")
+
+class Backend(NamedTuple):
+    """A package of models. Importing it takes seconds, so its classes are only named.
+
+    They are in the subpackage of `hessflow.potentials` that has the back end's name.
+    """
+
+    modules: tuple[str, ...]  # what its extra installs
+    potential: str
+    trainable: str | None = None
+
+
+MODEL_BACKENDS = {
+    "sevennet": Backend(
+        ("sevenn", "numba"), "potential:SevenNetPotential", "training:TrainableSevenNet"
+    ),
+    "fairchem": Backend(("fairchem",), "potential:FairchemPotential", "training:TrainableFairchem"),
+    "ocp": Backend(("fairchem", "torch_scatter", "torch_sparse"), "potential:OCPPotential"),
+}
+
 # An ocp model's task is what its energies are. Adsorption energies count from the relaxed clean
 # slab and OC20's reference gases.
 ADSORPTION, TOTAL = "adsorption", "total"
@@ -49,6 +69,7 @@ class PotentialName:
 
     @property
     def knows_only_slabs(self) -> bool:
+        """Whether the model was trained on slabs alone, with no free molecules."""
         return self.backend == "ocp" or (self.task or "").lower() in SURFACE_TASKS
 
     def choose_task(self, tasks: list[str]) -> str | None:
@@ -71,9 +92,11 @@ class PotentialName:
 
 
 def is_potential_name(text: str) -> bool:
+    """Tell a potential's name from a DFT method's, such as ``vasp:RPBE``."""
     return text.partition(":")[0] in (*MODEL_BACKENDS, "emt", "ase")
 
 
 def file_fingerprint(path: Path | str) -> str:
+    """Return the SHA-256 of a file's content."""
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -9,17 +9,34 @@ from ase import Atoms
 from hessflow.arrays import Ints
 from hessflow.potentials.interface import BoundPotential
 
-Binder = Callable[[Atoms, Ints], BoundPotential]
+Binder = Callable[[Atoms, Ints], BoundPotential]  # from a structure and its moving atoms
 
 RELATIVE_TOLERANCE = 1e-4  # float32 round-off is about 1e-6
 
 logger = logging.getLogger(__name__)
 
 
-def checked(
+def self_checked(
     name: str, build_tuned: Callable[[], Binder], stock: Binder, elements: Collection[int]
 ) -> Binder | None:
-    """The binder that ``build_tuned`` makes, or None, with a warning, if it fails the check."""
+    """Compare a tuned path with the stock code on a small test system.
+
+    Parameters
+    ----------
+    name
+        The potential, for the warning if the paths differ.
+    build_tuned
+        Makes the tuned path. It may raise for an architecture that it does not know.
+    stock
+        Binds a structure to the package's own code.
+    elements
+        The atomic numbers that the model knows.
+
+    Returns
+    -------
+    Binder or None
+        The tuned path, if it gives the same energies and forces.
+    """
     atoms, moving = _test_system(elements)
     # Two different geometries in one batch, neither of them the bound one.
     positions = atoms.positions[moving] + np.random.default_rng(0).normal(0, 0.1, (2, 2, 3))
@@ -33,9 +50,8 @@ def checked(
         force_error = abs(found.forces - expected.forces).max()
         energy_error = abs(found.energies - expected.energies).max()
         force_scale, energy_scale = abs(expected.forces).max(), abs(expected.energies).max()
-        if force_error <= RELATIVE_TOLERANCE * max(
-            force_scale, 0.2
-        ) and energy_error <= RELATIVE_TOLERANCE * max(energy_scale / 10, 1.0):
+        forces_agree = force_error <= RELATIVE_TOLERANCE * max(force_scale, 0.2)
+        if forces_agree and energy_error <= RELATIVE_TOLERANCE * max(energy_scale / 10, 1.0):
             return tuned
         reason = f"forces differ by {force_error:.1e} eV/Å, energies by {energy_error:.1e} eV"
     logger.warning(

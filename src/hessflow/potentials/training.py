@@ -1,7 +1,4 @@
-"""A potential whose weights can be trained, and its optimiser.
-
-A few directions in a network's weights shift every atom's energy at once. They limit plain Adam to
-steps too short for the rest.
+"""A potential whose weights can be trained.
 
 A loss on forces needs ∂F/∂θ, for which the packages differentiate twice. For conservative forces,
 v·F is minus the slope of the energy along v, so its gradient by the weights is a difference of two
@@ -22,13 +19,11 @@ from ase import Atoms
 from torch import Tensor
 
 from hessflow.arrays import Floats
-from hessflow.errors import PotentialError, SettingsError
+from hessflow.errors import PotentialError, SettingsError, action
 from hessflow.potentials.interface import BoundPotential, Potential
+from hessflow.potentials.soap import Soap
 from hessflow.schemas.method import Method, Training
 
-MOMENTUM, MEMORY = 0.9, 0.99
-REFRESH = 20  # steps between eigendecompositions
-DAMPING = 1.5  # of the mean size; directions that the data hardly touch stay nearly as they were
 RECORD = "_hessflow_training"  # where a checkpoint keeps its `Training`
 NUDGE = 0.005  # Å; the difference's error is about a thousandth, from round-off and anharmonicity
 SMALLEST_SCALE = 1e-2  # so that weights that start at zero can move
@@ -36,55 +31,33 @@ SMALLEST_SCALE = 1e-2  # so that weights that start at zero can move
 logger = logging.getLogger(__name__)
 
 
-class Soap(torch.optim.Optimizer):
-    """Each group is one tensor, whose last two axes are its matrices."""
-
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            (weight,) = group["params"]
-            if weight.grad is not None:
-                gradient = weight.grad if weight.dim() > 1 else weight.grad[:, None, None]
-                step = _step(gradient, self.state[weight])
-                weight.sub_(step.view_as(weight), alpha=group["lr"])
-
-
-def _step(gradient: Tensor, state: dict[str, Any]) -> Tensor:
-    def average(name: str, value: Tensor, memory: float) -> Tensor:
-        if name not in state:
-            state[name] = torch.zeros_like(value)
-        return state[name].lerp_(value, 1 - memory) / (1 - memory**count)
-
-    count = state["count"] = state.get("count", 0) + 1
-    for side, matrix in ("left", gradient), ("right", gradient.mT):
-        covariance = average(f"{side} covariance", matrix @ matrix.mT, MEMORY)
-        if count % REFRESH == 0 or count in (1, 2, 4, 8):
-            state[side] = torch.linalg.eigh(covariance / covariance.max().clamp(1e-30))[1]
-    left, right = state["left"], state["right"]
-    size = average("squares", (left.mT @ gradient @ right) ** 2, MEMORY).sqrt()
-    mean = left.mT @ average("mean", gradient, MOMENTUM) @ right
-    return left @ (mean / (size + DAMPING * size.mean() + 1e-30)) @ right.mT
-
-
-class BoundStudent(BoundPotential):
-    """Valid until the weights next change."""
+class BoundTrainable(BoundPotential):
+    """A bound potential that gives gradients by the weights, until the weights next change."""
 
     _weights: list[Tensor]
 
-    def learn(self, positions: Floats, by_energies: Floats, by_forces: Floats) -> None:
-        """Add to the weights' gradient, given a loss's derivatives by an `Evaluation` there."""
+    def add_gradient(self, positions: Floats, by_energies: Floats, by_forces: Floats) -> None:
+        """Add a loss's gradient by the weights to what has been gathered since the last update.
+
+        Parameters
+        ----------
+        positions
+            (geometry, moving atom, 3), in Å.
+        by_energies, by_forces
+            The loss's derivatives by the energies and forces that `evaluate` gives there.
+        """
         sizes = np.linalg.norm(by_forces, axis=2).max(axis=1).clip(1e-12) / NUDGE
         nudges = by_forces / sizes[:, None, None]
-        self._learn_energies(
+        self._add_energy_gradient(
             np.concatenate([positions + nudges, positions - nudges]),
             np.concatenate([by_energies - sizes, by_energies + sizes]) / 2,
         )
 
     @abstractmethod
-    def _learn_energies(self, positions: Floats, factors: Floats) -> None:
+    def _add_energy_gradient(self, positions: Floats, factors: Floats) -> None:
         """Add the gradient of the sum of the energies, each times its factor."""
 
-    def _add_gradients(self, batches: Iterable[Iterable[Tensor | None]]) -> None:
+    def _accumulate(self, batches: Iterable[Iterable[Tensor | None]]) -> None:
         """Each batch has a part for every weight, or None for one that it does not use."""
         for parts in batches:
             for weight, part in zip(self._weights, parts, strict=True):
@@ -92,14 +65,15 @@ class BoundStudent(BoundPotential):
                     weight.grad = part if weight.grad is None else weight.grad + part
 
 
-class Student(Potential):
+class TrainablePotential(Potential):
     """A private copy of a model, with its optimiser and its best weights so far."""
 
     def _require_tuned(self) -> None:
         if not self.tuned:
             raise PotentialError(
                 f"{self.method.name} cannot be trained here, since the tuned path cannot reproduce "
-                "it; --export writes the training set for its package's own trainer"
+                f"it; {action('export_training_set')} writes the training set for its package's "
+                "own trainer"
             )
 
     def _start_training(self, weights: Iterable[Tensor]) -> None:
@@ -117,7 +91,7 @@ class Student(Potential):
         self.keep_as_best()
 
     def update(self, rate: float) -> None:
-        """Step along the gradient that was learnt since the last update."""
+        """Take one step of the optimiser, at a ``rate`` relative to each layer's weights."""
         for group in self._optimiser.param_groups:
             group["lr"] = rate * group["scale"]
         try:
@@ -133,18 +107,19 @@ class Student(Potential):
         self._set_weights(self._best)
 
     def save_state(self, file: Path, notes: str) -> None:
-        """All that `load_state` needs to carry on as if nothing had happened."""
+        """Write the weights, the optimiser and the caller's ``notes``, so that a run can resume."""
         weights = [each.detach() for each in self.weights]
         _save([weights, self._best, self._optimiser.state_dict(), notes], file)
 
     def load_state(self, file: Path) -> str:
-        """Returns the notes."""
+        """Restore what `save_state` wrote, and return the notes."""
         weights, self._best, optimiser, notes = torch.load(file, self.device, weights_only=True)
         self._set_weights(weights)
         self._optimiser.load_state_dict(optimiser)
         return notes
 
     def save_checkpoint(self, file: Path, training: Training) -> None:
+        """Write a checkpoint that the model's own package can load."""
         _save(self._checkpoint(training.model_dump()), file)
 
     @abstractmethod
@@ -158,6 +133,7 @@ class Student(Potential):
 
 
 def warn_of_untrained_elements(method: Method, atoms: Atoms) -> None:
+    """Warn, once for each model, if it was fine-tuned without some of these elements."""
     if method.training and not set(atoms.symbols) <= set(method.training.elements):
         _warn_once(method.name, ", ".join(method.training.elements))
 
@@ -172,7 +148,7 @@ def _warn_once(name: str, elements: str) -> None:
 
 
 def _save(content: object, file: Path) -> None:
-    """The file is whole or as it was, whenever the process is killed."""
+    """Write ``file`` so that a kill leaves it whole, or as it was."""
     partial = file.with_name(f"{file.name}.partial")
     try:
         with partial.open("wb") as stream:

@@ -21,7 +21,7 @@ from hessflow.methods.finetuning.examples import usable_examples
 from hessflow.methods.finetuning.scores import energy_residuals
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import file_fingerprint
-from hessflow.potentials.training import Student
+from hessflow.potentials.training import TrainablePotential
 from hessflow.schemas.finetuning import FineTuning
 from tests.campaigns import kill, start, wait_until
 from tests.methods.finetuning.references import DFT, changed, hessian_only, small_fairchem
@@ -126,7 +126,7 @@ def test_no_file_is_lost_and_no_run_is_repeated(stocked, sevennet, monkeypatch):
     file.unlink()
     second = run(maker.make(file), stocked)
     assert file_fingerprint(file) == second.method.fingerprint == first.method.fingerprint
-    monkeypatch.delattr(Student, "update")
+    monkeypatch.delattr(TrainablePotential, "update")
     assert run(maker.make(file), stocked) == second
     assert [each.name for each in Path().glob("tuned*")] == [file.name]
 
@@ -173,7 +173,7 @@ def test_a_submitted_run_that_is_killed_resumes_to_the_same_checkpoint(
 
 
 def test_a_model_that_fails_its_self_check_is_not_trained(stocked, sevennet, monkeypatch):
-    monkeypatch.setattr("hessflow.potentials.sevennet.potential.checked", lambda *_: None)
+    monkeypatch.setattr("hessflow.potentials.sevennet.potential.self_checked", lambda *_: None)
     with pytest.raises(PotentialError, match="cannot be trained here"):
         run(FineTuneMaker(sevennet, epochs=1).make("out.pth"), stocked)
 

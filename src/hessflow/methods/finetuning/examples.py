@@ -17,7 +17,7 @@ from ase.constraints import FixAtoms
 
 from hessflow import defaults
 from hessflow.arrays import Floats
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, action, setting
 from hessflow.files import replacing
 from hessflow.methods.hessian import stencil
 from hessflow.schemas.flags import HARMLESS_TO_MODES
@@ -33,6 +33,8 @@ FORMATS = ("sevennet", "fairchem")
 
 
 class Example:
+    """One stored Hessian as training data. ``family`` is what is held out together."""
+
     def __init__(self, document: VibrationDocument) -> None:
         self.document, self.indices = document, document.adsorbate_indices
         self.atoms: Atoms = document.geometry.to_atoms(constrained=False)
@@ -69,7 +71,7 @@ class Example:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """``counts`` says what became of every result of the ``reference``."""
+    """The examples of one ``reference`` method. ``counts`` says what became of all its results."""
 
     reference: str
     training: list[Example]
@@ -80,17 +82,32 @@ class TrainingSet:
 def usable_examples(
     documents: Iterable[VibrationDocument], named: bool, flagged: bool
 ) -> tuple[list[Example], Counter[str]]:
-    """The newest Hessian of each structure on a surface; DFT's, unless a method was ``named``."""
+    """Choose the newest Hessian of each structure on a surface.
+
+    Parameters
+    ----------
+    documents
+        The results that match the user's filters.
+    named
+        Whether the user named their method. If not, only DFT's count.
+    flagged
+        Use flagged results too.
+
+    Returns
+    -------
+    examples, counts
+        What was chosen, and how many results were left out for each reason.
+    """
     found = [each for each in documents if named or each.method.is_dft]
     if not found:
         raise SettingsError(
-            "no DFT Hessians match; add some with `hessflow import` or `hessflow dft`, "
-            "or name a potential as the --reference"
+            f"no DFT Hessians match; add some with {action('import')} or {action('dft')}, "
+            f"or name a potential as the {setting('reference')}"
         )
     if len(names := sorted({_functional(each.method) for each in found})) > 1:
         raise SettingsError(
             f"one model cannot learn several functionals, but there are {', '.join(names)}; "
-            "choose one with --reference or --label"
+            f"choose one with {setting('reference')} or {setting('labels')}"
         )
     newest: dict[str, VibrationDocument] = {}
     counts = Counter[str]()
@@ -102,10 +119,11 @@ def usable_examples(
         elif (older := newest.get(each.structure_key)) and older.method.model != each.method.model:
             raise SettingsError(
                 f"{older.id} and {each.id} are two set-ups of {names[0]} for one structure; "
-                "select one with a --label, or remove the other"
+                f"select one with {setting('labels')}, or remove the other"
             )
         else:
-            counts.update(["repeated"] * bool(older))
+            if older:
+                counts["repeated"] += 1
             newest[each.structure_key] = each
     kept = sorted(newest.values(), key=lambda each: each.id)
     if (set_ups := len({each.method.model for each in kept})) > 1:
@@ -153,6 +171,7 @@ def split(
 
 
 def surroundings_of(examples: list[Example]) -> Floats:
+    """Return a row for each example, by which a checkpoint recognises what it was trained on."""
     return np.array([surroundings(each.atoms, each.indices) for each in examples])
 
 
@@ -164,6 +183,7 @@ def _functional(method: Method) -> str:
 
 
 def _at_random(examples: list[Example], families: list[str], seed: int) -> set[str]:
+    """Choose families to hold out, until they have their share of both saddles and minima."""
     chosen: set[str] = set()
     shuffled = np.random.default_rng(seed).permutation(families).tolist()
     share = min(HELD_OUT_SHARE, MOST_HELD_OUT / len(examples))
@@ -183,7 +203,7 @@ def _at_random(examples: list[Example], families: list[str], seed: int) -> set[s
 
 
 def write_training_set(data: TrainingSet, folder: Path, format: str) -> None:
-    """As ``train`` and ``val``, in a folder that appears only once it is whole."""
+    """Write ``train`` and ``val`` files, in a folder that appears only once it is whole."""
     if format not in FORMATS:
         raise SettingsError(f"there is no format {format!r}; there are {' and '.join(FORMATS)}")
     if format == "fairchem" and not find_spec("ase_db_backends"):
@@ -201,7 +221,7 @@ def write_training_set(data: TrainingSet, folder: Path, format: str) -> None:
 
 
 def frames_of(example: Example) -> Iterator[Atoms]:
-    """Its displaced geometries. What is not known is NaN, which both trainers leave out."""
+    """Yield the displaced geometries. What is not known is NaN, which both trainers leave out."""
     known = example.displacements
     energies = (
         np.full(len(known.shifts), np.nan) if known.energies_ev is None else known.energies_ev

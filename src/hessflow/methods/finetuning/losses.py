@@ -1,7 +1,7 @@
 """The losses of a training system, and of the structures on which the model must not change.
 
 Each loss is a smoothed root mean square, so that a system with a large error does not drown the
-others. Each function adds its gradient to the student's, and returns its value.
+others.
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from hessflow.arrays import Floats
 from hessflow.methods.finetuning.examples import Example
 from hessflow.physics.modes import WAVENUMBER
 from hessflow.potentials import Potential
-from hessflow.potentials.training import BoundStudent, Student
+from hessflow.potentials.training import BoundTrainable, TrainablePotential
 from hessflow.schemas.finetuning import FineTuningSettings
 
 # Errors that count alike.
@@ -30,27 +30,30 @@ GASES = "H2", "H2O", "CO", "CO2", "CH4", "N2", "NH3", "O2"  # the usual referenc
 RATTLE = 0.05  # Å
 
 
-def learn_example(
-    student: Student,
+def add_example_gradient(
+    model: TrainablePotential,
     example: Example,
     energy: float,
     settings: FineTuningSettings,
     rng: np.random.Generator,
 ) -> float:
-    """Its displaced forces or their differences, and the ``energy`` that it should have."""
-    bound = cast(BoundStudent, student.bind(example.atoms, example.indices))
+    """Add the gradient of one system's loss, and return the loss.
+
+    It is on the displaced forces or their differences. Its ``energy``, in eV, is an anchor.
+    """
+    bound = cast(BoundTrainable, model.bind(example.atoms, example.indices))
     count = min(settings.directions, example.positions.size)
-    lesson = (_Differences if settings.loss == "difference" else _Forces)(example, count, rng)
-    positions = example.positions + lesson.shifts
+    objective = (_Differences if settings.loss == "difference" else _Forces)(example, count, rng)
+    positions = example.positions + objective.shifts
     energies, forces = bound.evaluate(positions)
-    loss, by_forces = lesson.loss(forces)
+    loss, by_forces = objective.loss(forces)
     _, by_energies = smooth_rms(energies - energy, ENERGY)
-    bound.learn(positions, settings.anchor * by_energies, by_forces)
+    bound.add_gradient(positions, settings.anchor * by_energies, by_forces)
     return loss
 
 
 def smooth_rms(errors: Floats, unit: float) -> tuple[float, Floats]:
-    """In that ``unit``, and its derivative by the ``errors``."""
+    """Return the smoothed root mean square in that ``unit``, and its derivative by the errors."""
     value = float(np.sqrt(np.mean((errors / unit) ** 2) + SMOOTHING**2))
     return value, errors / (unit**2 * errors.size * value)
 
@@ -113,6 +116,8 @@ def _scaled_modes(example: Example) -> Floats:
 
 @dataclass(frozen=True)
 class Anchor:
+    """A structure whose energy and forces training should keep; Hessians say nothing of them."""
+
     atoms: Atoms
     energy: float
     forces: Floats
@@ -123,15 +128,16 @@ class Anchor:
         energies, forces = bound.evaluate(atoms.positions[None])
         return cls(atoms, energies[0], forces[0])
 
-    def learn(self, student: Student, weight: float) -> None:
-        bound = cast(BoundStudent, student.bind(self.atoms, range(len(self.atoms))))
+    def add_gradient(self, model: TrainablePotential, weight: float) -> None:
+        bound = cast(BoundTrainable, model.bind(self.atoms, range(len(self.atoms))))
         energies, forces = bound.evaluate(positions := self.atoms.positions[None])
         _, by_energies = smooth_rms(energies - self.energy, ENERGY)
         _, by_forces = smooth_rms(forces - self.forces, FORCE)
-        bound.learn(positions, weight * by_energies, weight * by_forces)
+        bound.add_gradient(positions, weight * by_energies, weight * by_forces)
 
 
 def slab_anchor(base: Potential, example: Example, rng: np.random.Generator) -> Anchor:
+    """Anchor the example's bare slab, rattled so that its forces are not zero."""
     slab = example.atoms.copy()
     del slab[example.indices]
     slab.positions += rng.normal(0, RATTLE, (len(slab), 3))
@@ -139,7 +145,7 @@ def slab_anchor(base: Potential, example: Example, rng: np.random.Generator) -> 
 
 
 def dft_anchor(base: Potential, example: Example, energy: float) -> Anchor | None:
-    """DFT's forces on the slab as well, where they were kept."""
+    """Anchor one displaced geometry to DFT's forces on all atoms, if those were kept."""
     if example.document.displacements is None:
         return None
     known = example.displacements
@@ -149,5 +155,5 @@ def dft_anchor(base: Potential, example: Example, energy: float) -> Anchor | Non
 
 
 def gas_anchors(base: Potential, numbers: set[int]) -> list[Anchor]:
-    """Of the gases that consist of these elements."""
+    """Anchor the usual reference gases that consist of these elements."""
     return [Anchor.of(base, gas) for gas in map(molecule, GASES) if set(gas.numbers) <= numbers]

@@ -25,6 +25,7 @@ MOST_RELAXED = 20
 
 
 def errors_of(potential: Potential, examples: list[Example]) -> Errors:
+    """Calculate each example's Hessian, and return the mean errors against its reference."""
     hessians = [
         central_differences(potential.bind(each.atoms, each.indices), each.positions, defaults.STEP)
         for each in examples
@@ -44,6 +45,7 @@ def errors_of(potential: Potential, examples: list[Example]) -> Errors:
 
 
 def energies_of(potential: Potential, examples: list[Example]) -> dict[Example, float]:
+    """Calculate each example's energy, in eV."""
     return {
         each: potential.bind(each.atoms, each.indices).evaluate(each.positions[None]).energies[0]
         for each in examples
@@ -53,8 +55,11 @@ def energies_of(potential: Potential, examples: list[Example]) -> dict[Example, 
 def energy_residuals(
     energies: dict[Example, float], training: Collection[Example]
 ) -> dict[Example, float]:
-    """The errors that are left once each element's zero of energy is fitted to the ``training``
-    systems of each set-up. A system whose zero they do not settle gets none."""
+    """Return the errors, in eV, that are left once each element's zero of energy is fitted.
+
+    The fit is to the ``training`` systems of each set-up. A system whose zero they do not settle
+    is left out.
+    """
     set_ups: dict[str, dict[Example, float]] = defaultdict(dict)
     residuals: dict[Example, float] = {}
     for each, energy in energies.items():
@@ -73,6 +78,7 @@ def energy_residuals(
 def assess(
     potential: Potential, data: TrainingSet, errors: Errors, energies: dict[Example, float]
 ) -> Assessment:
+    """Add the errors of held-out energies and relaxed geometries to those of the Hessians."""
     minima = [each for each in data.held_out if not each.is_saddle][:MOST_RELAXED]
     residuals = energy_residuals(energies, set(data.training))
     return Assessment(
@@ -85,6 +91,7 @@ def assess(
 def drift_of(
     potential: Potential, energy_changes: list[float], slabs: list[Anchor], gases: list[Anchor]
 ) -> Drift:
+    """Measure how far training has moved energies and forces that it was meant to keep."""
     in_slabs, in_gases = (
         [(Anchor.of(potential, each.atoms), each) for each in kind] for kind in (slabs, gases)
     )

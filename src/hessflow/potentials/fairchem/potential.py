@@ -12,7 +12,7 @@ from hessflow.potentials.fairchem.tuned import tuned_binder
 from hessflow.potentials.hardware import best_device, isolated
 from hessflow.potentials.interface import BoundPotential, Potential
 from hessflow.potentials.names import SURFACE_TASKS, PotentialName, file_fingerprint
-from hessflow.potentials.self_check import Binder, checked
+from hessflow.potentials.self_check import Binder, self_checked
 from hessflow.potentials.training import RECORD, warn_of_untrained_elements
 from hessflow.schemas.method import Method
 
@@ -41,12 +41,13 @@ class FairchemPotential(Potential):
         )
         self._binder: Binder = partial(BoundStock, self._model)
         build = partial(tuned_binder, self._model)
-        if tuned and (binder := checked(str(name), build, self._binder, self.elements)):
+        if tuned and (binder := self_checked(str(name), build, self._binder, self.elements)):
             self._binder, self.tuned = binder, True
 
     def signature(self, atoms: Atoms) -> tuple[object, ...]:
-        state = self._model.charge_and_spin(atoms).values()
-        return (*super().signature(atoms), *state, *["direct"] * (not self._model.conservative))
+        signature = (*super().signature(atoms), *self._model.charge_and_spin(atoms).values())
+        # A verdict that was reached by a direct-force model's energies must not be reused.
+        return signature if self._model.conservative else (*signature, "direct")
 
     def _bind(self, atoms: Atoms, moving: Ints) -> BoundPotential:
         warn_of_untrained_elements(self.method, atoms)

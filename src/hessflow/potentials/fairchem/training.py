@@ -1,7 +1,7 @@
 """Train UMA and eSEN on the frozen-slab path, and write the result as a stock checkpoint."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from hessflow.potentials.fairchem.potential import FairchemPotential
 from hessflow.potentials.fairchem.tuned import BoundTuned
 from hessflow.potentials.hardware import full_precision, in_batches, private_torch_generators
 from hessflow.potentials.names import PotentialName
-from hessflow.potentials.training import RECORD, BoundStudent, Student
+from hessflow.potentials.training import RECORD, BoundTrainable, TrainablePotential
 from hessflow.structures.neighbours import Pairs
 
 # The layers that act on one atom at a time. The rest, which is UMA's experts and 99.7% of its
@@ -24,8 +24,10 @@ from hessflow.structures.neighbours import Pairs
 TRAINED = (".atom_wise.", ".norm_1.", ".norm_2.", "backbone.norm.", "output_heads.")
 
 
-class FairchemStudent(Student, FairchemPotential):
-    def __init__(self, name: PotentialName) -> None:
+class TrainableFairchem(TrainablePotential, FairchemPotential):
+    """Only the layers that act on one atom at a time are trained."""
+
+    def __init__(self, name: PotentialName, _numbers: Collection[int]) -> None:
         super().__init__(name, tuned=True)
         self._require_tuned()
         self._trained = {
@@ -35,8 +37,8 @@ class FairchemStudent(Student, FairchemPotential):
         }
         self._start_training(self._trained.values())
 
-    def _bind(self, atoms: Atoms, moving: Ints) -> BoundStudent:
-        return _BoundStudent(self._model, atoms, moving, self.weights)
+    def _bind(self, atoms: Atoms, moving: Ints) -> BoundTrainable:
+        return _BoundTrainable(self._model, atoms, moving, self.weights)
 
     def _checkpoint(self, record: dict[str, Any]) -> object:
         base = read_raw(self._path)
@@ -54,29 +56,29 @@ class FairchemStudent(Student, FairchemPotential):
         return checkpoint
 
 
-class _BoundStudent(BoundStudent, BoundTuned):
+class _BoundTrainable(BoundTrainable, BoundTuned):
     def __init__(self, model: TaskModel, atoms: Atoms, moving: Ints, weights: list[Tensor]) -> None:
         super().__init__(model, atoms, moving)
         self._weights = weights
 
-    def learn(self, positions: Floats, by_energies: Floats, by_forces: Floats) -> None:
+    def add_gradient(self, positions: Floats, by_energies: Floats, by_forces: Floats) -> None:
         if not self.conservative:
-            self._go_back(positions, by_energies, by_forces)
+            self._backpropagate(positions, by_energies, by_forces)
         else:
-            super().learn(positions, by_energies, by_forces)
+            super().add_gradient(positions, by_energies, by_forces)
 
-    def _learn_energies(self, positions: Floats, factors: Floats) -> None:
+    def _add_energy_gradient(self, positions: Floats, factors: Floats) -> None:
         self._backbone.regress_config.forces = False
         try:
-            self._go_back(positions, factors)
+            self._backpropagate(positions, factors)
         finally:
             self._backbone.regress_config.forces = True
 
     @torch.enable_grad()
     @full_precision()
     @private_torch_generators()
-    def _go_back(self, positions: Floats, *derivatives: Floats) -> None:
-        """The ``derivatives`` are by the energies and, if they are direct, by the forces."""
+    def _backpropagate(self, positions: Floats, *derivatives: Floats) -> None:
+        """Add the weights' gradient, from a loss's by the energies and any direct forces."""
         degrees = self.graph.degrees(positions)
         size, recompute = self._memory_plan(degrees)
 
@@ -95,7 +97,7 @@ class _BoundStudent(BoundStudent, BoundTuned):
             seeds = [each.new_tensor(by[batch]) for each, by in pairings]
             return torch.autograd.grad(outputs, self._weights, seeds, allow_unused=True)
 
-        self._add_gradients(in_batches(gradient, len(positions), size, self.model.device))
+        self._accumulate(in_batches(gradient, len(positions), size, self.model.device))
 
     def _influence(self, moving_edges: Pairs) -> Iterator[Mask]:
         """The weights reach every atom, so no edge is skipped."""

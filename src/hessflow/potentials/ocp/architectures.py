@@ -1,11 +1,4 @@
-"""The paper's four architectures, doing once whatever is equal in the geometries of a batch.
-
-Edges are of one *kind* if their vectors and elements are equal, and atoms are in one *state* if
-everything that has reached them so far is. Features are (row, coefficient, channel); on edges the
-coefficients stay in order of m, which is how the convolutions want them.
-
-Most distances recur in every geometry of a batch, so each filter is calculated once.
-"""
+"""The paper's four architectures, doing once whatever is equal in the geometries of a batch."""
 
 import math
 from collections.abc import Callable
@@ -22,12 +15,13 @@ from hessflow.potentials.dense import Dense
 from hessflow.potentials.ocp.repeatable import edge_frames
 from hessflow.potentials.ocp.stock import STOCK_BYTES_PER_ATOM
 
-ATOMS_AT_ONCE = {"cpu": 8, "cuda": 256}  # on a CPU their messages stay in the cache
-EDGES_AT_ONCE = {"cpu": 128, "cuda": 1 << 16}  # on a CPU their messages stay in the cache
+# On a CPU, so few that their messages stay in the cache.
+ATOMS_AT_ONCE = {"cpu": 8, "cuda": 256}
+EDGES_AT_ONCE = {"cpu": 128, "cuda": 1 << 16}
 
 
 class Edges(NamedTuple):
-    """The first three are (atom, neighbour), and the rest have one row per kind."""
+    """``sources``, ``kinds`` and ``exists`` are (atom, neighbour); the rest have a row per kind."""
 
     sources: Tensor
     kinds: Tensor
@@ -39,6 +33,13 @@ class Edges(NamedTuple):
 
 
 class Equiformer:
+    """EquiformerV2, which calculates each kind of edge and each state of an atom once.
+
+    Edges are of one *kind* if their vectors and elements are equal, and atoms are in one *state* if
+    everything that has reached them so far is. Features are (row, coefficient, channel); on edges
+    the coefficients stay in order of m, which is how the convolutions want them.
+    """
+
     bytes_per_atom = 1e6
 
     def __init__(self, network: Any) -> None:
@@ -162,6 +163,8 @@ def _convolution(layer: Any, inputs: Tensor, radial: Tensor | None = None) -> tu
 
 
 class PaiNN:
+    """Most distances recur in every geometry of a batch, so each filter is calculated once."""
+
     bytes_per_atom = 5e5
 
     def __init__(self, network: Any) -> None:
@@ -175,7 +178,7 @@ class PaiNN:
 
 
 def _on_distinct(function: Any, distances: Tensor) -> tuple[Tensor, Tensor]:
-    """A table of its values, and each distance's row."""
+    """Return the ``function`` of each distinct distance, and each distance's row in that."""
     distinct, rows = distances.unique(return_inverse=True)
     return function(distinct), rows
 
@@ -202,6 +205,8 @@ def _painn_messages(
 
 
 class SchNet:
+    """As `PaiNN`, it calculates the filter of each distinct distance once."""
+
     """Only the edges of moving atoms take part in the gradient."""
 
     bytes_per_atom = 2e6
@@ -237,6 +242,8 @@ class SchNet:
 
 
 class GemNet:
+    """GemNet-T, without the forces on frozen atoms: they are a third of its work."""
+
     bytes_per_atom = STOCK_BYTES_PER_ATOM
 
     def __init__(self, network: Any) -> None:

@@ -9,13 +9,11 @@ import torch
 from torch import Tensor
 
 from hessflow.errors import PotentialError
-from hessflow.potentials.isolation import isolated
+from hessflow.potentials.hardware import isolated
 from hessflow.potentials.ocp.repeatable import fix_edge_frames
 
-with (
-    isolated(),
-    warnings.catch_warnings(action="ignore"),
-):  # of torch.load, for each table that it reads
+# torch.load warns for each table that these imports read.
+with isolated(), warnings.catch_warnings(action="ignore"):
     from fairchem.core import OCPCalculator
     from fairchem.core.common.utils import setup_imports
     from fairchem.core.models.model_registry import MODEL_REGISTRY
@@ -34,6 +32,8 @@ def published_addresses() -> dict[str, str]:
 
 
 class Model:
+    """The network of a checkpoint, with its converter and its normalisation."""
+
     def __init__(self, path: Path, device: str) -> None:
         try:
             with isolated(), warnings.catch_warnings(action="ignore"):

@@ -18,7 +18,7 @@ from hessflow.potentials.ocp.checkpoints import energy_convention, find_checkpoi
 from hessflow.potentials.ocp.model import Model, published_addresses
 from hessflow.potentials.ocp.neighbours import Neighbours
 from hessflow.potentials.ocp.stock import BoundStock
-from hessflow.potentials.self_check import Binder, checked
+from hessflow.potentials.self_check import Binder, self_checked
 from hessflow.schemas.method import Method
 from hessflow.structures.adsorbate import OC20_TAGS
 
@@ -76,7 +76,9 @@ class OCPPotential(Potential):
         )
         self._binder: Binder = partial(BoundStock, model)
         if tuned and can_be_tuned(model):
-            binder = checked(str(name), partial(tuned_binder, model), self._binder, self.elements)
+            binder = self_checked(
+                str(name), partial(tuned_binder, model), self._binder, self.elements
+            )
             self._binder, self.tuned = binder or self._binder, binder is not None
 
     def _bind(self, atoms: Atoms, moving: Ints) -> BoundPotential:

@@ -1,20 +1,6 @@
-"""Exact SevenNet energies and forces that spend no work on what cannot change.
+"""Exact SevenNet energies and forces that spend no work on what cannot change."""
 
-On a CPU each core takes whole batches. Sharing every small operation among the cores is slower,
-and many times slower when another program uses one of them.
-
-A moving atom's influence spreads by one neighbour shell per layer. Atoms are renumbered by shell,
-so each layer has a leading block of *live* atoms. Messages from all other atoms are summed once,
-when the slab is frozen; per geometry, only live atoms send, receive and take gradients.
-"""
-
-import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import lru_cache
-from math import ceil
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,50 +8,19 @@ from ase import Atoms
 from torch import Tensor
 
 from hessflow.arrays import Floats, Ints
-from hessflow.potentials.hardware import batch_size, full_precision, in_batches
+from hessflow.potentials.hardware import (
+    full_precision,
+    in_parallel_batches,
+    one_thread_per_operation,
+)
 from hessflow.potentials.interface import BoundPotential, Evaluation
 from hessflow.potentials.sevennet.convolution import EdgeWeights, Features
 from hessflow.potentials.sevennet.gpu_replay import Replays
 from hessflow.potentials.sevennet.network import Network
 from hessflow.structures.neighbours import Pairs, SplitNeighbours
 
-CACHE_BYTES = 48 << 20  # a CPU batch with more intermediates than this runs no faster
-
-Result = TypeVar("Result")
 SKIN = 0.5  # Å; once the moving atoms wander, the first shell is grown this far ahead of them
 EDGES_AT_ONCE = 20_000  # bounds the memory of the constant sums
-
-
-@contextmanager
-def one_thread_per_operation() -> Iterator[int]:
-    """Yields the number of threads that torch was allowed."""
-    cores = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield cores
-    finally:
-        torch.set_num_threads(cores)
-
-
-def map_batches(
-    function: Callable[[Ints], Result], count: int, bytes_each: float, device: str, cores: int
-) -> list[Result]:
-    """Apply ``function`` to consecutive batches of ``range(count)``."""
-    if device != "cpu":
-        return in_batches(function, count, bytes_each, device)
-    size = batch_size(bytes_each, device)
-    workers = min(cores, size, count)
-    size = max(1, min(size // workers, int(CACHE_BYTES / bytes_each)))
-    batches = np.array_split(np.arange(count), min(count, workers * ceil(count / size / workers)))
-    if workers == 1:
-        return [function(batch) for batch in batches]
-    return list(_pool(workers, os.getpid()).map(function, batches))
-
-
-@lru_cache(maxsize=4)
-def _pool(workers: int, _process: int) -> ThreadPoolExecutor:
-    """Lasting threads keep their buffers. A forked process inherits none, so it gets its own."""
-    return ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
 
 
 class FrozenLayer(NamedTuple):
@@ -142,6 +97,8 @@ class FrozenSlab:
 
 
 class BoundSevenNet(BoundPotential):
+    """Evaluates by a recorded graph where a GPU has one, and otherwise on a `FrozenSlab`."""
+
     def __init__(
         self, network: Network, replays: Replays | None, atoms: Atoms, moving: Ints
     ) -> None:
@@ -190,7 +147,9 @@ class BoundSevenNet(BoundPotential):
                 return slab.evaluate(pairs.select(rows), geometry[rows] - batch[0], len(batch))
 
             cost = slab.bytes_per_geometry(len(geometry) / len(positions))
-            parts = map_batches(evaluate, len(positions), cost, self._network.device.type, cores)
+            parts = in_parallel_batches(
+                evaluate, len(positions), cost, self._network.device.type, cores
+            )
         energies, gradient = map(np.concatenate, zip(*parts, strict=True))
         return energies, gradient
 

@@ -19,7 +19,7 @@ from hessflow.potentials.calculators import BoundCalculator
 from hessflow.potentials.hardware import best_device, full_precision
 from hessflow.potentials.interface import BoundPotential, Potential
 from hessflow.potentials.names import SURFACE_TASKS, PotentialName, file_fingerprint
-from hessflow.potentials.self_check import Binder, checked
+from hessflow.potentials.self_check import Binder, self_checked
 from hessflow.potentials.sevennet.frozen_slab import BoundSevenNet
 from hessflow.potentials.sevennet.gpu_replay import replays_for
 from hessflow.potentials.sevennet.network import Network
@@ -60,7 +60,9 @@ class SevenNetPotential(Potential):
 
         # TorchScript would spend a second optimising the stock model for the check's two calls.
         with full_precision(), torch.jit.optimized_execution(False):
-            binder = checked(str(name), build_tuned, self._stock, self.elements) if tuned else None
+            binder = (
+                self_checked(str(name), build_tuned, self._stock, self.elements) if tuned else None
+            )
         self.tuned = binder is not None
         self._binder = binder or self._stock
 

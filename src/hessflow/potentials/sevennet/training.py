@@ -11,18 +11,17 @@ from ase import Atoms
 from torch import Tensor
 
 from hessflow.arrays import Floats, Ints
-from hessflow.potentials.hardware import full_precision
-from hessflow.potentials.names import PotentialName
-from hessflow.potentials.sevennet.frozen_slab import (
-    BoundSevenNet,
-    FrozenSlab,
-    map_batches,
+from hessflow.potentials.hardware import (
+    full_precision,
+    in_parallel_batches,
     one_thread_per_operation,
 )
+from hessflow.potentials.names import PotentialName
+from hessflow.potentials.sevennet.frozen_slab import BoundSevenNet, FrozenSlab
 from hessflow.potentials.sevennet.gpu_replay import Replays, replays_for
 from hessflow.potentials.sevennet.network import Network
 from hessflow.potentials.sevennet.potential import SevenNetPotential
-from hessflow.potentials.training import RECORD, BoundStudent, Student
+from hessflow.potentials.training import RECORD, BoundTrainable, TrainablePotential
 
 NO_ACCELERATORS = {
     keys.CUEQUIVARIANCE_CONFIG: {"use": False},
@@ -31,7 +30,7 @@ NO_ACCELERATORS = {
 }
 
 
-class SevenNetStudent(Student, SevenNetPotential):
+class TrainableSevenNet(TrainablePotential, SevenNetPotential):
     """Every weight is trained; biases, task embeddings, the radial basis and the scales are not."""
 
     def __init__(self, name: PotentialName, numbers: Collection[int]) -> None:
@@ -45,8 +44,8 @@ class SevenNetStudent(Student, SevenNetPotential):
         shared = [weight for module in stock for weight in _weights_of(module).values()]
         self._start_training([*self._matrices(network), *shared])
 
-    def _bind(self, atoms: Atoms, moving: Ints) -> BoundStudent:
-        return _BoundStudent(self._network, self._replays, atoms, moving, self.weights)
+    def _bind(self, atoms: Atoms, moving: Ints) -> BoundTrainable:
+        return _BoundTrainable(self._network, self._replays, atoms, moving, self.weights)
 
     def _matrices(self, network: Network) -> list[Tensor]:
         return [matrix for layer in network.layers for matrix in layer.matrices(self._species)]
@@ -78,7 +77,7 @@ class SevenNetStudent(Student, SevenNetPotential):
         }
 
 
-class _BoundStudent(BoundStudent, BoundSevenNet):
+class _BoundTrainable(BoundTrainable, BoundSevenNet):
     def __init__(
         self,
         network: Network,
@@ -90,7 +89,7 @@ class _BoundStudent(BoundStudent, BoundSevenNet):
         super().__init__(network, replays, atoms, moving)
         self._weights = weights
 
-    def _learn_energies(self, positions: Floats, factors: Floats) -> None:
+    def _add_energy_gradient(self, positions: Floats, factors: Floats) -> None:
         pairs, geometry = self._neighbours.moving_pairs(positions)
         device, shell = self._network.device, np.union1d(self.moving, pairs.second)
 
@@ -111,7 +110,9 @@ class _BoundStudent(BoundStudent, BoundSevenNet):
             # Each batch goes back through the slab too, so on a CPU there is only one per core.
             cost = slab.bytes_per_geometry(len(geometry) / len(positions))
             cost = 1 if device.type == "cpu" else 2 * cost
-            self._add_gradients(map_batches(gradient, len(positions), cost, device.type, cores))
+            self._accumulate(
+                in_parallel_batches(gradient, len(positions), cost, device.type, cores)
+            )
 
 
 def _weights_of(module: torch.nn.Module) -> dict[str, Tensor]:
