@@ -1,12 +1,14 @@
 """A DFT code behind an ASE calculator, set up for one structure."""
 
+import copy
 import hashlib
 import re
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -15,6 +17,7 @@ from hessflow.arrays import Floats
 from hessflow.errors import RunError, SettingsError
 from hessflow.potentials.calculators import CalculatorFactory
 from hessflow.potentials.names import PotentialName, file_fingerprint
+from hessflow.schemas.document import Document
 from hessflow.schemas.method import Method, flattened
 
 # These differ between the structures of one study, which is still one method.
@@ -28,7 +31,7 @@ CHARGE = re.compile(r"(?i).*(charge|nelect|excess_electrons).*")
 
 
 class SinglePoint(NamedTuple):
-    """``forces`` (atom, 3) on all atoms, whatever the constraints."""
+    """The energy (eV), the forces (atom, 3; eV/Å) on fixed atoms too, and the time they took."""
 
     energy: float
     forces: Floats
@@ -36,7 +39,17 @@ class SinglePoint(NamedTuple):
 
 
 class DFTCalculator:
-    """Unlike a `Potential`, it is identified without a force call, and keeps its files apart."""
+    """The user's ASE calculator for one structure, which runs in a folder of its own.
+
+    Unlike a `Potential`, it is identified without a force call, since each may take hours.
+
+    Parameters
+    ----------
+    name
+        ``ase:package.module.factory``.
+    atoms
+        The structure, from which the factory may choose k-points and magnetic moments.
+    """
 
     def __init__(self, name: str, atoms: Atoms) -> None:
         factory = CalculatorFactory(PotentialName.parse(name))
@@ -45,13 +58,18 @@ class DFTCalculator:
         self._atoms.calc = factory(self._atoms)  # which may set magnetic moments
         self._folder: Path | None = None
         parameters = flattened(getattr(self._atoms.calc, "parameters", {}))
-        is_told = any(map(CHARGE.fullmatch, parameters)) or self._atoms.get_initial_charges().any()
-        if atoms.info.get("charge") and not is_told:
+        has_charges = self._atoms.get_initial_charges().any()
+        if atoms.info.get("charge") and not (has_charges or any(map(CHARGE.fullmatch, parameters))):
             raise SettingsError(
                 f"the structure is charged, but {name} gives its calculator no charge; "
                 "set it there from atoms.info['charge']"
             )
         self._parameters = parameters
+        self._pseudopotentials = _pseudopotential_files(self._atoms)
+        digests = {
+            f"pseudopotential_sha256.{element}": file_fingerprint(file)[:16]
+            for element, file in self._pseudopotentials.items()
+        }
         shared = {key: text for key, text in parameters.items() if not PER_STRUCTURE.fullmatch(key)}
         identity = f"{factory.fingerprint} {shared}"
         self.method = Method(
@@ -60,19 +78,41 @@ class DFTCalculator:
             fingerprint=hashlib.sha256(identity.encode()).hexdigest(),
             trained_on_surfaces=None,
             is_dft=True,
-            parameters=parameters | _pseudopotential_digests(self._atoms.calc),
+            parameters=parameters | digests,
         )
 
     @property
     def signature(self) -> tuple[object, ...]:
         """What must be equal for a stored result to stand in for a new one."""
-        return self.method.name, self.method.fingerprint, self._parameters
+        return self.method.name, self.method.fingerprint, self.method.parameters
+
+    def result_id(
+        self, key: Callable[..., str], stored: Callable[[str], Document | None] | None = None
+    ) -> str:
+        """The id of a result from this calculator, which changes with its pseudopotential files.
+
+        Parameters
+        ----------
+        key
+            Makes an id from a `signature`.
+        stored
+            Looks an id up. A result that was stored without checksums of the pseudopotentials
+            keeps its id for as long as those files and their folders are older than it is.
+        """
+        without_checksums = key(self.method.name, self.method.fingerprint, self._parameters)
+        if stored and self._pseudopotentials and (earlier := stored(without_checksums)):
+            changed_at = max(map(_last_change, self._pseudopotentials.values()))
+            if changed_at < earlier.provenance.created_at.timestamp():
+                return without_checksums
+        return key(*self.signature)
 
     @property
     def folder(self) -> str | None:
+        """Where the code's own files are, if it has written any."""
         return str(self._folder) if self._folder and self._folder.exists() else None
 
     def at(self, positions: Floats) -> SinglePoint:
+        """Run the code with the atoms at ``positions`` (atom, 3; Å)."""
         started, calculator = time.perf_counter(), self._atoms.calc
         folder = self._enter_folder()
         self._atoms.positions = positions
@@ -102,13 +142,25 @@ class DFTCalculator:
         return self._folder
 
 
-def _pseudopotential_digests(calculator: Any) -> dict[str, str]:
-    """Of Quantum ESPRESSO's files, by element: two libraries may use one name."""
-    folder = getattr(getattr(calculator, "profile", None), "pseudo_dir", None)
-    names = getattr(calculator, "parameters", {}).get("pseudopotentials") if folder else None
-    files = {element: Path(str(folder), name) for element, name in (names or {}).items()}
-    return {
-        f"pseudopotential_sha256.{element}": file_fingerprint(file)[:16]
-        for element, file in files.items()
-        if file.is_file()
-    }
+def _pseudopotential_files(atoms: Atoms) -> dict[str, Path]:
+    """Those that Quantum ESPRESSO or VASP will read, by element. Libraries share file names."""
+    calculator, files = atoms.calc, {}
+    if folder := getattr(getattr(calculator, "profile", None), "pseudo_dir", None):
+        for key, value in flattened(calculator.parameters).items():
+            if key.rpartition(".")[2] == "pseudo_dir":  # the input overrides the profile
+                folder = value
+        names = calculator.parameters.get("pseudopotentials") or {}
+        files = {element: Path(folder, name) for element, name in names.items()}
+    elif getattr(calculator, "name", None) == "vasp":
+        vasp = copy.deepcopy(calculator)  # looking for the POTCARs changes its settings
+        with suppress(RuntimeError):  # the run itself will say which are missing
+            vasp.initialize(atoms.copy())
+            elements = [element for element, _ in vasp.symbol_count]
+            files = dict(zip(elements, map(Path, vasp.ppp_list), strict=True))
+    used = set(atoms.symbols)
+    return {element: file for element, file in files.items() if element in used and file.is_file()}
+
+
+def _last_change(file: Path) -> float:
+    """Unlike the time of modification, this also shows that a file was copied or moved here."""
+    return max(path.lstat().st_ctime for path in (file, file.resolve(), file.parent))

@@ -49,7 +49,7 @@ class OC20SetGenerator(VaspInputGenerator):
             super().__post_init__()
 
 
-def periodic(atoms: Atoms) -> Atoms:
+def in_periodic_box(atoms: Atoms) -> Atoms:
     """The same system in a right-handed cell that repeats in all directions."""
     boxed = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell.complete(), pbc=True)
     for axis in np.flatnonzero(~atoms.pbc):
@@ -72,11 +72,14 @@ def k_points(boxed: Atoms) -> Kpoints:
 
 
 def electronic_settings(atoms: Atoms) -> dict[str, Any]:
-    """OC20's would smear a molecule's levels, pair O2's spins and ignore a metal's moments.
+    """The tags for spin and smearing that this structure needs in place of OC20's.
 
-    An adsorbate's moments do not count: ASE's molecules bring those of the free radical.
+    OC20's would smear a molecule's levels, pair O2's spins and ignore a metal's moments. An
+    adsorbate's moments do not count: ASE's molecules bring those of the free radical.
     """
     if is_metal(atoms).any() or is_extended(atoms, TOUCHING):
         return {"ISPIN": 2} if atoms.get_initial_magnetic_moments()[is_metal(atoms)].any() else {}
-    unpaired = spin_multiplicity(atoms) - 1
-    return {"ISMEAR": 0, "SIGMA": 0.05} | ({"ISPIN": 2, "NUPDOWN": unpaired} if unpaired else {})
+    tags: dict[str, Any] = {"ISMEAR": 0, "SIGMA": 0.05}
+    if unpaired := spin_multiplicity(atoms) - 1:
+        tags |= {"ISPIN": 2, "NUPDOWN": unpaired}
+    return tags

@@ -1,6 +1,7 @@
-"""The settings of the user's own relaxation."""
+"""Take VASP's settings from the user's own relaxation, so that the Hessian is at its minimum."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -14,10 +15,18 @@ from monty.os.path import zpath
 from pymatgen.io.vasp import Incar, Kpoints
 from scipy.optimize import linear_sum_assignment
 
-from hessflow.errors import SettingsError, StructureError
-from hessflow.jobs.vasp.tags import BY_SPECIES, FORTRAN_EXPONENT, is_noncollinear, value_of
+from hessflow.errors import SettingsError, StructureError, setting
+from hessflow.jobs.vasp.defaults import OC20_INCAR, electronic_settings
+from hessflow.jobs.vasp.tags import (
+    BY_SPECIES,
+    FORTRAN_EXPONENT,
+    FUNCTIONALS,
+    PHYSICS,
+    is_noncollinear,
+    value_of,
+)
 from hessflow.readers.structures import read_structures
-from hessflow.readers.vasp.settings import incar_tags
+from hessflow.readers.vasp.settings import first_words, incar_in, incar_tags, recorded_tags
 
 # These steer the ions, ask for files that are not copied, or fill the disk at every step.
 NOT_INHERITED = (
@@ -31,7 +40,11 @@ SAME_MOMENT = 0.5  # μB
 
 @dataclass(frozen=True)
 class InheritedSettings:
-    """With the atoms in its ``order``, all its settings by atom and by species hold unchanged."""
+    """The input files of a finished relaxation.
+
+    ``order`` has the user's index of each of the relaxation's atoms. With the atoms in that order,
+    all settings by atom and by species hold unchanged.
+    """
 
     order: list[int]
     incar: dict[str, Any]
@@ -42,6 +55,7 @@ class InheritedSettings:
 
     @classmethod
     def read(cls, folder: Path, boxed: Atoms) -> "InheritedSettings":
+        """Read the relaxation in ``folder``, and match its atoms to those of ``boxed``."""
         try:
             return cls._read(folder, boxed)
         except (StructureError, OSError, EOFError, ValueError, LookupError) as error:
@@ -80,7 +94,29 @@ class InheritedSettings:
         )
 
 
+def refuse_other_settings(folder: Path, atoms: Atoms, given_tags: Iterable[str]) -> None:
+    """Refuse the default settings if ``folder`` has an INCAR with other physics.
+
+    A Hessian with other settings than the relaxation's is not at a minimum, nor on its energy
+    scale. The ``given_tags`` are the user's own choice, and may differ.
+    """
+    if not (beside := first_words(incar_in(folder))):
+        return
+    given = set(given_tags)
+    if given.intersection(FUNCTIONALS):
+        given.update(FUNCTIONALS)
+    ours = recorded_tags(OC20_INCAR | electronic_settings(atoms))
+    theirs = {"GGA": "PE", "ISPIN": "1", "ENCUT": ours["ENCUT"]} | recorded_tags(beside)
+    if tags := [tag for tag in PHYSICS if tag not in given and ours.get(tag) != theirs.get(tag)]:
+        raise SettingsError(
+            f"{folder / 'INCAR'} differs from the default settings, OC20's, in {', '.join(tags)}; "
+            f"give {setting('inherit', True)} to take its settings, or "
+            f"{setting('inherit', False)} to keep the defaults"
+        )
+
+
 def poscar_species(atoms: Atoms) -> list[str]:
+    """A POSCAR's line of elements: one for each run of like atoms."""
     return [symbol for symbol, _ in groupby(atoms.symbols)]
 
 
@@ -90,7 +126,7 @@ def _text(path: Path) -> str:
 
 
 def _incar(text: str) -> dict[str, Any]:
-    """pymatgen would read 5d-2 as 5, and only the first of the masses."""
+    """Parse an INCAR. pymatgen alone would read 5d-2 as 5, and only the first of the masses."""
     text = FORTRAN_EXPONENT.sub("e", text)
     incar = dict(Incar.from_str(text))
     for tag, value in incar_tags(text).items():
@@ -101,13 +137,14 @@ def _incar(text: str) -> dict[str, Any]:
 
 
 def _final_moments(outcar: str, atoms: int) -> dict[str, list[float]]:
-    """They are listed only with LORBIT."""
+    """The last magnetic moments as MAGMOM, if the OUTCAR lists them (LORBIT)."""
     _, found, listing = outcar.rpartition(" magnetization (x)")
     rows = re.findall(r"(?m)^ *\d+ .* (-?\d+\.\d+) *$", listing.partition("\ntot")[0])
     return {"MAGMOM": [*map(float, rows[:atoms])]} if found and len(rows) >= atoms else {}
 
 
 def _potentials(path: Path) -> list[str]:
+    """The names of the potentials, like Ni_pv, in a POTCAR, a POTCAR.spec or an OUTCAR."""
     text = _text(path)
     if path.name.startswith("POTCAR.spec"):
         return text.split()
@@ -122,7 +159,7 @@ def _matching_order(boxed: Atoms, relaxed: Atoms, moments: Any) -> list[int]:
     if sorted(boxed.numbers) != sorted(relaxed.numbers):
         raise StructureError(
             f"it relaxed {relaxed.get_chemical_formula()}, not {boxed.get_chemical_formula()}; "
-            "for another system, give the settings with --incar"
+            f"for another system, give the settings with {setting('incar')}"
         )
     distances = get_distances(relaxed.positions, boxed.positions, boxed.cell, True)[1]
     alike = relaxed.numbers[:, None] == boxed.numbers

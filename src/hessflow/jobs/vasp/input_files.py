@@ -1,4 +1,4 @@
-"""One run's folder and input files, and the plan by which its output is read."""
+"""Write the input files of one VASP run, in a folder of its own."""
 
 import hashlib
 import re
@@ -16,7 +16,7 @@ from atomate2.vasp.sets.base import VaspInputGenerator
 from pymatgen.core import Structure
 from pymatgen.io.vasp import Incar, Potcar
 
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, setting
 from hessflow.jobs.vasp import defaults
 from hessflow.jobs.vasp.inheriting import InheritedSettings, poscar_species
 from hessflow.jobs.vasp.tags import (
@@ -36,6 +36,7 @@ OUTPUT = re.compile(r"outcar|vasprun|oszicar|contcar|vasp\.out", re.IGNORECASE)
 
 
 def folders_for(plan: Plan, root: str) -> Iterator[Path]:
+    """The folders under ``root`` that the run may use, in turn: NAME, NAME-2, NAME-3, …"""
     formula = plan.geometry.to_atoms().get_chemical_formula()
     first = Path(root).expanduser().absolute() / f"{formula}-{plan.id[:ID_LENGTH]}"
     yield first
@@ -43,12 +44,31 @@ def folders_for(plan: Plan, root: str) -> Iterator[Path]:
 
 
 def has_output(folder: Path) -> bool:
-    """Also while VASP runs."""
+    """Whether VASP has run in the folder, or is running there."""
     return any(OUTPUT.search(path.name) for path in folder.glob("*"))
 
 
 class InputFiles:
-    """Settings, weakest first: OC20's or inherited, the ``task``'s, the user's, the machine's."""
+    """The INCAR, KPOINTS, POSCAR and potentials of one run.
+
+    Settings apply in this order, and later ones win: OC20's or the inherited ones, the task's, the
+    user's, the machine's.
+
+    Parameters
+    ----------
+    atoms
+        The structure, in the user's order. ``order`` has the user's index of each POSCAR atom.
+    moving
+        The atoms that selective dynamics frees; none for a single point.
+    task
+        The tags that make it a frequency run or a single point.
+    generator
+        Has the user's tags, k-points and potentials.
+    inherit
+        The folder of a relaxation whose settings replace OC20's.
+    machine_settings
+        Whether atomate2's ``VASP_INCAR_UPDATES`` apply.
+    """
 
     def __init__(
         self,
@@ -59,27 +79,19 @@ class InputFiles:
         inherit: str | None,
         machine_settings: bool,
     ) -> None:
-        boxed = defaults.periodic(atoms)
-        self._inherited = inherited = (
-            InheritedSettings.read(Path(inherit), boxed) if inherit else None
-        )
+        boxed = defaults.in_periodic_box(atoms)
+        inherited = InheritedSettings.read(Path(inherit), boxed) if inherit else None
+        self._inherited = inherited
         first_of_element = atoms.numbers.tolist().index
         grouped = sorted(range(len(atoms)), key=lambda i: first_of_element(atoms.numbers[i]))
         self.order = inherited.order if inherited else grouped
         self.atoms = boxed[self.order]
-        flags = {"selective_dynamics": [[index in moving] * 3 for index in self.order]}
-        structure = Structure(
-            self.atoms.cell.array,
-            self.atoms.numbers,
-            self.atoms.get_scaled_positions(),
-            site_properties=flags if moving else None,
-        )
         user = checked_tags(generator.user_incar_settings)
         given = set(user)
         if canonical(user.get("METAGGA")) != "F" and not inherited:
             task = {"LASPH": True} | task  # or a meta-GGA sees only spherical atoms
         # pymatgen would fill these in with the Materials Project's values.
-        by_site = _taken(inherited.incar if inherited else {}), _taken(user)
+        by_site = _pop_by_site(inherited.incar if inherited else {}), _pop_by_site(user)
         self._generator = replace(
             generator,
             structure=None,
@@ -89,7 +101,7 @@ class InputFiles:
             standardize=False,
             reduce_structure=None,
         )
-        self.files = self._generator.get_input_set(structure, potcar_spec=True)
+        self.files = self._generator.get_input_set(self._poscar(moving), potcar_spec=True)
         self.incar: Incar = self.files["INCAR"]
         self._set_by_site(atoms, *by_site)
         machine = checked_tags(SETTINGS.VASP_INCAR_UPDATES) if machine_settings else {}
@@ -110,7 +122,17 @@ class InputFiles:
                 self.files["POTCAR.spec"] = "\n".join(inherited.potentials)
                 self._potcar = inherited.potcar
 
+    def _poscar(self, moving: list[int]) -> Structure:
+        flags = {"selective_dynamics": [[index in moving] * 3 for index in self.order]}
+        return Structure(
+            self.atoms.cell.array,
+            self.atoms.numbers,
+            self.atoms.get_scaled_positions(),
+            site_properties=flags if moving else None,
+        )
+
     def _config(self, own: dict[str, Any], atoms: Atoms, task: dict[str, Any]) -> dict[str, Any]:
+        """The generator's ``own`` configuration, with all the settings that the user's override."""
         elements = poscar_species(self.atoms)
         potentials = dict(zip(elements, elements, strict=True)) | own.get("POTCAR", {})
         incar = own["INCAR"] | defaults.electronic_settings(atoms) | {"EDIFF": defaults.EDIFF}
@@ -125,6 +147,7 @@ class InputFiles:
         return config | {"INCAR": incar, "POTCAR": potentials}
 
     def _set_by_site(self, atoms: Atoms, inherited: dict[str, Any], user: dict[str, Any]) -> None:
+        """Set the magnetic moments and Hubbard terms, in the POSCAR's order."""
         moments = atoms.get_initial_magnetic_moments()[self.order]
         if self.incar.get("ISPIN") == 2 and moments.any() and not is_noncollinear(self.incar):
             self.incar.setdefault("MAGMOM", moments.tolist())
@@ -165,7 +188,7 @@ class InputFiles:
 
     @property
     def settings(self) -> dict[str, str]:
-        """As the output will state them."""
+        """The settings as the output will state them, by which later edits are noticed."""
         kpoints = self.files["KPOINTS"]
         is_mesh = kpoints and not kpoints.num_kpts and len(kpoints.kpts[0]) == 3
         mesh = {"KPOINTS": " ".join(map(str, kpoints.kpts[0]))} if is_mesh else {}
@@ -180,11 +203,13 @@ class InputFiles:
         except (OSError, ValueError, KeyError, RuntimeError) as error:
             raise SettingsError(
                 f"cannot find the {functional} POTCARs {' '.join(symbols)} ({error}); set "
-                "PMG_VASP_PSP_DIR and --potcar-functional, or only name them with --potcar-spec"
+                f"PMG_VASP_PSP_DIR and {setting('potcar_functional')}, or only name them with "
+                f"{setting('potcar_spec', True)}"
             ) from error
         del self.files["POTCAR.spec"]
 
     def write(self, folder: Path) -> None:
+        """Write the files into ``folder``."""
         self.files.write_input(folder)
         if "POTCAR" in self.files:
             (folder / "POTCAR.spec").unlink(missing_ok=True)
@@ -192,6 +217,6 @@ class InputFiles:
             shutil.copy(self._inherited.kernel, folder)
 
 
-def _taken(incar: dict[str, Any]) -> dict[str, Any]:
+def _pop_by_site(incar: dict[str, Any]) -> dict[str, Any]:
     """Remove and return the magnetic moments and the Hubbard terms."""
     return {tag: incar.pop(tag) for tag in list(incar) if tag.startswith(("MAGMOM", "LDAU"))}

@@ -1,7 +1,10 @@
-"""The user's INCAR tags, checked: pymatgen cuts a value short where it stops understanding it."""
+"""Check the user's INCAR tags. VASP ignores a wrong tag, and pymatgen cuts a wrong value short."""
 
+import logging
 import re
 from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -30,12 +33,27 @@ SWITCHES = {
 }
 # Each names the functional, strongest first. Beside a meta-GGA, a GGA tag corrupts the energy.
 FUNCTIONALS = "XC", "METAGGA", "GGA"
+# The tags that decide where the atoms come to rest.
+PHYSICS = (
+    *(*FUNCTIONALS, "ENCUT", "ISPIN", "LHFCALC", "LUSE_VDW", "IVDW", "LDAU", "LASPH", "LSORBIT"),
+    *("LSOL", "LDIPOL", "EFIELD", "NELECT"),
+)
+COMMON = "SIGMA", "ISMEAR", "MAGMOM", "NUPDOWN", "EDIFF", "LREAL", "PREC", "HFSCREEN", "IDIPOL"
+# The tags of VASPsol, VASPsol++ and the VTST tools, which pymatgen may not know.
+EXTENSIONS = re.compile(r".*_K|L?SOL.*|.*SOL|TAU|LRHO\w+|C_MOLAR|R_\w+|EFERMI_REF|IOPT|ICHAIN")
+
+logger = logging.getLogger(__name__)
 
 
 def checked_tags(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Values may be text, as in an INCAR. None removes a tag."""
+    """The ``settings`` with tags in capitals and values of each tag's type.
+
+    Values may be text, as in an INCAR; None removes a tag. A misspelt tag is a `SettingsError`.
+    """
     checked = {}
     for tag, value in settings.items():
+        if value is not None:
+            _check_spelling(tag.upper())
         try:
             checked[tag.upper()] = None if value is None else value_of(tag.upper(), value)
         except ValueError as error:
@@ -45,8 +63,17 @@ def checked_tags(settings: Mapping[str, Any]) -> dict[str, Any]:
     return checked
 
 
+@cache  # so that a campaign warns once
+def _check_spelling(tag: str) -> None:
+    if tag in Incar.INCAR_PARAMS or tag in PHYSICS + COMMON or EXTENSIONS.fullmatch(tag):
+        return
+    if meant := get_close_matches(tag, PHYSICS + COMMON, 1, 0.8):
+        raise SettingsError(f"VASP would ignore the tag {tag}; did you mean {meant[0]}?")
+    logger.warning("%s is not a tag that pymatgen knows; VASP ignores a misspelt one", tag)
+
+
 def value_of(tag: str, value: Any) -> Any:
-    """All of ``value`` as the tag's type, or a ValueError."""
+    """Convert ``value`` to the tag's type. Raises ValueError unless all of it is understood."""
     kind = "list" if tag in BY_SPECIES else Incar.INCAR_PARAMS.get(tag, {}).get("type")
     if isinstance(value, Mapping) or (tag in BY_ELEMENT and ":" in str(value)):
         return _by_element(tag, value)
@@ -54,9 +81,7 @@ def value_of(tag: str, value: Any) -> Any:
         return value
     text = str(value).strip()
     if kind == "list":
-        words = text.split("," if "," in text else None)
-        repeats = [word.strip().rpartition("*") for word in words]
-        return [_item(word) for count, _, word in repeats for _ in range(_whole(count or "1"))]
+        return _list(text)
     if kind in ("int", "float"):
         return _whole(text) if kind == "int" else _number(text)
     if "bool" in kind and LOGICAL.fullmatch(text):
@@ -69,6 +94,7 @@ def value_of(tag: str, value: Any) -> Any:
 
 
 def is_noncollinear(incar: Mapping[str, Any]) -> bool:
+    """Whether each magnetic moment is a vector."""
     return bool(incar.get("LSORBIT") or incar.get("LNONCOLLINEAR"))
 
 
@@ -89,7 +115,7 @@ def drop_conflicts(incar: dict[str, Any], given: Collection[str], is_inherited: 
 
 
 def refuse_idle_tags(incar: Mapping[str, Any], given: Collection[str]) -> None:
-    """Refuse those of the ``given`` tags that would have no effect in this ``incar``."""
+    """Refuse those of the ``given`` tags that VASP would ignore in this ``incar``."""
     has_spin = incar.get("ISPIN") == 2 or is_noncollinear(incar)
     for tag, switch in SWITCHES.items():
         is_on = has_spin if switch == "ISPIN=2" else incar.get(switch.partition("=")[0])
@@ -109,8 +135,18 @@ def _by_element(tag: str, value: Any) -> dict[str, float]:
     for name, each in pairs:
         if (element := str(name).strip().capitalize()) not in chemical_symbols:
             raise ValueError(f"{name!r} is not an element")
-        values[element] = (_whole if tag == "LDAUL" else _number)(str(each).strip())
+        word = str(each).strip()
+        values[element] = _whole(word) if tag == "LDAUL" else _number(word)
     return values
+
+
+def _list(text: str) -> list[float | bool]:
+    """With Fortran's repeats written out: 3*0 is 0 0 0."""
+    items = []
+    for word in text.split("," if "," in text else None):
+        repeats, _, item = word.strip().rpartition("*")
+        items += [_item(item)] * _whole(repeats or "1")
+    return items
 
 
 def _item(word: str) -> float | bool:
