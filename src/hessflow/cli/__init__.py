@@ -1,74 +1,66 @@
 """The command line: parsing and printing. Commands import the rest of hessflow when they run."""
 
 import io
+import json
+import os
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
-from hessflow.cli import (
-    accuracy,
-    calculate,
-    campaign,
-    cpes,
-    dashboard,
-    demo,
-    dft,
-    finetune,
-    housekeeping,
-    importing,
-    lookup,
-    query,
-    reactions,
-    refine,
-)
-from hessflow.cli.arguments import CheckedCommand, arguments_hidden_from_ps
+from hessflow.cli import accuracy, calculate, campaign, demo, dft, query, reactions, stores
 from hessflow.cli.console import note, report_error, show_log_messages
-from hessflow.cli.groups import spread
-from hessflow.errors import CommandLineWording, HessflowError, without_password, worded_for
-
-app = typer.Typer(
-    help="Gibbs free energies and barriers of adsorbates from ML potentials.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+from hessflow.cli.options import with_groups_spread
+from hessflow.errors import (
+    CommandLineWording,
+    HessflowError,
+    SettingsError,
+    refuse_blanks,
+    without_password,
+    worded_for,
 )
-NAMES = {"import_runs": "import", "list_results": "list"}
-for command in (
-    demo.demo,
-    calculate.vib,
-    dft.dft,
-    cpes.cpes,
-    refine.refine,
-    importing.import_runs,
-    query.list_results,
-    query.show,
-    query.gibbs,
-    lookup.lookup,
-    accuracy.predict,
-    accuracy.compare,
-    accuracy.calibrate,
-    finetune.finetune,
-    query.export,
-    query.plot,
-    refine.searches,
-    reactions.reactions,
-    dashboard.dashboard,
-    housekeeping.copy,
-    housekeeping.remove,
-    campaign.setup,
-    campaign.worker,
-    campaign.status,
-    campaign.rerun,
-):
-    app.command(NAMES.get(command.__name__), cls=CheckedCommand)(spread(command))
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
+    "vib": calculate.vib,
+    "dft": dft.dft,
+    "cpes": calculate.cpes,
+    "refine": calculate.refine,
+    "import": stores.import_runs,
+    "list": query.list_results,
+    "show": query.show,
+    "gibbs": query.gibbs,
+    "lookup": calculate.lookup,
+    "predict": accuracy.predict,
+    "compare": accuracy.compare,
+    "calibrate": accuracy.calibrate,
+    "finetune": accuracy.finetune,
+    "export": query.export,
+    "plot": query.plot,
+    "searches": accuracy.searches,
+    "reactions": reactions.reactions,
+    "dashboard": campaign.dashboard,
+    "copy": stores.copy,
+    "remove": stores.remove,
+    "setup": campaign.setup,
+    "worker": campaign.worker,
+    "status": campaign.status,
+    "rerun": campaign.rerun,
+}
+
+# jobflow and FireWorks read these themselves, and do not say what is wrong with a blank one.
+SETTINGS_FILES = ("JOBFLOW_CONFIG_FILE", "FW_CONFIG_FILE")
+TAKE_A_URI = {"store", "launchpad", "uri", "source", "destination"}
+HIDDEN_ARGUMENTS = "HESSFLOW_HIDDEN_ARGUMENTS"
 
 
 def main() -> None:
-    arguments = arguments_hidden_from_ps()
+    """Run the command in ``sys.argv``, and exit with its status."""
+    arguments = _arguments_hidden_from_ps()
     show_log_messages()
     sys.excepthook = _print_traceback
     try:
@@ -97,3 +89,60 @@ def main() -> None:
 
 def _print_traceback(_kind: object, error: BaseException, _frames: object) -> None:
     sys.stderr.write(without_password("".join(traceback.format_exception(error))))
+
+
+class _CheckedCommand(TyperCommand):
+    """Refuses what an unset shell variable leaves behind, and a database's URI out of place."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        refuse_blanks({name: os.environ.get(name) for name in SETTINGS_FILES})
+        # The raw text: once converted, a blank path would be the current folder.
+        typed, _, _ = self.make_parser(ctx).parse_args(args=list(args))
+        options = {name for each in self.params for name in each.opts if name.startswith("-")}
+        for parameter in self.params:
+            is_option = parameter.opts[0] in options
+            name = parameter.opts[0]
+            if not is_option:
+                name = (parameter.metavar or name).strip("[].").upper()
+            given = typed.get(parameter.name or "")
+            for value in given if isinstance(given, list | tuple) else [given]:
+                if not isinstance(value, str):
+                    continue
+                refuse_blanks({name: value})
+                if is_option and value.partition("=")[0] in options:
+                    raise SettingsError(f"{name} has no value: {value} comes right after it")
+                if parameter.name not in TAKE_A_URI and _is_login(value, is_option):
+                    raise SettingsError(f"{name} is a database's URI; give that as --store")
+        return super().parse_args(ctx, args)
+
+
+def _is_login(value: str, is_option: bool) -> bool:
+    """Whether it has a user and password. ``sevennet:a@b.pth`` and ``12:30.db@Pt`` have none."""
+    if without_password(value) == value or Path(value.rpartition("@")[0]).is_file():
+        return False
+    return not is_option or "mongodb" in value.lower()
+
+
+def _arguments_hidden_from_ps() -> list[str]:
+    """Return the arguments. If one holds a password, first restart the process without it.
+
+    Every user of a machine can read a process's command line, but only its owner its environment.
+    """
+    if hidden := os.environ.pop(HIDDEN_ARGUMENTS, None):
+        return json.loads(hidden)
+    shown = [each if without_password(each) == each else "***" for each in sys.orig_argv]
+    if shown != sys.orig_argv and sys.orig_argv[-len(sys.argv) + 1 :] == sys.argv[1:]:
+        os.execve(sys.executable, shown, os.environ | {HIDDEN_ARGUMENTS: json.dumps(sys.argv[1:])})
+    return sys.argv[1:]
+
+
+app = typer.Typer(
+    help="Gibbs free energies and barriers of adsorbates from ML potentials.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _name, _command in COMMANDS.items():
+    app.command(_name, cls=_CheckedCommand)(with_groups_spread(_command))

@@ -1,26 +1,44 @@
-"""Commands that judge and calibrate potentials against DFT."""
+"""Commands that judge potentials against DFT, and improve them."""
 
+import logging
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import Context, Option
 
+from hessflow import defaults
 from hessflow.cli import options
-from hessflow.cli.groups import Destination, Filters
+from hessflow.cli.console import console, note, print_json, save_figure
+from hessflow.cli.options import Destination, FilterOptions
+from hessflow.errors import SettingsError
 from hessflow.files import FIGURES, TABLES, check_output
+
+if TYPE_CHECKING:
+    from hessflow.schemas.finetuning import FineTuning
 
 Reference = Annotated[
     str | None, Option(help="The method to take as true. Default: the DFT method with predictions.")
 ]
 Flagged = Annotated[bool, Option("--flagged", help="Keep flagged references too.")]
-HEADINGS = "λ/(eV/Å²)", "ν/cm⁻¹", "LI/SR/cm⁻¹", "ZPE/eV", "∫Cp/eV", "TS/eV", "G/eV"
+COMPARISON_HEADINGS = "λ/(eV/Å²)", "ν/cm⁻¹", "LI/SR/cm⁻¹", "ZPE/eV", "∫Cp/eV", "TS/eV", "G/eV"
+# The heading and the digits of each error of a fine-tuning run
+FINETUNING_ERRORS = {
+    "frequency_mae_cm": ("ν/cm⁻¹", 0),
+    "lowest_frequency_mae_cm": ("LI/SR/cm⁻¹", 0),
+    "reaction_mode_mae_cm": ("LI/SR‡/cm⁻¹", 0),
+    "gibbs_mae_ev": ("G/eV", 3),
+    "force_mae_ev_per_a": ("F/(eV/Å)", 3),
+    "energy_mae_ev": ("E/eV", 3),
+    "geometry_error_a": ("geometry/Å", 3),
+}
+TRAINING_OPTIONS = "loss", "epochs", "learning_rate", "directions", "anchor"
 
 
 def predict(
     *,
     potential: options.Potential,
     reference: Reference = None,
-    only: Filters,
+    only: FilterOptions,
     destination: Destination,
 ) -> None:
     """Run a potential at the geometries of the stored DFT Hessians, to compare or calibrate it."""
@@ -45,8 +63,14 @@ def predict(
     def make_job(name: str, _: object) -> Any:
         return at_geometry_of(known[name], maker)
 
-    batch.carry_out(
-        inputs, make_job, destination, Conditions(), tables.VIB, maker, has_adsorbate=False
+    batch.run_or_submit(
+        inputs,
+        make_job,
+        destination,
+        Conditions(),
+        tables.VIB,
+        ml_maker=maker,
+        finds_adsorbate=False,
     )
 
 
@@ -56,7 +80,7 @@ def compare(
     methods: Annotated[
         list[str] | None, Option("--method", help="Only this method; may be repeated.")
     ] = None,
-    temperature: options.Temperature = 300.0,
+    temperature: options.Temperature = defaults.TEMPERATURE,
     rule: options.Rule = "floor",
     calibrated: Annotated[
         bool, Option("--calibrated", help="Add each method as calibrated, by cross-validation.")
@@ -65,7 +89,7 @@ def compare(
     trained: Annotated[
         bool, Option("--trained", help="Add each fine-tuned model on its training systems.")
     ] = False,
-    only: Filters,
+    only: FilterOptions,
     output: Annotated[
         Path | None, Option(help="Write the table: .csv, .json, .md or .tex.")
     ] = None,
@@ -79,7 +103,6 @@ def compare(
     from hessflow.analysis.accuracy.pairing import TRAINED_ON
     from hessflow.analysis.export import records, write_table
     from hessflow.cli import tables
-    from hessflow.cli.console import console, note, print_json
     from hessflow.store import open_store
 
     filters = only.given()
@@ -109,7 +132,7 @@ def compare(
     else:
         columns = [
             *(tables.plain(name) for name in ("kind", "method", "n")),
-            *map(tables.number, HEADINGS, comparison.METRICS, (2, 0, 0, 3, 3, 3, 3)),
+            *map(tables.number, COMPARISON_HEADINGS, comparison.METRICS, (2, 0, 0, 3, 3, 3, 3)),
             tables.Column("G interval", _interval),
         ]
         tables.print_table(rows, columns)
@@ -128,36 +151,67 @@ def compare(
         write_table(brief if for_a_paper else found.table, output, caption)
     if figure:
         from hessflow.analysis.figures.accuracy import comparison_figure
-        from hessflow.cli.figures import save_figure
 
         save_figure(comparison_figure(found), figure)
+
+
+def _interval(row: dict[str, Any]) -> str:
+    """The 95% interval of a row's error in G."""
+    low, high = row["gibbs_mae_ev_low"], row["gibbs_mae_ev_high"]
+    return "" if low is None else f"{low:.3f}–{high:.3f}"
+
+
+def searches(
+    *,
+    dft: Annotated[
+        str | None, Option(metavar="METHOD", help="Whose DFT checks to use, if there are several.")
+    ] = None,
+    only: FilterOptions,
+    method: options.Method = None,
+    store: options.Store = None,
+    json: options.Json = False,
+) -> None:
+    """Tabulate how many transition-state searches converged, were verified and agree with DFT."""
+    from hessflow.analysis.saddles import search_statistics
+    from hessflow.cli.saddle_tables import print_statistics
+    from hessflow.store import open_store
+
+    filters = only.given(method=method)
+    with open_store(store, create=False) as results:
+        rows = search_statistics(results, dft, **filters)
+    if not rows:
+        note(f"No such searches in {results.name}; `hessflow refine` adds some.")
+    if json:
+        print_json(rows)
+    elif rows:
+        print_statistics(rows)
 
 
 def calibrate(
     *,
     method: Annotated[str | None, Option(help="The potential. Default: the only one.")] = None,
     reference: Reference = None,
-    only: Filters,
+    only: FilterOptions,
     suggest: Annotated[int, Option(min=0, help="How many systems to suggest for DFT.")] = 10,
     store: options.Store = None,
     json: options.Json = False,
 ) -> None:
     """Fit a potential's Hessians to DFT's, for corrected values with error bars."""
-    from hessflow.analysis.accuracy import calibration as calibrating
+    from hessflow.analysis.accuracy import calibration
     from hessflow.analysis.export import records
     from hessflow.cli import tables
-    from hessflow.cli.console import console, print_json
     from hessflow.store import open_store
 
     filters = only.given()
     with open_store(store, create=False) as results:
-        fit = calibrating.calibrate(results, method, reference, **filters)
-        wanted = records(calibrating.next_hessians(results, fit).head(suggest))
-    scale, offset, residuals = dict(fit.adjustment).values()
+        fit = calibration.calibrate(results, method, reference, **filters)
+        wanted = records(calibration.next_hessians(results, fit).head(suggest))
+    scale, offset = fit.adjustment.scale, fit.adjustment.offset
+    residuals = [group for group, _ in fit.adjustment.residuals]
     if json:
         fields = fit.model_dump(include={"id", "method", "reference", "form", "scores_ev"})
         fields |= {"scale": scale, "offset_ev_per_a2": offset, "systems": len(fit.training_ids)}
-        print_json([fields | {"residuals_for": list(dict(residuals)), "next": wanted}])
+        print_json([fields | {"residuals_for": residuals, "next": wanted}])
         return
     scores = [{"form": form, "score": score} for form, score in fit.scores_ev.items()]
     tables.print_table(
@@ -175,6 +229,125 @@ def calibrate(
         tables.print_table(wanted, [tables.ID, *map(tables.plain, names), *bars])
 
 
-def _interval(row: dict[str, Any]) -> str:
-    low, high = row["gibbs_mae_ev_low"], row["gibbs_mae_ev_high"]
-    return "" if low is None else f"{low:.3f}–{high:.3f}"
+def finetune(
+    *,
+    context: Context,
+    output: Annotated[
+        Path, Option("--output", "-o", help="The checkpoint to write; with --export, a new folder.")
+    ],
+    potential: Annotated[
+        str | None,
+        Option("--potential", "-p", metavar="NAME", help="The sevennet: or fairchem: model."),
+    ] = None,
+    export: Annotated[
+        Literal["sevennet", "fairchem"] | None,
+        Option(help="Only write the training set, for that package's own trainer."),
+    ] = None,
+    reference: Reference = None,
+    hold_out: Annotated[
+        list[str] | None,
+        Option(metavar="ADSORBATE", help="May be repeated. Default: a fifth of the systems."),
+    ] = None,
+    loss: Annotated[
+        Literal["difference", "force"], Option(help="Fit differences of forces, or the forces.")
+    ] = defaults.LOSS,
+    epochs: Annotated[int, Option(help="The best of them is kept.")] = defaults.EPOCHS,
+    learning_rate: Annotated[
+        float, Option(help="At its peak, relative to the weights.")
+    ] = defaults.LEARNING_RATE,
+    directions: Annotated[
+        int, Option(help="Pairs of displacements per system and epoch.")
+    ] = defaults.DIRECTIONS,
+    anchor: Annotated[
+        float, Option(help="The weight of energies, bare slabs and gases in the loss.")
+    ] = defaults.ANCHOR,
+    seed: Annotated[int, Option(min=0, help="Of the split and the displacements.")] = defaults.SEED,
+    flagged: Flagged = False,
+    only: FilterOptions,
+    figure: Annotated[
+        Path | None, Option(help="Draw the errors by epoch: .png, .svg or .pdf.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    destination: Destination,
+) -> None:
+    """Train a potential on the stored DFT Hessians. Run it again to resume."""
+    from hessflow.engines.local import run
+    from hessflow.jobs.finetune import FineTuneMaker, export_training_set
+    from hessflow.store import open_store
+
+    query: dict[str, Any] = {"hold_out": hold_out or (), "flagged": flagged} | only.given()
+    if export:
+        for name in ("potential", "figure", "overwrite", "submit", *TRAINING_OPTIONS):
+            if options.is_given(context, name):
+                raise SettingsError(
+                    f"--export trains nothing; leave out --{name.replace('_', '-')}"
+                )
+        with open_store(destination.store, create=False) as results:
+            data = export_training_set(results, output, export, reference, seed=seed, **query)
+        note(f"wrote {output}. {data.reference}: {_counted(data.counts)}")
+        if destination.json:
+            print_json(
+                [{"folder": str(output), "reference": data.reference, "counts": data.counts}]
+            )
+        return
+    if not potential:
+        raise SettingsError("name the --potential to start from, or a format to --export")
+    if figure and destination.submit:
+        raise SettingsError("when the job is done, `hessflow plot ID FILE` draws it")
+    check_output(figure, FIGURES, overwrite)
+    maker = FineTuneMaker(potential, loss, epochs, learning_rate, directions, anchor, seed)
+    job = maker.make(output, reference, overwrite=overwrite, **query)
+    if destination.submit:
+        from hessflow.cli.batch import route
+        from hessflow.engines.campaign.submit import submit
+
+        route(job, destination.category)
+        ((fw_id, new),) = submit(job, destination.store, destination.launchpad)
+        state = "submitted" if new else "already queued"
+        note(f"Job {fw_id} is {state}. Next: hessflow worker, hessflow status, hessflow list")
+        if destination.json:
+            print_json([{"fw_id": fw_id, "new": new}])
+        return
+    logging.getLogger("hessflow.methods.finetuning").setLevel(logging.INFO)
+    with open_store(destination.store, create=False) as results:
+        finished = run(job, results)
+    print_finetuning(finished, destination.json)
+    if figure:
+        from hessflow.analysis.figures.accuracy import finetuning_figure
+
+        save_figure(finetuning_figure(finished), figure)
+
+
+def print_finetuning(run: "FineTuning", json: bool) -> None:
+    """Print a run's held-out errors, before and after, and how far the model drifted."""
+    from hessflow.cli import tables
+
+    if json:
+        cost = run.provenance.model_dump(include={"force_calls", "compute_seconds"})
+        headline = {"potential": run.potential, "doubts": run.doubts}
+        print_json([headline | cost | run.model_dump(mode="json")])
+    else:
+        rows = [
+            {"model": "base"} | dict(run.before),
+            {"model": f"epoch {run.best_epoch} of {run.settings.epochs}"} | dict(run.after),
+        ]
+        errors = (
+            tables.number(title, key, digits) for key, (title, digits) in FINETUNING_ERRORS.items()
+        )
+        tables.print_table(rows, [tables.plain("model"), *errors])
+        drift = run.drift
+        gases = "" if drift.gas_energy_ev is None else f", gases by {drift.gas_energy_ev:.3f} eV"
+        console().print(
+            f"Mean absolute errors on the held-out {', '.join(run.held_out_adsorbates)}.\n"
+            f"{run.reference}: {_counted(run.counts)}.\n"
+            f"From the base model, those moved by {drift.adsorbed_energy_ev:.3f} eV{gases}, "
+            f"bare slabs by {drift.slab_energy_ev:.3f} eV and {drift.slab_force_ev_per_a:.3f} eV/Å."
+            f"\nRun {run.short_id}. Use it with: --potential {run.potential}",
+            soft_wrap=True,
+        )
+    for doubt in run.doubts:
+        note(f"warning: {doubt}", "yellow")
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{n} {what}" for what, n in counts.items())

@@ -1,8 +1,11 @@
-"""Run many structures with a progress bar. Only a broken machine or store stops the others."""
+"""Take many structures from their files to rows of results, or to jobs on the launchpad.
+
+A file that cannot be read or used does not stop the others. Only a broken machine or store does.
+"""
 
 import gc
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
 from datetime import UTC, datetime
 from typing import Any, NoReturn
@@ -15,20 +18,93 @@ from typer import Exit
 from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.table import Row, summarise
 from hessflow.cli import tables
-from hessflow.cli.console import console, note, report_error
-from hessflow.cli.groups import Destination
-from hessflow.cli.inputs import Input, row_for
+from hessflow.cli.console import console, note, print_json, report_error
+from hessflow.cli.options import Destination
 from hessflow.engines.faults import SUSPECTS_IN_A_ROW, Blame, blame_for
 from hessflow.engines.local import run
-from hessflow.errors import NodeError, StoreError, StructureError
+from hessflow.errors import NodeError, SettingsError, StoreError, StructureError, reason_for
 from hessflow.potentials import load_potential
+from hessflow.readers.structures import read_structures
 from hessflow.store import ResultStore, open_store
+from hessflow.structures.adsorbate import find_adsorbate
+from hessflow.structures.indices import format_indices
+from hessflow.structures.species import species_of
 
+# Where a structure came from, and its atoms or why they cannot be read
+Input = tuple[str, Atoms | StructureError]
 MakeJob = Callable[[str, Atoms], Job | Flow]
+
+JOB = tables.Column("job", lambda row: str(row["fw_id"]), "right")
+ADSORBATE = tables.Column(
+    "adsorbate", lambda row: f"{row['adsorbate']} {format_indices(row['adsorbate_indices'])}"
+)
+
+
+def read_inputs(files: Sequence[str]) -> list[Input]:
+    """Every structure in ``files``, and the error of each file that cannot be read."""
+    inputs: list[Input] = []
+    for file in files:
+        try:
+            inputs += read_structures(file)
+        except StructureError as error:
+            inputs.append((file, error))
+    return inputs
+
+
+def read_slab(file: str) -> Atoms:
+    """The one structure in ``file``."""
+    try:
+        (_, atoms), *others = read_structures(file)
+    except StructureError as error:
+        raise StructureError(f"{file}: {error}") from None
+    if others:
+        raise SettingsError(f"{file} holds several structures; choose the clean slab with @INDEX")
+    return atoms
+
+
+def run_or_submit(
+    inputs: Sequence[Input],
+    make_job: MakeJob,
+    to: Destination,
+    conditions: Conditions,
+    columns: Sequence[tables.Column],
+    *,
+    ml_maker: Any = None,
+    adsorbate: str | None = None,
+    finds_adsorbate: bool = True,
+) -> NoReturn:
+    """Run the jobs and print their results, or queue them; then exit.
+
+    Parameters
+    ----------
+    inputs, make_job
+        The structures, and what makes the job of each.
+    to
+        Where the jobs run, and where their results go.
+    conditions, columns
+        Of the table of results.
+    ml_maker
+        A Maker whose potential is loaded before the first job runs here.
+    adsorbate, finds_adsorbate
+        Before a job is queued, its adsorbate (these atoms, if any are named) is found and shown.
+    """
+    if to.submit:
+        failed = _submit_batch(inputs, make_job, to, adsorbate, finds_adsorbate)
+        raise Exit(1 if failed else 0)
+    if ml_maker:
+        announce_potential(ml_maker.potential, ml_maker.tuned, inputs)
+    with open_store(to.store) as results:
+        rows = run_batch(inputs, make_job, results, conditions)
+    tables.print_rows(rows, columns, to.json)
+    failed = sum("error" in row for row in rows)
+    reused = sum(row.get("reused", False) for row in rows)
+    calculated = len(rows) - failed - reused
+    note(f"{calculated} calculated, {reused} reused, {failed} failed; store: {results.name}")
+    raise Exit(1 if failed else 0)
 
 
 def announce_potential(name: str, tuned: bool, inputs: Sequence[Input]) -> None:
-    """Load it now, so that a wrong name fails once and before any work."""
+    """Load the potential now, so that a wrong name fails once and before any work."""
     if all(isinstance(atoms, StructureError) for _, atoms in inputs):
         return
     with redirect_stdout(sys.stderr), console(stderr=True).status("Loading the potential"):
@@ -42,39 +118,13 @@ def announce_potential(name: str, tuned: bool, inputs: Sequence[Input]) -> None:
     note(f"{name} on {potential.device}, {'tuned' if potential.tuned else 'stock'} path")
 
 
-def carry_out(
-    inputs: Sequence[Input],
-    make_job: MakeJob,
-    to: Destination,
-    conditions: Conditions,
-    columns: Sequence[tables.Column],
-    ml_maker: Any,
-    adsorbate: str | None = None,
-    has_adsorbate: bool = True,
-) -> NoReturn:
-    """Queue the jobs, or run them and print their results; then exit."""
-    if to.submit:
-        from hessflow.cli.submission import submit_batch
-
-        raise Exit(submit_batch(inputs, make_job, adsorbate, to, has_adsorbate))
-    if ml_maker:
-        announce_potential(ml_maker.potential, ml_maker.tuned, inputs)
-    with open_store(to.store) as results:
-        rows = run_batch(inputs, make_job, results, conditions)
-    tables.print_rows(rows, columns, to.json)
-    failed, reused = (sum(bool(row.get(key)) for row in rows) for key in ("error", "reused"))
-    calculated = len(rows) - failed - reused
-    note(f"{calculated} calculated, {reused} reused, {failed} failed; store: {results.name}")
-    raise Exit(int(failed > 0))
-
-
 def run_batch(
     inputs: Sequence[Input],
     make_job: MakeJob,
     store: ResultStore,
     conditions: Conditions,
 ) -> list[Row]:
-    """One row per input, in order."""
+    """Run the job of each input here. Return one row for each, in order."""
     faults: list[Blame] = []  # since the last input that went well
 
     def calculated(source: str, atoms: Atoms) -> Row:
@@ -91,7 +141,7 @@ def run_batch(
 
     rows: list[Row] = []
     # Calculators that print must not spoil the JSON on standard output.
-    with redirect_stdout(sys.stderr), progress_bar() as progress:
+    with redirect_stdout(sys.stderr), _progress_bar() as progress:
         task = progress.add_task("", total=len(inputs))
         try:
             for source, atoms in inputs:
@@ -109,7 +159,78 @@ def run_batch(
     return rows
 
 
-def progress_bar() -> Progress:
+def _submit_batch(
+    inputs: Sequence[Input],
+    make_job: MakeJob,
+    to: Destination,
+    adsorbate: str | None,
+    finds_adsorbate: bool,
+) -> int:
+    """Check each structure, then queue its job. Return how many failed the check."""
+    from hessflow.engines.campaign.launchpad import describe, open_launchpad
+    from hessflow.engines.campaign.submit import submit
+
+    rows: list[Row] = []
+
+    def checked(source: str, atoms: Atoms) -> Row:
+        row: Row = {"job": make_job(source, atoms), "formula": atoms.get_chemical_formula()}
+        if finds_adsorbate:
+            indices = find_adsorbate(atoms, adsorbate).indices
+            row |= {"adsorbate": species_of(atoms[indices]), "adsorbate_indices": indices}
+        return row
+
+    def jobs() -> Iterator[Job | Flow]:
+        for source, atoms in progress.track(inputs, description="Submitting"):
+            rows.append(row_for(source, atoms, checked))
+            if "job" in rows[-1]:
+                job = rows[-1].pop("job")
+                route(job, to.category)
+                yield job
+
+    with open_launchpad(to.launchpad, to.store) as opened, _progress_bar() as progress:
+        submissions = submit(jobs(), to.store, opened)
+    queued = [row for row in rows if "error" not in row]
+    for row, submission in zip(queued, submissions, strict=True):
+        row.update(submission._asdict())
+    if to.json:
+        print_json(rows)
+    elif queued:
+        tables.print_table(
+            queued,
+            [JOB, tables.STRUCTURE, ADSORBATE] if finds_adsorbate else [JOB, tables.STRUCTURE],
+        )
+    new, failed = sum(submission.new for submission in submissions), len(rows) - len(queued)
+    note(
+        f"{new} submitted to {describe(opened)}, {len(queued) - new} already queued, "
+        f"{failed} failed. Next: hessflow worker, hessflow status"
+    )
+    return failed
+
+
+def route(work: Job | Flow, category: str | None) -> None:
+    """The DFT jobs that check an ML calculation keep their own category."""
+    jobs = [job for job, _ in work.iterflow()] if isinstance(work, Flow) else [work]
+    usual = jobs[0].config.manager_config["_category"]
+    for job in jobs:
+        if job.config.manager_config["_category"] == usual:
+            job.config.manager_config["_category"] = category or usual
+
+
+def row_for(source: str, given: Any, work: Callable[[str, Any], Row]) -> Row:
+    """The row that ``work`` makes of one input. A failure's has only ``source`` and ``error``."""
+    try:
+        if isinstance(given, StructureError):
+            raise given
+        return work(source, given) | {"source": source}
+    except StoreError:
+        raise
+    except Exception as error:  # a third-party calculator may raise anything
+        message = f"{source}: {reason_for(error)}"
+        report_error(message)
+        return {"source": source, "error": message}
+
+
+def _progress_bar() -> Progress:
     stream = console(stderr=True)
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     name = TextColumn("{task.description}", markup=False)

@@ -1,14 +1,20 @@
-"""Commands for campaigns on a launchpad."""
+"""Commands that run a campaign on a launchpad, and watch it."""
 
 import shlex
 import sys
+from operator import itemgetter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, prompt
 
 from hessflow.cli import options
-from hessflow.cli.console import note, print_json
+from hessflow.cli.console import console, note, print_json
+
+if TYPE_CHECKING:
+    from hessflow.engines.campaign.status import JobStatus
+
+NAMES_PER_CAUSE = 10
 
 
 def setup(
@@ -74,7 +80,6 @@ def status(
     launchpad: options.Launchpad = None, store: options.Store = None, json: options.Json = False
 ) -> None:
     """Show the progress of the store's jobs, and why each failure failed."""
-    from hessflow.cli.progress import as_row, print_progress
     from hessflow.engines.campaign.launchpad import describe, open_launchpad
     from hessflow.engines.campaign.ownership import configured_owner, other_owners
     from hessflow.engines.campaign.status import job_statuses
@@ -84,9 +89,9 @@ def status(
         jobs = list(job_statuses(opened, owner=owner))
         others = other_owners(opened, owner) if owner else []
     if json:
-        print_json([as_row(job) for job in jobs])
+        print_json([_as_row(job) for job in jobs])
     elif jobs:
-        print_progress(jobs)
+        _print_progress(jobs)
     else:
         whose = " for this store" if owner else ""
         note(f"No jobs{whose} on {describe(opened)}; `hessflow vib --submit` adds some.")
@@ -112,7 +117,6 @@ def rerun(
     json: options.Json = False,
 ) -> None:
     """Queue failed and lost jobs again."""
-    from hessflow.cli.progress import as_row
     from hessflow.engines.campaign import ownership, recovery
     from hessflow.engines.campaign.launchpad import open_launchpad
     from hessflow.store import open_store
@@ -129,5 +133,62 @@ def rerun(
             )
         requeued = recovery.rerun(opened, jobs or (), ownership.configured_owner(store))
     if json:
-        print_json([as_row(job) for job in requeued])
+        print_json([_as_row(job) for job in requeued])
     note(f"{len(requeued)} queued again")
+
+
+def dashboard(
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8050,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    allowed_hosts: Annotated[
+        list[str] | None,
+        Option("--allow-host", metavar="NAME", help="Answer under this name too; may be repeated."),
+    ] = None,
+    no_token: Annotated[
+        bool, Option("--no-token", help="Let in every user of this machine.")
+    ] = False,
+    launchpad: options.Launchpad = None,
+    store: options.Store = None,
+) -> None:
+    """Show the campaign, results, accuracy and reactions in a browser."""
+    from hessflow.dashboard.server import serve
+    from hessflow.dashboard.source import Source
+
+    def announce(url: str) -> None:
+        note(f"Open {url} in a browser. Ctrl+C stops the dashboard.")
+
+    serve(Source(store, launchpad), host, port, allowed_hosts or [], not no_token, announce)
+
+
+def _as_row(job: "JobStatus") -> dict[str, Any]:
+    return vars(job) | {"updated_at": job.updated_at.isoformat()}
+
+
+def _print_progress(jobs: "list[JobStatus]") -> None:
+    """Print the jobs' counts by category and state, then the failures by cause."""
+    from rich.progress_bar import ProgressBar
+
+    from hessflow.cli.tables import Column, print_table
+    from hessflow.engines.campaign.status import Progress, State
+
+    progress = Progress.of(jobs)
+    rows = [
+        {"category": category} | {state: str(count[state]) for state in State}
+        for category, count in progress.counts.items()
+    ]
+    numbers = [Column(state, itemgetter(state), "right") for state in State]
+    print_table(rows, [Column("category", itemgetter("category")), *numbers])
+    done, out = progress.totals[State.DONE], console()
+    if out.is_terminal:
+        out.print(ProgressBar(len(jobs), done, width=40), end=" ")
+    out.print(progress.headline)
+    for (state, error), affected in progress.causes.items():
+        out.print(f"\n{len(affected)} {state}: {error}", style="red", soft_wrap=True)
+        for job in affected[:NAMES_PER_CAUSE]:
+            out.print(f"  {job.fw_id}  {job.name}", soft_wrap=True)
+        if len(affected) > NAMES_PER_CAUSE:
+            out.print(f"  and {len(affected) - NAMES_PER_CAUSE} more; --json lists all")
+    if progress.causes:
+        out.print(
+            "\n`hessflow rerun` queues these again. Workers do that for lost jobs by themselves."
+        )

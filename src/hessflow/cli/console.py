@@ -3,16 +3,22 @@
 import json
 import logging
 import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 from hessflow.errors import without_password
+from hessflow.files import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PIPE_WIDTH = 200
 
 
 def console(stderr: bool = False) -> Console:
-    """Markup and emoji codes are off, so that file names and labels stay as they are."""
+    """Rich's console for one stream. Markup is off, so file names and labels stay as they are."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else PIPE_WIDTH
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
@@ -22,6 +28,7 @@ def print_json(rows: object) -> None:
 
 
 def note(message: str, style: str | None = None) -> None:
+    """Tell the user something that is not a result."""
     console(stderr=True).print(without_password(message), style=style, soft_wrap=True)
 
 
@@ -29,7 +36,15 @@ def report_error(message: str) -> None:
     note(f"error: {message}", "red")
 
 
+def save_figure(figure: "Figure", file: Path) -> None:
+    with replacing(file) as draft:
+        figure.savefig(draft, dpi=200)
+    note(f"wrote {file}")
+
+
 def show_log_messages() -> None:
+    """Print what hessflow logs as notes."""
+
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             note(record.getMessage(), "yellow")

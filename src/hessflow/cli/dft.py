@@ -1,21 +1,50 @@
 """The command that runs DFT."""
 
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from operator import itemgetter
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Exit, Option
 
+from hessflow import defaults
 from hessflow.cli import options
-from hessflow.cli.groups import Destination
+from hessflow.cli.console import note, print_json
+from hessflow.cli.options import Destination
 from hessflow.errors import SettingsError
 
 if TYPE_CHECKING:
     from ase import Atoms
     from jobflow import Flow, Job
 
+    from hessflow.cli.batch import Input
+
 FOR_VASP = (
     *("incar", "kpoints", "potcar", "potcar_functional", "potcar_spec"),
     *("inherit", "inherit_from", "folder", "write_only"),
 )
+# The tags that decide where the atoms come to rest.
+PHYSICS = (
+    *(
+        "XC",
+        "METAGGA",
+        "GGA",
+        "ENCUT",
+        "ISPIN",
+        "LHFCALC",
+        "LUSE_VDW",
+        "IVDW",
+        "LDAU",
+        "LASPH",
+        "LSORBIT",
+    ),
+    *("LSOL", "LDIPOL", "EFIELD", "NELECT"),
+)
+COMMON = "SIGMA", "ISMEAR", "MAGMOM", "NUPDOWN", "EDIFF", "LREAL", "PREC", "HFSCREEN", "IDIPOL"
+# Those of VASPsol, VASPsol++ and the VTST tools, which pymatgen may not know.
+EXTENSIONS = re.compile(r".*_K|L?SOL.*|.*SOL|TAU|LRHO\w+|C_MOLAR|R_\w+|EFERMI_REF|IOPT|ICHAIN")
 FOR_VIBRATIONS = ("transition_state", "adsorbate", "step", "jobs", "temperature")
 
 
@@ -25,7 +54,7 @@ def dft(
     files: options.Files,
     transition_state: options.TransitionState = False,
     adsorbate: options.Adsorbate = None,
-    step: options.Step = 0.0075,
+    step: options.Step = defaults.STEP,
     single_point: Annotated[
         bool, Option("--single-point", help="Only the energy and the forces.")
     ] = False,
@@ -44,7 +73,7 @@ def dft(
     ] = None,
     potcar_functional: Annotated[
         str, Option(metavar="SET", help="pymatgen's name of the potentials, like PBE_64.")
-    ] = "PBE_54",
+    ] = defaults.POTCAR_FUNCTIONAL,
     potcar_spec: Annotated[
         bool, Option("--potcar-spec", help="Write the potentials' names instead of a POTCAR.")
     ] = False,
@@ -58,7 +87,9 @@ def dft(
     inherit_from: Annotated[
         str | None, Option(metavar="FOLDER", help="Use the settings of this relaxation.")
     ] = None,
-    folder: Annotated[str, Option(help="Where each VASP run gets its folder.")] = "vasp-runs",
+    folder: Annotated[
+        str, Option(help="Where each VASP run gets its folder.")
+    ] = defaults.VASP_FOLDER,
     write_only: Annotated[
         bool, Option("--write-only", help="Write VASP's inputs, to run yourself and import later.")
     ] = False,
@@ -66,14 +97,13 @@ def dft(
         str | None, Option(metavar="ase:MODULE.FACTORY", help="An ASE calculator instead of VASP.")
     ] = None,
     jobs: Annotated[int, Option(help="With --calculator: jobs to share the displacements.")] = 1,
-    temperature: options.Temperature = 300.0,
+    temperature: options.Temperature = defaults.TEMPERATURE,
     labels: options.Labels = None,
     destination: Destination,
 ) -> None:
     """Calculate and store DFT Hessians or single points, with VASP or an ASE calculator."""
     from hessflow.analysis.conditions import Conditions
     from hessflow.cli import batch, tables
-    from hessflow.cli.inputs import read_inputs
 
     _refuse_together(context, "calculator", FOR_VASP)
     _refuse_together(context, "single_point", FOR_VIBRATIONS)
@@ -82,8 +112,9 @@ def dft(
     if jobs != 1 and not calculator:
         raise SettingsError("--jobs needs --calculator; VASP makes all displacements in one run")
     conditions, named = Conditions.checked(temperature=temperature), options.parse_labels(labels)
-    settings: dict[str, Any] = {"transition_state": transition_state, "step": step}
-    settings, chosen = ({}, ()) if single_point else (settings, (adsorbate,))
+    settings: dict[str, Any] = {}
+    if not single_point:
+        settings = {"transition_state": transition_state, "step": step}
     if calculator:
         from hessflow.jobs.calculator import CalculatorSinglePointMaker, CalculatorVibrationMaker
 
@@ -93,32 +124,47 @@ def dft(
             else CalculatorVibrationMaker(calculator, jobs=jobs, **settings)
         )
     else:
-        from hessflow.cli import vasp
+        from hessflow.jobs.vasp import DFTSinglePointMaker, DFTVibrationMaker
 
-        maker = vasp.maker_class(single_point)(
-            input_set_generator=vasp.generator(incar, kpoints, potcar, potcar_functional),
+        maker_class = DFTSinglePointMaker if single_point else DFTVibrationMaker
+        maker = maker_class(
+            input_set_generator=_generator(incar, kpoints, potcar, potcar_functional),
             write_input_set_kwargs={"potcar_spec": potcar_spec},
             inherit=inherit_from,
             folder=folder,
             **settings,
         )
-    inputs = read_inputs(files)
+    inputs = batch.read_inputs(files)
 
     def maker_for(source: str, atoms: "Atoms") -> Any:
+        """The Maker for one file, which may take its settings from the relaxation beside it."""
+        beside = Path(source).parent
+        if inherit:
+            return replace(maker, inherit=str(beside))
         if inherit is None and not (calculator or inherit_from):
-            vasp.refuse_other_settings(source, atoms, maker)
-        return vasp.inheriting_beside(source, maker) if inherit else maker
+            _refuse_other_settings(beside, atoms, maker)
+        return maker
 
     def make_job(source: str, atoms: "Atoms") -> "Job | Flow":
+        own = maker_for(source, atoms)
         if destination.submit and not calculator:  # wrong settings should not wait for a worker
-            maker_for(source, atoms).prepare(atoms, adsorbate, source, [])
-        return maker_for(source, atoms).make(atoms, *chosen, source=source, labels=named)
+            own.prepare(atoms, adsorbate, source, [])
+        if single_point:
+            return own.make(atoms, source=source, labels=named)
+        return own.make(atoms, adsorbate, source=source, labels=named)
 
     if write_only:
-        raise Exit(vasp.write_and_print(inputs, maker_for, adsorbate, named, destination.json))
+        failed = _write_inputs(inputs, maker_for, adsorbate, named, destination.json)
+        raise Exit(1 if failed else 0)
     columns = tables.SINGLE_POINT if single_point else tables.VIB
-    batch.carry_out(
-        inputs, make_job, destination, conditions, columns, None, adsorbate, not single_point
+    batch.run_or_submit(
+        inputs,
+        make_job,
+        destination,
+        conditions,
+        columns,
+        adsorbate=adsorbate,
+        finds_adsorbate=not single_point,
     )
 
 
@@ -127,3 +173,115 @@ def _refuse_together(context: Context, option: str, others: tuple[str, ...]) -> 
     if option in given and given[1:]:
         first, second = (name.replace("_", "-") for name in given[:2])
         raise SettingsError(f"--{second} does not go with --{first}")
+
+
+def _generator(
+    incar: list[str] | None, kpoints: str | None, potentials: list[str] | None, functional: str
+) -> Any:
+    from hessflow.jobs.vasp import OC20SetGenerator
+    from hessflow.jobs.vasp.tags import checked_tags
+
+    return OC20SetGenerator(
+        user_incar_settings=checked_tags(dict(map(_incar_setting, incar or ()))),
+        user_kpoints_settings=_mesh(kpoints) if kpoints else {},
+        user_potcar_settings=dict(map(_potential, potentials or ())),
+        user_potcar_functional=functional.upper(),
+    )
+
+
+def _refuse_other_settings(folder: Path, atoms: "Atoms", maker: Any) -> None:
+    """A Hessian with other settings than the relaxation's is not at a minimum, nor on its scale."""
+    from hessflow.jobs.vasp.defaults import OC20_INCAR, electronic_settings
+    from hessflow.jobs.vasp.tags import FUNCTIONALS
+    from hessflow.readers.vasp.settings import first_words, incar_in, recorded_tags
+
+    if not (beside := incar_in(folder)):
+        return
+    given = set(maker.input_set_generator.user_incar_settings)
+    given.update(FUNCTIONALS if given.intersection(FUNCTIONALS) else ())
+    ours = recorded_tags(OC20_INCAR | electronic_settings(atoms))
+    theirs = {"GGA": "PE", "ISPIN": "1", "ENCUT": ours["ENCUT"]} | recorded_tags(
+        first_words(beside)
+    )
+    if tags := [tag for tag in PHYSICS if tag not in given and ours.get(tag) != theirs.get(tag)]:
+        raise SettingsError(
+            f"{folder / 'INCAR'} differs from the default settings, OC20's, in {', '.join(tags)}; "
+            "give --inherit to take its settings, or --no-inherit to keep the defaults"
+        )
+
+
+def _write_inputs(
+    inputs: Sequence["Input"],
+    maker_for: Callable[[str, "Atoms"], Any],
+    adsorbate: str | None,
+    labels: Mapping[str, str],
+    json: bool,
+) -> int:
+    """Write VASP's input files and list their folders. Return how many structures failed."""
+    from hessflow.cli import tables
+    from hessflow.cli.batch import row_for
+    from hessflow.jobs.vasp.input_files import has_output
+
+    def write(source: str, atoms: "Atoms") -> dict[str, Any]:
+        folder = maker_for(source, atoms).write_inputs(
+            atoms, adsorbate, source=source, labels=labels
+        )
+        has_run = has_output(folder)
+        if has_run:
+            note(f"{source}: {folder} already has VASP's output, and is left as it is")
+        return {"folder": str(folder), "written": not has_run}
+
+    rows = [row_for(source, atoms, write) for source, atoms in inputs]
+    written = [row for row in rows if row.get("written")]
+    if json:
+        print_json(rows)
+    elif written:
+        tables.print_table(
+            written, [tables.STRUCTURE, tables.Column("folder", itemgetter("folder"), wraps=True)]
+        )
+    failed = sum("folder" not in row for row in rows)
+    note(
+        f"{len(written)} ready, {len(rows) - len(written) - failed} already run, {failed} failed. "
+        "Next: run VASP in each, then hessflow import"
+    )
+    return failed
+
+
+def _incar_setting(text: str) -> tuple[str, str | None]:
+    """Split TAG=VALUE. No value gives None, which removes the tag."""
+    from difflib import get_close_matches
+
+    from pymatgen.io.vasp import Incar
+
+    tag, equals, value = (part.strip() for part in text.partition("="))
+    tag = tag.upper()
+    if not (equals and re.fullmatch(r"\w+", tag)) or re.search("[=;\n]", value):
+        raise SettingsError(f"cannot read --incar {text!r}; give one tag, like ENCUT=400")
+    if tag not in Incar.INCAR_PARAMS and not EXTENSIONS.fullmatch(tag):
+        if meant := get_close_matches(tag, PHYSICS + COMMON, 1, 0.8):
+            raise SettingsError(f"VASP would ignore the tag {tag}; did you mean {meant[0]}?")
+        note(f"{tag} is not a tag that pymatgen knows; VASP ignores a misspelt one", "yellow")
+    return tag, value or None
+
+
+def _potential(text: str) -> tuple[str, str]:
+    """Turn ni_pv into ("Ni", "Ni_pv")."""
+    from ase.data import chemical_symbols
+
+    element, underscore, variant = text.strip().partition("_")
+    element = element.capitalize()
+    if element not in chemical_symbols:
+        raise SettingsError(f"cannot read the potential {text!r}; write it like Ni_pv")
+    return element, element + underscore + variant
+
+
+def _mesh(text: str) -> Any:
+    """Turn 4x4x1, or G4x4x1, into pymatgen's k-points."""
+    from pymatgen.io.vasp import Kpoints
+
+    count, times = r"([1-9]\d*)", "[X×, ]+"
+    match = re.fullmatch(rf"(G?)\s*{count}{times}{count}{times}{count}", text.upper())
+    if not match:
+        raise SettingsError(f"cannot read the k-points {text!r}; write them like 4x4x1 or G4x4x1")
+    build = Kpoints.gamma_automatic if match[1] else Kpoints.monkhorst_automatic
+    return build(tuple(map(int, match.groups()[1:])))

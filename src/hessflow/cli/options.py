@@ -1,9 +1,17 @@
-"""Options that several commands share."""
+"""Options that several commands share, singly and in groups.
 
-from typing import Annotated, Literal
+A command takes a group as one parameter, and `with_groups_spread` gives typer its fields.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Context, Option
 
+from hessflow import defaults
 from hessflow.errors import SettingsError
 
 Store = Annotated[
@@ -92,12 +100,91 @@ Kind = Annotated[
 ]
 
 
+@dataclass
+class Destination:
+    """Where calculations run, and where their results go."""
+
+    submit: Submit = False
+    category: Annotated[
+        str | None,
+        Option(help="With --submit: the workers that may take the jobs. Default: ml, ocp or dft."),
+    ] = None
+    launchpad: Launchpad = None
+    store: Store = None
+    json: Json = False
+
+    def __post_init__(self) -> None:
+        if (self.category or self.launchpad) and not self.submit:
+            raise SettingsError("--category and --launchpad need --submit")
+
+
+@dataclass
+class FilterOptions:
+    """Which stored results a command is about."""
+
+    formula: Annotated[str | None, Option(help="Only structures with this formula.")] = None
+    adsorbate: Annotated[
+        str | None, Option(help="Only this adsorbate, like COOH or CH3O, or SMILES in braces.")
+    ] = None
+    surface: Surface = None
+    kind: Kind = None
+    labels: Labels = None
+
+    def given(self, **others: str | None) -> dict[str, Any]:
+        """The filters that are set, with ``others``, as keywords for the store."""
+        values = vars(self) | others | {"labels": parse_labels(self.labels)}
+        return {name: value for name, value in values.items() if value}
+
+
+@dataclass
+class GibbsOptions:
+    """The conditions of a Gibbs correction."""
+
+    temperature: Temperature = defaults.TEMPERATURE
+    pressure: Pressure = 1.0
+    rule: Annotated[Literal["floor", "paper", "quasi-rrho", "hindered"], RULE] = "floor"
+    isotopes: Isotopes = None
+    barrier: Annotated[
+        float | None, Option(help="With --rule hindered: the diffusion barrier, in eV.")
+    ] = None
+    site_area: Annotated[
+        float | None,
+        Option(help="With --rule hindered: one site's area, in Å². Default: the primitive cell's."),
+    ] = None
+    area: Area = None
+    calibration: Calibration = None
+
+
+def with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap ``command`` so that each field of its groups is a parameter of its own."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    parameters = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for name in own
+        for each in (fields[name].values() if name in groups else [own[name]])
+    ]
+
+    @wraps(command)
+    def gathering(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        command(**values)
+
+    gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathering
+
+
 def is_given(context: Context, option: str) -> bool:
+    """Whether the user typed this option, even if with its default value."""
     source = context.get_parameter_source(option)
     return source is not None and source.name != "DEFAULT"
 
 
 def parse_labels(labels: list[str] | None) -> dict[str, str]:
+    """Turn each NAME=VALUE into an item."""
     parsed: dict[str, str] = {}
     for label in labels or ():
         name, _, value = (part.strip() for part in label.partition("="))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from hessflow.cli import options
-from hessflow.cli.groups import Filters, GibbsOptions
+from hessflow.cli.console import note, print_json, save_figure
+from hessflow.cli.options import FilterOptions, GibbsOptions
 from hessflow.errors import SettingsError
 from hessflow.files import FIGURES, check_output
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 def list_results(
     *,
-    only: Filters,
+    only: FilterOptions,
     method: options.Method = None,
     store: options.Store = None,
     json: options.Json = False,
@@ -27,7 +28,6 @@ def list_results(
     """List stored results, oldest first."""
     from hessflow.analysis.conditions import Conditions
     from hessflow.cli import tables
-    from hessflow.cli.console import note
     from hessflow.schemas.calibration import Calibration
     from hessflow.schemas.document import Document
     from hessflow.schemas.finetuning import FineTuning
@@ -59,15 +59,14 @@ def show(
     from hessflow.analysis.conditions import Conditions
     from hessflow.analysis.table import summarise
     from hessflow.cli import details
-    from hessflow.cli.console import print_json
-    from hessflow.cli.finetune_output import print_run
+    from hessflow.cli.accuracy import print_finetuning
     from hessflow.store import open_store
 
     conditions = Conditions.checked(temperature=temperature)
     with open_store(store, create=False) as results:
         document = results.get(id)
     if document.TYPE == "finetuning":
-        print_run(document, json)
+        print_finetuning(document, json)
         return
     document = _calculation(document)
     row = summarise(document, conditions)
@@ -87,7 +86,7 @@ def gibbs(
     spin_multiplicity: Annotated[
         int | None, Option(help="2S + 1 of a gas. Default: its ground state's.")
     ] = None,
-    only: Filters,
+    only: FilterOptions,
     method: options.Method = None,
     store: options.Store = None,
     json: options.Json = False,
@@ -119,14 +118,13 @@ def export(
     *,
     file: Annotated[Path, Argument(help="Ending in .csv, .json, .db (ASE), .md or .tex.")],
     asked: GibbsOptions,
-    only: Filters,
+    only: FilterOptions,
     method: options.Method = None,
     overwrite: options.Overwrite = False,
     store: options.Store = None,
 ) -> None:
     """Write results and their Gibbs corrections to a file."""
     from hessflow.analysis import export
-    from hessflow.cli.console import note
     from hessflow.store import open_store
 
     with open_store(store, create=False) as results:
@@ -145,7 +143,6 @@ def plot(
     """Draw an energy map and its entropy, or a fine-tuning run's errors by epoch."""
     from hessflow.analysis.figures.accuracy import finetuning_figure
     from hessflow.analysis.figures.result import cpes_figure
-    from hessflow.cli.figures import save_figure
     from hessflow.store import open_store
 
     check_output(file, FIGURES, overwrite)
@@ -168,7 +165,6 @@ def _rows(
     documents: Iterable[Any], conditions: "Conditions", store: "ResultStore", filters: object
 ) -> "list[Row]":
     from hessflow.analysis.table import summarise
-    from hessflow.cli.console import note
 
     rows = [summarise(document, conditions) for document in documents]
     if not rows:

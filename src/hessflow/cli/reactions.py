@@ -1,7 +1,7 @@
 """The command for reaction free energies."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -9,14 +9,21 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from hessflow.cli import options
-from hessflow.cli.groups import Destination
+from hessflow.cli.console import console, note, print_json, save_figure
+from hessflow.cli.options import Destination
 from hessflow.errors import SettingsError
 from hessflow.files import FIGURES, TABLES, check_output
 
 if TYPE_CHECKING:
     from jobflow import Flow
 
+    from hessflow.analysis.reactions.results import ReactionEnergies
+    from hessflow.analysis.table import Row
+    from hessflow.cli.tables import Column
     from hessflow.store import ResultStore
+
+# The columns that a table for a paper leaves out
+NOT_FOR_PRINT = "^(ids|molecules|step|site_area|log10|energy_barrier|rate_(forward|reverse))"
 
 
 def _repeated(name: str, metavar: str, help: str, *others: str) -> Any:
@@ -89,7 +96,6 @@ def reactions(
 ) -> None:
     """Give reaction free energies, barriers, rates and diagrams from stored results."""
     from hessflow.analysis.reactions.results import reaction_energies
-    from hessflow.cli.reaction_output import print_reactions, write_files
     from hessflow.readers.reactions.settings import add_settings
     from hessflow.readers.reactions.steps import looks_like_a_step
     from hessflow.store import open_store
@@ -112,7 +118,7 @@ def reactions(
         add_settings(settings, keyword, texts or ())
     with open_store(destination.store, create=False) as results:
         if compute:
-            from hessflow.cli.inputs import read_slab
+            from hessflow.cli.batch import read_slab
             from hessflow.flows.missing import missing_references
 
             clean = read_slab(slab) if slab else None
@@ -123,8 +129,8 @@ def reactions(
             if done := _run(plan(), results):
                 _run(plan(), results, done)
         result = reaction_energies(sources, results, **settings)
-    write_files(result, output, diagram or [])
-    return print_reactions(result, destination.json)
+    _write_files(result, output, diagram or [])
+    return _print_reactions(result, destination.json)
 
 
 def _run(flows: "list[Flow]", store: "ResultStore", done: Collection[str] = ()) -> list[str]:
@@ -132,7 +138,6 @@ def _run(flows: "list[Flow]", store: "ResultStore", done: Collection[str] = ()) 
     import sys
     from contextlib import redirect_stdout
 
-    from hessflow.cli.console import note
     from hessflow.engines.local import run
 
     jobs = [job for flow in flows for job in flow.jobs if job.name not in done]
@@ -144,8 +149,7 @@ def _run(flows: "list[Flow]", store: "ResultStore", done: Collection[str] = ()) 
 
 
 def _submit(flows: "list[Flow]", to: Destination) -> None:
-    from hessflow.cli.console import note, print_json
-    from hessflow.cli.submission import route
+    from hessflow.cli.batch import route
     from hessflow.engines.campaign.submit import submit
 
     for flow in flows:
@@ -157,4 +161,148 @@ def _submit(flows: "list[Flow]", to: Destination) -> None:
     note(
         f"{new} submitted, {len(submissions) - new} already queued. "
         "Next: hessflow worker, then this command without --compute --submit"
+    )
+
+
+def _write_files(result: "ReactionEnergies", table: Path | None, diagrams: list[Path]) -> None:
+    from hessflow.analysis.export import write_table
+
+    if table:
+        steps = result.steps
+        if table.suffix.lower() in (".md", ".tex"):
+            steps = steps.drop(columns=steps.filter(regex=NOT_FOR_PRINT)).dropna(axis=1, how="all")
+        write_table(steps, table, " ".join(result.notes))
+    if diagrams:
+        from hessflow.analysis.figures.diagram import free_energy_diagram
+
+        figure = free_energy_diagram(result)
+        for file in diagrams:
+            save_figure(figure, file)
+
+
+def _print_reactions(result: "ReactionEnergies", json: bool) -> None:
+    """Print the species, energies and rates on each surface, then the notes."""
+    from hessflow.analysis.export import records
+    from hessflow.analysis.reactions.results import EXPLAINED, reaction_name
+    from hessflow.cli.tables import Column
+
+    if json:
+        print_json(records(result.steps))
+        return
+    out, flags = console(), list[str]()
+    reaction = Column("reaction", reaction_name, wraps=True)
+    varying = [_condition(name) for name in result.conditions if result.steps[name].nunique() > 1]
+    for key, steps in result.steps.groupby(["surface", "method"], sort=False):
+        rows = records(steps)
+        fixed = [name for name in result.conditions if steps[name].nunique() == 1]
+        stated = (f"{c.title} = {c.text(rows[0])}" for c in map(_condition, fixed))
+        out.print(", ".join([*key, *stated]), style="bold")
+        considered = result.species.set_index(["surface", "method"]).loc[[key]]
+        _print_distinct(
+            _choices(records(considered), steps["temperature_k"].nunique()), _species_columns()
+        )
+        _print_distinct(rows, [reaction, *varying, *_energy_columns()])
+        by_temperature = [column for column in varying if not column.title.startswith("p(")]
+        _print_distinct(rows, [reaction, *by_temperature, *_rate_columns()])
+        for area in steps["site_area_a2"].dropna().unique():
+            out.print(f"Collisions are with a site of {area:.2f} Å².")
+        flags += [flag for row in rows for flag in row["flags"]]
+    for line in [*result.notes, *(f"{flag}: {EXPLAINED[flag]}" for flag in dict.fromkeys(flags))]:
+        out.print(line)
+
+
+def _print_distinct(rows: "list[Row]", columns: "Sequence[Column]") -> None:
+    """Print a table without empty columns, or rows that differ only in what is not shown."""
+    from hessflow.cli.tables import print_table
+
+    distinct = {tuple(column.text(row) for column in columns): row for row in rows}
+    shown = [column for column in columns if any(map(column.text, rows))]
+    print_table(list(distinct.values()), shown)
+
+
+def _choices(considered: "list[Row]", temperatures: int) -> "list[Row]":
+    """The results that were used, each with a few words on why and how."""
+    from hessflow.schemas.document import ID_LENGTH
+
+    rows = []
+    for row in considered:
+        if row["status"] != "used":
+            continue
+        rivals = [each for each in considered if each["species"] == row["species"]]
+        flagged = sum(each["status"] == "flagged" for each in rivals)
+        used_at, usable = row["temperatures_k"], len(rivals) - flagged
+        facts = []
+        if usable > 1:
+            facts.append(f"lowest of {usable}")
+        if len(used_at) < temperatures:
+            facts.append(f"at {min(used_at):g} to {max(used_at):g} K")
+        if flagged:
+            facts.append(f"{flagged} flagged left out")
+        if row["energy_id"] != row["id"]:
+            facts.append(f"energy from {(row['energy_id'] or 'you')[:ID_LENGTH]}")
+        if row["left_site"]:
+            facts.append("left the site where it started")
+        if row["map_id"]:
+            facts.append(f"map {row['map_id'][:ID_LENGTH]}")
+        names = [row["source"], *map("=".join, row["labels"].items())]
+        rows.append(row | {"structure": " ".join(filter(None, names)), "choice": ", ".join(facts)})
+    return rows
+
+
+def _condition(name: str) -> "Column":
+    from hessflow.analysis.reactions.results import condition_title
+    from hessflow.cli.tables import Column
+
+    return Column(condition_title(name), lambda row: f"{row[name]:g}", "right")
+
+
+def _species_columns() -> "Sequence[Column]":
+    from hessflow.cli.tables import FLAGS, ID, Column
+
+    return (
+        Column("species", lambda row: row["species"], wraps=True),
+        Column("molecule", lambda row: row["molecule"] or "", wraps=True),
+        ID,
+        Column("structure", lambda row: row["structure"], wraps=True),
+        Column("choice", lambda row: row["choice"], wraps=True),
+        FLAGS,
+    )
+
+
+def _energy_columns() -> "Sequence[Column]":
+    from hessflow.cli.tables import FLAGS, Column
+
+    def energy(title: str, key: str, error: str = "") -> Column:
+        def text(row: "Row") -> str:
+            bar = f"±{row[error]:.3f}" if row.get(error) else ""
+            return "" if row[key] is None else f"{row[key]:z.3f}{bar}"
+
+        return Column(title, text, "right")
+
+    return (
+        energy("ΔE", "delta_e_ev"),
+        energy("ΔG°", "delta_g_standard_ev", "delta_g_error_ev"),
+        energy("ΔG", "delta_g_ev"),
+        energy("ΔG‡ →", "barrier_forward_ev", "barrier_forward_error_ev"),
+        energy("ΔG‡ ←", "barrier_reverse_ev", "barrier_reverse_error_ev"),
+        FLAGS,
+    )
+
+
+def _rate_columns() -> "Sequence[Column]":
+    from hessflow.cli.tables import FLAGS, Column
+
+    def constant(title: str, key: str, factor: str) -> Column:
+        def text(row: "Row") -> str:
+            bar = f" ×÷{row[factor]:.2g}" if (row[factor] or 1) > 1 else ""
+            return "" if row[key] is None else f"{row[key]:.2e}{bar}"
+
+        return Column(title, text, "right")
+
+    return (
+        constant("K", "equilibrium_constant", "equilibrium_error_factor"),
+        constant("k → /s", "k_forward_per_s", "k_forward_error_factor"),
+        constant("k ← /s", "k_reverse_per_s", "k_reverse_error_factor"),
+        Column("by", lambda row: row["rate_model"] or ""),
+        FLAGS,
     )
