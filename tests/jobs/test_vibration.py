@@ -20,11 +20,11 @@ def highest_frequency(document):
     return document.frequencies_cm[-1]
 
 
-def test_finished_work_is_reused_and_leaves_one_row(store):
+def test_finished_work_is_reused_and_stored_once(store):
     first = run(EMT.make(on_platinum(), source="first"), store)
     assert run(EMT.make(on_platinum(), adsorbate=[-1], source="second"), store) == first
     assert list(store.find()) == [first]
-    assert store.job_store.count() == 1
+    assert (store.count(), store.job_store.count()) == (1, 3)  # with the two jobs' records
 
 
 def test_any_changed_setting_or_structure_is_new_work(store):

@@ -4,37 +4,56 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from jobflow import Flow, Job, OutputReference, run_locally
-from jobflow.core.flow import get_flow
+from jobflow import Flow, Job, JobStore, OutputReference, run_locally
 from jobflow.core.reference import find_and_resolve_references
 
+from hessflow.engines.indexing import IndexingJobStore
 from hessflow.store import ResultStore, open_store
 from hessflow.store.errors import store_errors
 
 
 def run(work: Job | Flow, store: ResultStore | str | Path | None = None) -> Any:
-    """Run a job or a flow here and return its output: for hessflow's Makers, documents.
+    """Run a job or a flow here, with any jobs that it adds, and store the results.
 
-    Unlike jobflow's ``run_locally``, this raises a job's error and always stores the results.
-    ``store`` is an open store or a location for `open_store`.
+    Unlike jobflow's ``run_locally``, this raises a job's error and never keeps results in memory
+    alone. Each job's record stays in the store, so that later jobs can use its ``output``.
+
+    Parameters
+    ----------
+    work
+        A job or a flow, from hessflow's Makers or any others.
+    store
+        An open store, or a location for `open_store`.
+
+    Returns
+    -------
+    Any
+        The output of ``work``: for hessflow's Makers, a document.
     """
     if not isinstance(store, ResultStore):
         with open_store(store) as opened:
             return run(work, opened)
+    job_store = IndexingJobStore(store)
     with store_errors(store.name), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "cd is deprecated|Some jobs are not connected"
-        )  # jobflow's
-        if isinstance(work, Flow):
-            responses = run_locally(work, log=False, store=store.job_store, raise_immediately=True)
-            output = find_and_resolve_references(work.output, store.job_store)
-            added = (each.replace for runs in responses.values() for each in runs.values())
-            jobs = [
-                job for flow in (work, *added) if flow for job, _ in get_flow(flow, True).iterflow()
-            ]
-        else:
-            output, jobs = work.run(store.job_store).output, [work]
-        # The records of our own jobs only repeat results that have rows of their own.
-        ours = [job.uuid for job in jobs if job.function.__module__.startswith("hessflow.")]
-        store.job_store.docs_store.remove_docs({"uuid": {"$in": ours}})
-    return store.get(output.uuid) if isinstance(output, OutputReference) else output
+        warnings.filterwarnings("ignore", "cd is deprecated|Some jobs are not connected")
+        if isinstance(work, Job):
+            return _run_job(work, job_store)
+        _run_flow(work, job_store)
+        return find_and_resolve_references(work.output, job_store)
+
+
+def _run_job(job: Job, store: JobStore) -> Any:
+    """``run_locally`` would put the job in a flow, after which it could join no other."""
+    response = job.run(store)
+    if not response.stop_jobflow:
+        for added in filter(None, (response.replace, response.detour, response.addition)):
+            _run_flow(added, store)
+    if response.replace or isinstance(response.output, OutputReference):
+        return job.output.resolve(store)
+    return response.output
+
+
+def _run_flow(flow: Flow, store: JobStore) -> None:
+    run_locally(
+        flow, log=False, store=store, raise_immediately=True, allow_external_references=True
+    )

@@ -4,23 +4,30 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jobflow import Flow, Job, Maker, OutputReference, job
+from jobflow import Flow, Job, Maker, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
-from hessflow.jobs.inputs import adsorbate_argument, config, named, structure_argument, together
-from hessflow.jobs.results import (
+from hessflow.jobs.inputs import (
+    adsorbate_argument,
     check_job_count,
-    finish_shared,
-    in_shares,
-    store_of_this_job,
-    stored_once,
-    work_on_share,
+    job_config,
+    job_or_flow,
+    named,
+    spread_over,
+    structure_argument,
+)
+from hessflow.jobs.results import (
+    Output,
+    Parts,
+    calculate_share,
+    join_shares,
+    result,
 )
 from hessflow.methods.dft import DFTVibrationCalculation, SinglePointCalculation
 from hessflow.methods.system import System
 from hessflow.potentials.names import PotentialName
-from hessflow.schemas.document import Document, label_pairs
+from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
 from hessflow.schemas.vibration import VibrationSettings
 from hessflow.structures.indices import Selection
@@ -61,27 +68,27 @@ class CalculatorVibrationMaker(Maker):
     ) -> Job | Flow:
         """As `MLVibrationMaker.make`; a flow if there are several jobs."""
         arguments = structure_argument(structure), adsorbate_argument(adsorbate)
-        jobs = in_shares(
+        jobs = spread_over(
             self.jobs,
             lambda number: self.displace(*arguments, number),
-            lambda after: self.vibrate(*arguments, source, label_pairs(labels), after),
+            lambda shares: self.vibrate(*arguments, source, label_pairs(labels), shares),
         )
-        return together(jobs, structure, source)
+        return job_or_flow(jobs, structure, source)
 
-    @job(config=config("dft"))
-    def displace(self, structure: Any, adsorbate: Selection | None, number: int) -> None:
-        work_on_share(self._calculation(structure, adsorbate), number, self.jobs)
+    @job(config=job_config("dft"))
+    def displace(self, structure: Any, adsorbate: Selection | None, number: int) -> Parts | None:
+        return calculate_share(self._calculation(structure, adsorbate), number, self.jobs)
 
-    @job(config=config("dft"))
+    @job(config=job_config("dft"))
     def vibrate(
         self,
         structure: Any,
         adsorbate: Selection | None,
         source: str | None,
         labels: list[str],
-        _after: list[None],
-    ) -> Document | OutputReference:
-        return finish_shared(self._calculation(structure, adsorbate), source, labels)
+        shares: list[Parts | None],
+    ) -> Output:
+        return join_shares(self._calculation(structure, adsorbate), shares, source, labels)
 
     def _calculation(self, structure: Any, adsorbate: Selection | None) -> DFTVibrationCalculation:
         system = System.of(as_atoms(structure), adsorbate, self.transition_state)
@@ -108,13 +115,19 @@ class CalculatorSinglePointMaker(Maker):
         made = self.calculate(structure_argument(structure), source, label_pairs(labels))
         return named(made, structure, source)
 
-    @job(config=config("dft"))
-    def calculate(
-        self, structure: Any, source: str | None, labels: list[str]
-    ) -> Document | OutputReference:
-        store = store_of_this_job()
+    @job(config=job_config("dft"))
+    def calculate(self, structure: Any, source: str | None, labels: list[str]) -> Output:
         calculation = SinglePointCalculation(as_atoms(structure), self.calculator)
-        return stored_once(store, calculation.id, labels, lambda: calculation.run(source))
+        return result(calculation.id, labels, lambda: calculation.run(source))
+
+
+def single_point_maker(code: str) -> Maker:
+    """The Maker for ``vasp``, with the paper's settings, or for ``ase:package.module.factory``."""
+    if code.strip().lower() != "vasp":
+        return CalculatorSinglePointMaker(code)
+    from hessflow.jobs.vasp import DFTSinglePointMaker  # slow to import, and optional
+
+    return DFTSinglePointMaker()
 
 
 def _checked(calculator: str) -> str:

@@ -4,15 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jobflow import Job, Maker, OutputReference, job
+from jobflow import Job, Maker, job
 
 from hessflow import defaults
-from hessflow.jobs.inputs import config, named, structure_argument
-from hessflow.jobs.results import store_of_this_job, stored_once
+from hessflow.jobs.inputs import (
+    job_config,
+    named,
+    structure_argument,
+)
+from hessflow.jobs.results import (
+    Output,
+    result,
+)
 from hessflow.methods.clean_slab import CleanSlabCalculation
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
-from hessflow.schemas.document import Document, label_pairs
+from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
 from hessflow.schemas.vibration import RelaxSettings
 
@@ -46,10 +53,8 @@ class CleanSlabMaker(Maker):
         made = self.relax(structure_argument(structure), source, label_pairs(labels))
         return named(made, structure, source)
 
-    @job(config=config("ml"))
-    def relax(
-        self, structure: Any, source: str | None, labels: list[str]
-    ) -> Document | OutputReference:
-        store, potential = store_of_this_job(), load_potential(self.potential)
+    @job(config=job_config("ml"))
+    def relax(self, structure: Any, source: str | None, labels: list[str]) -> Output:
+        potential = load_potential(self.potential)
         calculation = CleanSlabCalculation(as_atoms(structure), potential, self.settings())
-        return stored_once(store, calculation.id, labels, lambda: calculation.run(source))
+        return result(calculation.id, labels, lambda: calculation.run(source))

@@ -8,17 +8,29 @@ from jobflow import Flow, Job, Maker, OutputReference, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
+from hessflow.jobs.calculator import single_point_maker
 from hessflow.jobs.cpes_dft import add_dft_energies
-from hessflow.jobs.inputs import adsorbate_argument, config, structure_argument, together
-from hessflow.jobs.results import check_job_count, finish_shared, in_shares, work_on_share
-from hessflow.jobs.single_point import single_point_maker
+from hessflow.jobs.inputs import (
+    adsorbate_argument,
+    check_job_count,
+    job_config,
+    job_or_flow,
+    spread_over,
+    structure_argument,
+)
+from hessflow.jobs.results import (
+    Output,
+    Parts,
+    calculate_share,
+    join_shares,
+)
 from hessflow.methods.cpes.calculation import CPESCalculation
 from hessflow.methods.cpes.layout import check_mappable
 from hessflow.methods.system import System
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.cpes import SamplingSettings
-from hessflow.schemas.document import Document, label_pairs
+from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
 from hessflow.structures.indices import Selection
 
@@ -94,20 +106,22 @@ class CPESMaker(Maker):
         )
         if not any(isinstance(argument, OutputReference) for argument in given):
             check_mappable(System.of(as_atoms(structure), given[1]), slab and as_atoms(slab))
-        jobs = in_shares(
+        jobs = spread_over(
             self.jobs,
             lambda number: self.sample(*given, number),
-            lambda after: self.complete(*given, source, label_pairs(labels), after),
+            lambda shares: self.complete(*given, source, label_pairs(labels), shares),
         )
         if self.dft:
-            jobs.append(add_dft_energies(jobs[-1].output.id, self.dft))
-        return together(jobs, structure, source)
+            jobs.append(add_dft_energies(jobs[-1].output, self.dft))
+        return job_or_flow(jobs, structure, source)
 
-    @job(config=config("ml"))
-    def sample(self, structure: Any, adsorbate: Selection | None, slab: Any, number: int) -> None:
-        work_on_share(self._calculation(structure, adsorbate, slab), number, self.jobs)
+    @job(config=job_config("ml"))
+    def sample(
+        self, structure: Any, adsorbate: Selection | None, slab: Any, number: int
+    ) -> Parts | None:
+        return calculate_share(self._calculation(structure, adsorbate, slab), number, self.jobs)
 
-    @job(config=config("ml"))
+    @job(config=job_config("ml"))
     def complete(
         self,
         structure: Any,
@@ -115,9 +129,9 @@ class CPESMaker(Maker):
         slab: Any,
         source: str | None,
         labels: list[str],
-        _after: list[None],
-    ) -> Document | OutputReference:
-        return finish_shared(self._calculation(structure, adsorbate, slab), source, labels)
+        shares: list[Parts | None],
+    ) -> Output:
+        return join_shares(self._calculation(structure, adsorbate, slab), shares, source, labels)
 
     def _calculation(
         self, structure: Any, adsorbate: Selection | None, slab: Any

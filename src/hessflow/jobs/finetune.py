@@ -11,9 +11,13 @@ from typing import Any
 from jobflow import Job, Maker, job
 
 from hessflow import defaults
-from hessflow.errors import SettingsError
-from hessflow.jobs.inputs import config
-from hessflow.jobs.results import store_of_this_job
+from hessflow.errors import SettingsError, StoreError
+from hessflow.jobs.inputs import (
+    job_config,
+)
+from hessflow.jobs.results import (
+    database,
+)
 from hessflow.methods.finetuning.examples import (
     Example,
     TrainingSet,
@@ -104,9 +108,14 @@ class FineTuneMaker(Maker):
         made.append_name(f": {path.name}", dynamic=False)
         return made
 
-    @job(config=config("ml"))
+    @job(config=job_config("ml"))
     def train(self, output: str, query: dict[str, Any], overwrite: bool, _: Any) -> FineTuning:
-        store, path, asked = store_of_this_job(), Path(output), Query(**query)
+        store, path, asked = database(), Path(output), Query(**query)
+        if store is None:
+            raise StoreError(
+                "fine-tuning reads its Hessians from the store, and this job was started without "
+                "one, as under jobflow-remote; run it with hessflow's `run` or `submit`"
+            )
         if path.is_dir() or not os.access(path.parent, os.W_OK):
             raise SettingsError(f"cannot write {path}: name a file in a folder that is writable")
         examples, counts = asked.examples(store)

@@ -1,22 +1,26 @@
-"""What every Maker does with its inputs."""
+"""What every Maker does: prepare its arguments, and name, route and combine its jobs."""
 
+from collections.abc import Callable
 from typing import Any
 
 from jobflow import Flow, Job, JobConfig, OutputReference
 
+from hessflow.errors import SettingsError
 from hessflow.schemas.geometry import Geometry, as_atoms
 from hessflow.structures.checks import check_structure
 from hessflow.structures.indices import as_selection
 
+MOST_JOBS = 200  # for one calculation; a launch slows with the size of its workflow
 
-def config(category: str) -> JobConfig:
-    """For a job that workers of this ``category`` take; jobs that it adds keep their own."""
+
+def job_config(category: str) -> JobConfig:
+    """Configure a job for the workers of this ``category``. Jobs that it adds keep their own."""
     routing = {"_category": category}
     return JobConfig(expose_store=True, manager_config=routing, pass_manager_config=False)
 
 
 def structure_argument(structure: Any) -> Any:
-    """Checked, and in a form that survives a launchpad; `as_atoms` reads it."""
+    """Check a structure, and put it in a form that survives a launchpad. `as_atoms` reads it."""
     if isinstance(structure, OutputReference | None):
         return structure
     atoms = as_atoms(structure)
@@ -26,16 +30,32 @@ def structure_argument(structure: Any) -> Any:
 
 
 def adsorbate_argument(adsorbate: Any) -> Any:
+    """Put a selection of atoms in a form that survives a launchpad."""
     return adsorbate if isinstance(adsorbate, OutputReference | None) else as_selection(adsorbate)
 
 
 def named(job: Job, structure: Any, source: str | None) -> Job:
+    """Add the structure's source, or else its formula, to the job's name."""
     if source or not isinstance(structure, OutputReference):
         job.append_name(f": {source or as_atoms(structure).get_chemical_formula()}", dynamic=False)
     return job
 
 
-def together(jobs: list[Job], structure: Any, source: str | None) -> Job | Flow:
-    """One job, or a flow with the output of the last."""
+def job_or_flow(jobs: list[Job], structure: Any, source: str | None) -> Job | Flow:
+    """Name the jobs, and return the only one, or a flow with the output of the last."""
     *others, last = (named(each, structure, source) for each in jobs)
     return Flow([*others, last], last.output, last.name) if others else last
+
+
+def check_job_count(jobs: int) -> None:
+    """Refuse a number of jobs that a calculation cannot be spread over."""
+    if jobs not in range(1, MOST_JOBS + 1):
+        raise SettingsError(f"jobs is {jobs!r}; it must be from 1 to {MOST_JOBS}")
+
+
+def spread_over(
+    count: int, share: Callable[[int], Job], join: Callable[[list[OutputReference]], Job]
+) -> list[Job]:
+    """Make ``count`` shares of a calculation and the job that joins them; for 1, that job alone."""
+    shares = [share(number) for number in range(count)] if count > 1 else []
+    return [*shares, join([each.output for each in shares])]

@@ -1,93 +1,119 @@
-"""What every job does with its result, and with the finished parts of a long calculation."""
+"""How a job gets its result: from the store if it is there, else by calculating it.
 
-from collections.abc import Callable
+A job returns its document and needs no database; the engine that runs it stores what it returns.
+Where the engine does give it a database, the job repeats neither a stored result nor the finished
+parts of a long calculation.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Any, Protocol
 
-from jobflow import CURRENT_JOB, Job, OutputReference
+from jobflow import CURRENT_JOB, OutputReference
+from maggma.stores import MongoStore
 
-from hessflow.errors import SettingsError, StoreError
+from hessflow.errors import StoreError
 from hessflow.methods.system import Checkpoint, content_key
 from hessflow.schemas.document import Document, merged
 from hessflow.schemas.fields import Record
 from hessflow.store import ResultStore
+from hessflow.store.embedded import EmbeddedStore
 from hessflow.store.opening import NO_PERSISTENT_STORE
 from hessflow.store.results import StoredProgress
 from hessflow.store.rows import is_split
 
-MOST_JOBS = 200  # a launch slows with the size of its workflow
+# A document, or a reference to one that is too large for a job's record. Later jobs see no
+# difference.
+Output = Document | OutputReference
+Parts = dict[str, Any]  # the finished parts of a long calculation, by name
 
 
-def store_of_this_job() -> ResultStore:
-    store = ResultStore(CURRENT_JOB.store)
-    if _on_launchpad() and not store.is_persistent:
-        raise StoreError(NO_PERSISTENT_STORE)
-    return store
+class LongCalculation(Protocol):
+    """A calculation made of parts, which several jobs can share."""
 
-
-def stored_once(
-    store: ResultStore, id: str, labels: list[str], calculate: Callable[[], Document]
-) -> Document | OutputReference:
-    """The job's output: the stored result with this ``id``, calculated first if there is none."""
-    stored = store.lookup(id)
-    document = stored or calculate()
-    document = document.model_copy(update={"label_pairs": merged(document.label_pairs, labels)})
-    if stored is None or document.label_pairs != stored.label_pairs:
-        store.save(document)
-    # jobflow writes the output into the job's own record too. A reference gives later jobs the
-    # same document without a second copy, which for a large one would not fit.
-    by_reference = _on_launchpad() or is_split(document)
-    return OutputReference(document.id) if by_reference else document
-
-
-def stored_with_dft(
-    store: ResultStore, document: Document, single_points: list[str], dft: Record
-) -> Document | OutputReference:
-    """As `stored_once`, for a copy of ``document`` that has what those single points gave."""
-    id = content_key(document.geometry.to_atoms(), document.id, single_points)
-    provenance = document.provenance.model_copy(update={"created_at": datetime.now(UTC)})
-    checked = document.model_copy(update={"id": id, "dft": dft, "provenance": provenance})
-    return stored_once(store, id, document.label_pairs, lambda: checked)
-
-
-def _on_launchpad() -> bool:
-    return "fw_id" in CURRENT_JOB.job.metadata
-
-
-class SharedCalculation(Protocol):
     id: str
 
     def advance(self, checkpoint: Checkpoint, share: slice) -> object:
-        """Do a share of the parts."""
+        """Calculate a share of the parts."""
 
     def run(self, checkpoint: Checkpoint, source: str | None) -> Document:
-        """Do whatever parts are missing, and join them."""
+        """Calculate whatever parts are missing, and join them."""
 
 
-def check_job_count(jobs: int) -> None:
-    if jobs not in range(1, MOST_JOBS + 1):
-        raise SettingsError(f"jobs is {jobs!r}; it must be from 1 to {MOST_JOBS}")
+def database() -> ResultStore | None:
+    """The store of the running job, or None if it has only memory or jobflow-remote's file."""
+    store = ResultStore(CURRENT_JOB.store)
+    if "fw_id" in CURRENT_JOB.job.metadata and not store.is_persistent:
+        raise StoreError(NO_PERSISTENT_STORE)  # FireWorks would report the job as completed
+    can_be_queried = isinstance(CURRENT_JOB.store.docs_store, EmbeddedStore | MongoStore)
+    return store if can_be_queried and store.is_persistent else None
 
 
-def in_shares(
-    count: int, share: Callable[[int], Job], last: Callable[[list[OutputReference]], Job]
-) -> list[Job]:
-    """The ``last`` job takes the outputs of the shares, only so that it waits for them."""
-    shares = [share(number) for number in range(count)] if count > 1 else []
-    return [*shares, last([each.output for each in shares])]
+def stored_result(id: str) -> Any:
+    """The result with this id, or None if the job's database lacks it or there is no database."""
+    store = database()
+    return store.lookup(id) if store else None
 
 
-def work_on_share(calculation: SharedCalculation, number: int, jobs: int) -> None:
-    store = store_of_this_job()
-    if store.lookup(calculation.id) is None:
-        calculation.advance(StoredProgress(store, calculation.id), slice(number, None, jobs))
+def result(id: str, labels: list[str], calculate: Callable[[], Document]) -> Output:
+    """Return the stored result with this ``id``, or else ``calculate()``, with ``labels`` added."""
+    document = stored_result(id) or calculate()
+    document = document.model_copy(update={"label_pairs": merged(document.label_pairs, labels)})
+    if (store := database()) and is_split(document):
+        # It may exceed MongoDB's 16 MB as one row, and only the store can write it as several.
+        store.save(document)
+        StoredProgress(store, document.id).clear()
+        return OutputReference(document.id)
+    if store and not hasattr(CURRENT_JOB.store, "results"):
+        store.save(document)
+        StoredProgress(store, document.id).clear()
+    return document
 
 
-def finish_shared(
-    calculation: SharedCalculation, source: str | None, labels: list[str]
-) -> Document | OutputReference:
-    store = store_of_this_job()
-    checkpoint = StoredProgress(store, calculation.id)
-    output = stored_once(store, calculation.id, labels, lambda: calculation.run(checkpoint, source))
-    checkpoint.clear()
-    return output
+def calculate_share(calculation: LongCalculation, number: int, jobs: int) -> Parts | None:
+    """Calculate one job's share of the parts, and return them unless a database keeps them."""
+    if stored_result(calculation.id):
+        return None
+    checkpoint = _checkpoint(calculation.id, [])
+    calculation.advance(checkpoint, slice(number, None, jobs))
+    return None if database() else checkpoint.load()
+
+
+def join_shares(
+    calculation: LongCalculation, shares: list[Parts | None], source: str | None, labels: list[str]
+) -> Output:
+    """As `result`, given what `calculate_share` returned."""
+    checkpoint = _checkpoint(calculation.id, shares)
+    return result(calculation.id, labels, lambda: calculation.run(checkpoint, source))
+
+
+def as_document(given: Any) -> Any:
+    """An earlier job's document. Jobs that are still queued may name it by its id instead."""
+    return ResultStore(CURRENT_JOB.store).get(given) if isinstance(given, str) else given
+
+
+def result_with_dft(document: Document, single_points: list[Document], dft: Record) -> Output:
+    """As `result`, for a copy of ``document`` whose ``dft`` field holds the single points."""
+    id = content_key(document.geometry.to_atoms(), document.id, [each.id for each in single_points])
+    provenance = document.provenance.model_copy(update={"created_at": datetime.now(UTC)})
+    checked = document.model_copy(update={"id": id, "dft": dft, "provenance": provenance})
+    return result(id, document.label_pairs, lambda: checked)
+
+
+class _CheckpointInMemory:
+    def __init__(self) -> None:
+        self._parts: Parts = {}
+
+    def load(self) -> Parts:
+        return dict(self._parts)
+
+    def add(self, parts: Mapping[str, Any]) -> None:
+        self._parts = {**parts, **self._parts}
+
+
+def _checkpoint(id: str, shares: Iterable[Parts | None]) -> Checkpoint:
+    store = database()
+    checkpoint: Checkpoint = StoredProgress(store, id) if store else _CheckpointInMemory()
+    for parts in filter(None, shares):
+        checkpoint.add(parts)
+    return checkpoint

@@ -8,15 +8,24 @@ from jobflow import Flow, Job, Maker, OutputReference, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError, StructureError
-from hessflow.jobs.inputs import adsorbate_argument, config, structure_argument, together
-from hessflow.jobs.results import store_of_this_job, stored_once
+from hessflow.jobs.calculator import single_point_maker
+from hessflow.jobs.inputs import (
+    adsorbate_argument,
+    job_config,
+    job_or_flow,
+    structure_argument,
+)
+from hessflow.jobs.results import (
+    Output,
+    result,
+    stored_result,
+)
 from hessflow.jobs.saddle_dft import dft_check_jobs
-from hessflow.jobs.single_point import single_point_maker
 from hessflow.methods.saddle.calculation import SaddleCalculation
 from hessflow.methods.saddle.reaction import Reaction, as_bonds
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
-from hessflow.schemas.document import Document, label_pairs
+from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
 from hessflow.schemas.saddle import Bond, SearchSettings
 from hessflow.structures.indices import Selection
@@ -101,9 +110,9 @@ class SellaRefineMaker(Maker):
         jobs = [self.refine(*given, source, label_pairs(labels))]
         if self.dft:
             jobs += dft_check_jobs(jobs[0].output, len(images) > 1, self.dft)
-        return together(jobs, images[0], source)
+        return job_or_flow(jobs, images[0], source)
 
-    @job(config=config("ml"))
+    @job(config=job_config("ml"))
     def refine(
         self,
         images: list[Any],
@@ -112,14 +121,15 @@ class SellaRefineMaker(Maker):
         forming: Sequence[Bond],
         source: str | None,
         labels: list[str],
-    ) -> Document | OutputReference:
-        store, reaction = store_of_this_job(), self._reaction(images, adsorbate, breaking, forming)
+    ) -> Output:
+        reaction = self._reaction(images, adsorbate, breaking, forming)
         potential = load_potential(self.potential, self.tuned)
         calculation = SaddleCalculation(reaction, potential, self.settings())
-        direct = store.lookup(calculation.id)
+        # A search whose first attempt fell short is stored under its second id.
+        direct = stored_result(calculation.id)
         will_do = direct and not calculation.falls_short(direct.search.verdict)
         id = calculation.id if will_do else calculation.second_id
-        return stored_once(store, id, labels, lambda: calculation.run(source))
+        return result(id, labels, lambda: calculation.run(source))
 
     def _reaction(
         self,

@@ -4,16 +4,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jobflow import Job, Maker, OutputReference, job
+from jobflow import Job, Maker, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
-from hessflow.jobs.inputs import adsorbate_argument, config, named, structure_argument
-from hessflow.jobs.results import store_of_this_job, stored_once
+from hessflow.jobs.inputs import (
+    adsorbate_argument,
+    job_config,
+    named,
+    structure_argument,
+)
+from hessflow.jobs.results import (
+    Output,
+    result,
+)
 from hessflow.methods.vibration import VibrationCalculation
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
-from hessflow.schemas.document import Document, label_pairs
+from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
 from hessflow.schemas.vibration import (
     RelaxSettings,
@@ -88,17 +96,16 @@ class MLVibrationMaker(Maker):
         arguments = structure_argument(structure), adsorbate_argument(adsorbate)
         return named(self.vibrate(*arguments, source, label_pairs(labels)), structure, source)
 
-    @job(config=config("ml"))
+    @job(config=job_config("ml"))
     def vibrate(
         self,
         structure: Any,
         adsorbate: Selection | None,
         source: str | None,
         labels: list[str],
-    ) -> Document | OutputReference:
-        store = store_of_this_job()
+    ) -> Output:
         potential = load_potential(self.potential, self.tuned)
         calculation = VibrationCalculation(
             as_atoms(structure), potential, self.settings(), adsorbate, self.transition_state
         )
-        return stored_once(store, calculation.id, labels, lambda: calculation.run(source))
+        return result(calculation.id, labels, lambda: calculation.run(source))

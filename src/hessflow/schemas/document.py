@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainSerializer
 
@@ -101,3 +101,8 @@ class Document(Stored):
     flags: list[Flag]
     source: str | None = Field(description="The file and frame that the structure first came from")
     provenance: Provenance
+
+    @property
+    def structure(self) -> Any:
+        """The geometry as atomate2's Makers take it; see `Geometry.to_pymatgen`."""
+        return self.geometry.to_pymatgen()

@@ -1,6 +1,7 @@
 """A structure that passes unchanged through JSON, BSON and a launchpad."""
 
 import json
+from importlib.util import find_spec
 from typing import Any
 
 from ase import Atoms
@@ -11,6 +12,7 @@ from hessflow.errors import StructureError
 from hessflow.schemas.fields import FloatArray, Record
 
 OPTIONAL_ARRAYS = ("tags", "masses", "initial_magmoms", "initial_charges")
+VACUUM = 10.0  # Å on each side of a slab that has no third cell vector, which pymatgen needs
 ELECTRONIC_STATE = {"charge": "the charge", "spin": "the spin, which is the multiplicity 2S + 1,"}
 
 
@@ -56,6 +58,24 @@ class Geometry(Record):
         if constrained:
             atoms.set_constraint([dict2constraint(entry) for entry in self.constraints])
         return atoms
+
+    def to_pymatgen(self) -> Any:
+        """A ``Structure``, or a ``Molecule`` for a gas without a cell.
+
+        Fixed atoms and directions become selective dynamics. pymatgen has no other constraints.
+        """
+        if not find_spec("pymatgen"):
+            raise StructureError("this needs pymatgen: install it, or use geometry.to_atoms()")
+        from pymatgen.core import Molecule, Structure
+        from pymatgen.io.ase import AseAtomsAdaptor
+
+        atoms, charge = self.to_atoms(), self.info.get("charge", 0)
+        if atoms.cell.rank < 3 and not any(self.pbc):
+            state = {"charge": charge, "spin_multiplicity": self.info.get("spin")}
+            return AseAtomsAdaptor.get_structure(atoms, Molecule, charge_spin_check=False, **state)
+        if open_axes := [axis for axis in range(3) if not self.cell[axis].any()]:
+            atoms.center(vacuum=VACUUM, axis=open_axes)
+        return AseAtomsAdaptor.get_structure(atoms, Structure, charge=charge or None)
 
 
 def as_atoms(structure: Any) -> Atoms:

@@ -14,6 +14,7 @@ from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from hessflow.errors import StoreError, refuse_blanks, without_password
 from hessflow.schemas.document import Stored, news_for
+from hessflow.schemas.registry import DOCUMENTS
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store.digests import DIGEST
 from hessflow.store.embedded import EmbeddedStore
@@ -105,6 +106,17 @@ class ResultStore:
     def add_rows(self, rows: list[Row]) -> int:
         with store_errors(self.name):
             return add_rows(self._rows, rows) if rows else 0
+
+    def save_job_record(self, record: Row) -> None:
+        """Store a job's record, and the result that is its output, if it is one."""
+        output = record["output"]
+        named = output.get("@class") if isinstance(output, dict) else None
+        kind = next((cls for cls in DOCUMENTS.values() if cls.__name__ == named), None)
+        if kind:
+            self.save(kind.model_validate(output))
+            StoredProgress(self, output["id"]).clear()
+        with store_errors(self.name):
+            self._rows.update(record, key=["uuid", "index"])
 
     def save_all(self, documents: Iterable[Stored]) -> int:
         """As `save`, for any number."""

@@ -25,7 +25,7 @@ from pymatgen.io.vasp import Incar, Kpoints, Poscar
 from hessflow import MLVibrationMaker, PairedVibrationMaker, open_store, run, submit
 from hessflow.errors import RunError, SettingsError
 from hessflow.importing import import_runs
-from hessflow.jobs.single_point import single_point_maker
+from hessflow.jobs.calculator import single_point_maker
 from hessflow.jobs.vasp import DFTSinglePointMaker, DFTVibrationMaker, OC20SetGenerator
 from tests.campaigns import finish, kill, start, states, wait_until
 from tests.jobs.vasp import stand_in

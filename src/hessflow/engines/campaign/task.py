@@ -18,6 +18,7 @@ from pymongo.errors import PyMongoError
 from hessflow.engines.campaign.launchpad import keep_ids_unique
 from hessflow.engines.campaign.ownership import Owner
 from hessflow.engines.faults import Blame, blame_for
+from hessflow.engines.indexing import IndexingJobStore
 from hessflow.errors import HessflowError, SettingsError, StoreError, reason_for, without_password
 from hessflow.store import ResultStore
 from hessflow.store.errors import is_outage
@@ -36,7 +37,6 @@ GIVEN_BACK = "_hessflow_given_back"  # whether a node has been taken for broken 
 
 logger = logging.getLogger(__name__)
 stopping = threading.Event()  # set once a worker process has been told to stop
-_store: ResultStore | None = None
 
 
 def lost_after() -> float:
@@ -130,13 +130,16 @@ def adopt(workflow: Workflow, marker: dict[str, Any]) -> None:
 
 def worker_store(location: str | None = None) -> ResultStore:
     """This process's store, opened on the first call and handed to jobflow."""
-    global _store
-    if _store is None or _store.job_store is not jobflow.SETTINGS.JOB_STORE:
-        if (_store := open_configured_store(location)) is None:
+    if not _is_store_open():
+        if (store := open_configured_store(location)) is None:
             raise StoreError(NO_PERSISTENT_STORE)
-        journal_job_records(_store.job_store)
-        jobflow.SETTINGS.JOB_STORE = _store.job_store
-    return _store
+        journal_job_records(store.job_store)
+        jobflow.SETTINGS.JOB_STORE = IndexingJobStore(store)
+    return jobflow.SETTINGS.JOB_STORE.results
+
+
+def _is_store_open() -> bool:
+    return isinstance(jobflow.SETTINGS.JOB_STORE, IndexingJobStore)
 
 
 def _remove_jobs_added_by(launchpad: LaunchPad, fw_id: int, key: str) -> None:
@@ -162,7 +165,7 @@ def _remove_jobs_added_by(launchpad: LaunchPad, fw_id: int, key: str) -> None:
 
 def _check_store(expected: Owner) -> None:
     # Under rlaunch the store is first opened here, inside one launch's own folder.
-    location = None if _store else named_location(None)
+    location = None if _is_store_open() else named_location(None)
     if location and not is_uri(location) and not Path(location).expanduser().is_absolute():
         raise StoreError(f"HESSFLOW_STORE is {location}; on a worker it must be an absolute path")
     if not Owner.of(store := worker_store()).takes_jobs_of(expected):

@@ -9,14 +9,22 @@ from typing import Any
 from ase import Atoms
 from atomate2.vasp.jobs.base import BaseVaspMaker
 from atomate2.vasp.sets.base import VaspInputGenerator
-from jobflow import Job, OutputReference, job
+from jobflow import Job, job
 from monty.os.path import zpath
 from monty.serialization import dumpfn
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
-from hessflow.jobs.inputs import adsorbate_argument, config, named, structure_argument
-from hessflow.jobs.results import store_of_this_job, stored_once
+from hessflow.jobs.inputs import (
+    adsorbate_argument,
+    job_config,
+    named,
+    structure_argument,
+)
+from hessflow.jobs.results import (
+    Output,
+    result,
+)
 from hessflow.jobs.vasp.defaults import OC20SetGenerator
 from hessflow.jobs.vasp.input_files import InputFiles, folders_for, has_output
 from hessflow.jobs.vasp.running import check_command, run_planned
@@ -108,13 +116,12 @@ class VaspMaker(BaseVaspMaker):
                 break
         return folder
 
-    @job(config=config("dft"))
+    @job(config=job_config("dft"))
     def calculate(
         self, structure: Any, adsorbate: Selection | None, source: str | None, labels: list[str]
-    ) -> Document | OutputReference:
-        store = store_of_this_job()
+    ) -> Output:
         plan, inputs = self.prepare(as_atoms(structure), adsorbate, source, labels)
-        return stored_once(store, plan.id, labels, lambda: self._run(plan, inputs))
+        return result(plan.id, labels, lambda: self._run(plan, inputs))
 
     def _task(self, atoms: Atoms, adsorbate: Any) -> tuple[System | None, dict[str, Any]]:
         """What vibrates, if anything, and the INCAR tags of this kind of run."""
