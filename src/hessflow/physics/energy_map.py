@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from ase import units
-from scipy import ndimage
-from scipy.spatial import Delaunay, KDTree
 
 from hessflow.arrays import Floats, Ints
 from hessflow.structures.surface import PlaneGroup
@@ -31,6 +29,8 @@ class Triangulation:
     """
 
     def __init__(self, points: Floats, lattice: Floats) -> None:
+        from scipy.spatial import Delaunay
+
         reach = 2 if len(points) < 50 else 1
         cells = np.array(list(itertools.product(range(-reach, reach + 1), repeat=2))) @ lattice
         jitter = np.random.default_rng(0).uniform(-JITTER, JITTER, points.shape)
@@ -44,6 +44,8 @@ class Triangulation:
 
     def locate(self, points: Floats) -> tuple[Ints, Floats]:
         """The triangle and the barycentric weights of ``points`` inside the cell."""
+        from scipy.spatial import KDTree
+
         copies = self._delaunay.find_simplex(points)
         offsets = self._offsets[copies]
         triangles = KDTree(self._centres[self._kept]).query(self._centres[copies] - offsets)[1]
@@ -174,6 +176,8 @@ class EnergyMap:
 
     def barrier(self) -> float:
         """The lowest energy at which the deepest well is joined to one of its periodic images."""
+        from scipy import ndimage
+
         values = self.at(self.group.grid(np.sqrt(self.group.area) / 80))
         tiled = np.tile(values, (3, 3))
         row, column = np.unravel_index(values.argmin(), values.shape)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from ase import units
-from scipy.linalg import null_space
 
 from hessflow.arrays import Floats
 
@@ -29,6 +28,8 @@ def normal_modes(hessian: Floats, masses: Floats, without: Floats | None = None)
     if without is None:
         curvatures, vectors = np.linalg.eigh(weighted)
     else:
+        from scipy.linalg import null_space
+
         basis = null_space(without.reshape(len(without), -1) * root_masses)
         curvatures, vectors = np.linalg.eigh(basis.T @ weighted @ basis)
         vectors = basis @ vectors

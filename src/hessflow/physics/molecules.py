@@ -4,8 +4,6 @@ import itertools
 
 import numpy as np
 from ase import Atoms
-from scipy.spatial.distance import cdist
-from scipy.spatial.transform import Rotation
 
 from hessflow.errors import StructureError
 from hessflow.physics.modes import rotation_axes
@@ -53,6 +51,9 @@ def spin_multiplicity(molecule: Atoms) -> int:
 
 def symmetry_number(molecule: Atoms) -> int:
     """How many rotations turn ``molecule`` into itself. Isotopes count as different atoms."""
+    from scipy.spatial.distance import cdist
+    from scipy.spatial.transform import Rotation
+
     masses = molecule.get_masses()
     positions = molecule.positions - molecule.get_center_of_mass()
     alike = (molecule.numbers[:, None] == molecule.numbers) & (abs(masses[:, None] - masses) < 0.1)

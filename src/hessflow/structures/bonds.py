@@ -6,7 +6,6 @@ import numpy as np
 from ase import Atoms
 from ase.data import atomic_numbers, covalent_radii
 from ase.symbols import symbols2numbers
-from scipy.sparse import coo_array, csgraph
 
 from hessflow.arrays import Floats, Ints, Mask
 from hessflow.errors import SettingsError
@@ -43,11 +42,15 @@ def find_bonds(atoms: Atoms, tolerance: float = BONDED) -> Pairs:
 
 def fragments(size: int, bonds: Pairs) -> Ints:
     """For each of ``size`` atoms, the number of the connected piece that it is in."""
+    from scipy.sparse import csgraph
+
     return csgraph.connected_components(_graph(size, bonds), directed=False)[1]
 
 
 def joined_positions(atoms: Atoms, bonds: Pairs) -> Floats:
     """Positions with each fragment in one piece, wherever the cell faces cut it."""
+    from scipy.sparse import csgraph
+
     size = len(atoms)
     roots = np.unique(fragments(size, bonds), return_index=True)[1]
     graph = _graph(size, bonds)
@@ -79,4 +82,6 @@ def isolated(atoms: Atoms) -> Atoms:
 
 
 def _graph(size: int, bonds: Pairs) -> object:
+    from scipy.sparse import coo_array
+
     return coo_array((np.ones(len(bonds.first)), bonds[:2]), shape=(size, size)).tocsr()

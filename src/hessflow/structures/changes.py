@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import product
 
-import networkx
 import numpy as np
 from ase import Atoms
 from ase.geometry import get_distances
@@ -78,6 +77,8 @@ def has_free_radical(atoms: Atoms, adsorbate: Sequence[int]) -> bool:
 
 def is_stable_molecule(molecule: Atoms) -> bool:
     """Whether double and triple bonds can use up every valence that single bonds leave over."""
+    import networkx
+
     if (formula := molecule.get_chemical_formula()) in STABLE | UNSTABLE:
         return formula in STABLE
     bonds = np.stack(find_bonds(molecule)[:2], axis=1).tolist()

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
-from ase.constraints import FixAtoms, FixCartesian, FixScaled
 
 from hessflow.arrays import Mask
 from hessflow.errors import AdsorbateError
@@ -66,6 +65,8 @@ def _ranges(text: str, size: int) -> list[tuple[int, int]]:
 
 def is_fixed(atoms: Atoms) -> Mask:
     """The atoms that cannot move in any direction."""
+    from ase.constraints import FixAtoms, FixCartesian, FixScaled
+
     fixed = np.zeros(len(atoms), dtype=bool)
     for constraint in atoms.constraints:
         by_axis = isinstance(constraint, FixCartesian | FixScaled)

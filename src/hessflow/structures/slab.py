@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 from ase.geometry import cell_to_cellpar
-from scipy.sparse import coo_array, csgraph
 
 from hessflow.arrays import Floats, Ints, Mask
 from hessflow.structures.bonds import TOUCHING, is_extended
@@ -83,6 +82,8 @@ def _partners(
 
 
 def _merged(copy_of: Ints, partners: Ints) -> Ints:
+    from scipy.sparse import coo_array, csgraph
+
     size = copy_of.max() + 1
     links = coo_array((np.ones(len(partners)), (copy_of, copy_of[partners])), shape=(size, size))
     return csgraph.connected_components(links, directed=False)[1][copy_of]

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import spglib
 from ase import Atoms
-from scipy.spatial import KDTree
 
 from hessflow.arrays import Floats, Ints
 from hessflow.structures.neighbours import Lattice
@@ -107,6 +105,9 @@ def symmetrised(slab: Atoms, cell: Floats) -> tuple[Floats, PlaneGroup]:
 
     Only operations of the whole cell count: the adsorbate's periodic images break the others.
     """
+    import spglib
+    from scipy.spatial import KDTree
+
     box = np.eye(3) * 3 * (np.ptp(slab.positions[:, 2]) + 10)
     box[:2, :2] = cell
     fractions = slab.positions @ np.linalg.inv(box)
