@@ -8,12 +8,11 @@ The weights are downloaded on first use. If interrupted, run it again and it goe
 
 import argparse
 
+import numpy as np
 import pandas as pd
 
 import hessflow
-from hessflow import at_geometry_of
-from hessflow.potentials import load_potential
-from hessflow.schemas.calibration import Adjustment
+from hessflow import at_geometry_of, load_potential
 
 MODELS = [
     "ocp:EquiformerV2-153M-S2EF-OC20-All+MD",
@@ -26,7 +25,7 @@ TERMS = ["zpe_mae_ev", "ts_mae_ev", "cp_integral_mae_ev", "gibbs_mae_ev"]
 
 
 def terms(result, offset=0.0):
-    matrix = Adjustment(offset=offset).applied(result.hessian.matrix, "")
+    matrix = result.hessian.matrix + offset * np.eye(len(result.hessian.matrix))
     hessian = result.hessian.model_copy(update={"matrix": matrix})
     found = hessflow.gibbs_correction(result.model_copy(update={"hessian": hessian}), rule="paper")
     return pd.Series([found.zpe_ev, found.ts_ev, found.cp_integral_ev, found.gibbs_correction_ev])

@@ -112,6 +112,16 @@ OPTIONS = {
     "labels": "--label",
 }
 
+# The option that sets a switch to False
+NEGATIONS = {"inherit": "--no-inherit", "negated": "--not-negated", "tuned": "--stock"}
+
+# Settings that Python does not have as a plain keyword, and how it has them
+UNLIKE_SETTINGS = {
+    "incar": "OC20SetGenerator(user_incar_settings=…)",
+    "potcar_functional": "OC20SetGenerator(user_potcar_functional=…)",
+    "potcar_spec": "write_input_set_kwargs={'potcar_spec': True}",
+}
+
 # An action is named by its command. This is what Python calls instead; None if it has nothing.
 ACTIONS = {
     "calibrate": "calibrate",
@@ -152,6 +162,8 @@ class Wording:
     """How remedies read in Python. Other interfaces override both methods."""
 
     def setting(self, name: str, value: object) -> str:
+        if name in UNLIKE_SETTINGS:
+            return UNLIKE_SETTINGS[name]
         if value is ... or _is_placeholder(value):
             return f"{name}=…"
         if isinstance(value, Mapping):
@@ -178,7 +190,7 @@ class CommandLineWording(Wording):
         if value is ... or value is True:
             return option
         if value is False:
-            return option.replace("--", "--not-", 1)
+            return NEGATIONS[name]
         if isinstance(value, Mapping):
             value = [f"{key}={each}" for key, each in value.items()]
         values = value if isinstance(value, list) else [value]

@@ -6,22 +6,31 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, setting
 
 TABLES = ".csv", ".json", ".md", ".tex"
 FIGURES = ".png", ".svg", ".pdf"
 
 
 def check_output(path: Path | None, endings: Sequence[str], overwrite: bool) -> None:
-    """Call this before the work, so that a wrong name wastes none."""
+    """Refuse a name with none of the ``endings``, or as `check_destination` does.
+
+    Call this before the work, so that a wrong name wastes none.
+    """
     if path is None:
         return
     if path.suffix.lower() not in endings:
         raise SettingsError(f"cannot write {path}: its name must end in {', '.join(endings)}")
+    check_destination(path, overwrite)
+
+
+def check_destination(path: Path, overwrite: bool) -> None:
+    """Refuse a place where no file can be written, or where one would be lost."""
     if path.is_dir() or not path.parent.is_dir():
         raise SettingsError(f"cannot write {path}: it is a folder, or its folder does not exist")
     if path.exists() and not overwrite:
-        raise SettingsError(f"{path} exists; choose another name, or give --overwrite")
+        remedy = f"choose another name, or give {setting('overwrite', True)}"
+        raise SettingsError(f"{path} exists; {remedy}")
 
 
 @contextmanager
@@ -30,7 +39,8 @@ def replacing(path: str | Path) -> Iterator[Path]:
     target = Path(path).resolve()
     try:
         with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as folder:
-            yield (draft := Path(folder) / Path(path).name)
+            draft = Path(folder) / Path(path).name
+            yield draft
             draft.replace(target)
     except (OSError, sqlite3.OperationalError) as error:
         reason = getattr(error, "strerror", None) or error

@@ -40,6 +40,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "calibrate": accuracy.calibrate,
     "finetune": accuracy.finetune,
     "export": query.export,
+    "geometry": stores.geometry,
     "plot": query.plot,
     "searches": accuracy.searches,
     "reactions": reactions.reactions,

@@ -12,6 +12,7 @@ from hessflow.cli.console import console, note, print_json, save_figure
 from hessflow.cli.options import Destination, FilterOptions
 from hessflow.errors import SettingsError
 from hessflow.files import FIGURES, TABLES, check_output
+from hessflow.physics.mode_rules import ModeRule
 
 if TYPE_CHECKING:
     from hessflow.schemas.finetuning import FineTuning
@@ -81,7 +82,7 @@ def compare(
         list[str] | None, Option("--method", help="Only this method; may be repeated.")
     ] = None,
     temperature: options.Temperature = defaults.TEMPERATURE,
-    rule: options.Rule = "floor",
+    rule: options.Rule = ModeRule.FLOOR,
     calibrated: Annotated[
         bool, Option("--calibrated", help="Add each method as calibrated, by cross-validation.")
     ] = False,

@@ -11,6 +11,7 @@ from hessflow.cli import options
 from hessflow.cli.console import console, note, print_json
 from hessflow.cli.options import Destination
 from hessflow.errors import SettingsError, StructureError
+from hessflow.physics.mode_rules import ModeRule
 
 if TYPE_CHECKING:
     from ase import Atoms
@@ -293,7 +294,7 @@ def lookup(
     surface: options.Surface = None,
     adsorbate: options.Adsorbate = None,
     temperature: options.Temperature = defaults.TEMPERATURE,
-    rule: options.Rule = "floor",
+    rule: options.Rule = ModeRule.FLOOR,
     store: options.Store = None,
     json: options.Json = False,
 ) -> None:

@@ -25,26 +25,6 @@ FOR_VASP = (
     *("incar", "kpoints", "potcar", "potcar_functional", "potcar_spec"),
     *("inherit", "inherit_from", "folder", "write_only"),
 )
-# The tags that decide where the atoms come to rest.
-PHYSICS = (
-    *(
-        "XC",
-        "METAGGA",
-        "GGA",
-        "ENCUT",
-        "ISPIN",
-        "LHFCALC",
-        "LUSE_VDW",
-        "IVDW",
-        "LDAU",
-        "LASPH",
-        "LSORBIT",
-    ),
-    *("LSOL", "LDIPOL", "EFIELD", "NELECT"),
-)
-COMMON = "SIGMA", "ISMEAR", "MAGMOM", "NUPDOWN", "EDIFF", "LREAL", "PREC", "HFSCREEN", "IDIPOL"
-# Those of VASPsol, VASPsol++ and the VTST tools, which pymatgen may not know.
-EXTENSIONS = re.compile(r".*_K|L?SOL.*|.*SOL|TAU|LRHO\w+|C_MOLAR|R_\w+|EFERMI_REF|IOPT|ICHAIN")
 FOR_VIBRATIONS = ("transition_state", "adsorbate", "step", "jobs", "temperature")
 
 
@@ -125,6 +105,7 @@ def dft(
         )
     else:
         from hessflow.jobs.vasp import DFTSinglePointMaker, DFTVibrationMaker
+        from hessflow.jobs.vasp.inheriting import refuse_other_settings
 
         maker_class = DFTSinglePointMaker if single_point else DFTVibrationMaker
         maker = maker_class(
@@ -142,7 +123,7 @@ def dft(
         if inherit:
             return replace(maker, inherit=str(beside))
         if inherit is None and not (calculator or inherit_from):
-            _refuse_other_settings(beside, atoms, maker)
+            refuse_other_settings(beside, atoms, maker.input_set_generator.user_incar_settings)
         return maker
 
     def make_job(source: str, atoms: "Atoms") -> "Job | Flow":
@@ -189,27 +170,6 @@ def _generator(
     )
 
 
-def _refuse_other_settings(folder: Path, atoms: "Atoms", maker: Any) -> None:
-    """A Hessian with other settings than the relaxation's is not at a minimum, nor on its scale."""
-    from hessflow.jobs.vasp.defaults import OC20_INCAR, electronic_settings
-    from hessflow.jobs.vasp.tags import FUNCTIONALS
-    from hessflow.readers.vasp.settings import first_words, incar_in, recorded_tags
-
-    if not (beside := incar_in(folder)):
-        return
-    given = set(maker.input_set_generator.user_incar_settings)
-    given.update(FUNCTIONALS if given.intersection(FUNCTIONALS) else ())
-    ours = recorded_tags(OC20_INCAR | electronic_settings(atoms))
-    theirs = {"GGA": "PE", "ISPIN": "1", "ENCUT": ours["ENCUT"]} | recorded_tags(
-        first_words(beside)
-    )
-    if tags := [tag for tag in PHYSICS if tag not in given and ours.get(tag) != theirs.get(tag)]:
-        raise SettingsError(
-            f"{folder / 'INCAR'} differs from the default settings, OC20's, in {', '.join(tags)}; "
-            "give --inherit to take its settings, or --no-inherit to keep the defaults"
-        )
-
-
 def _write_inputs(
     inputs: Sequence["Input"],
     maker_for: Callable[[str, "Atoms"], Any],
@@ -249,18 +209,10 @@ def _write_inputs(
 
 def _incar_setting(text: str) -> tuple[str, str | None]:
     """Split TAG=VALUE. No value gives None, which removes the tag."""
-    from difflib import get_close_matches
-
-    from pymatgen.io.vasp import Incar
-
     tag, equals, value = (part.strip() for part in text.partition("="))
     tag = tag.upper()
     if not (equals and re.fullmatch(r"\w+", tag)) or re.search("[=;\n]", value):
         raise SettingsError(f"cannot read --incar {text!r}; give one tag, like ENCUT=400")
-    if tag not in Incar.INCAR_PARAMS and not EXTENSIONS.fullmatch(tag):
-        if meant := get_close_matches(tag, PHYSICS + COMMON, 1, 0.8):
-            raise SettingsError(f"VASP would ignore the tag {tag}; did you mean {meant[0]}?")
-        note(f"{tag} is not a tag that pymatgen knows; VASP ignores a misspelt one", "yellow")
     return tag, value or None
 
 

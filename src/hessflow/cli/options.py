@@ -13,6 +13,7 @@ from typer import Argument, Context, Option
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
+from hessflow.physics.mode_rules import ModeRule
 
 Store = Annotated[
     str | None,
@@ -82,8 +83,9 @@ Pressure = Annotated[float, Option(metavar="BAR", help="Of gases, in bar.")]
 Area = Annotated[
     float | None, Option(help="For CPES: Å² per adsorbate. Default: one primitive surface cell.")
 ]
-RULE = Option(case_sensitive=False, help="What to do with soft and imaginary modes.")
-Rule = Annotated[Literal["floor", "paper", "quasi-rrho"], RULE]
+Rule = Annotated[
+    ModeRule, Option(case_sensitive=False, help="What to do with soft and imaginary modes.")
+]
 Isotopes = Annotated[
     list[str] | None,
     Option("--isotope", metavar="ISOTOPE", help="Like D, 13C, H=2.014 or 38=D; may be repeated."),
@@ -142,7 +144,7 @@ class GibbsOptions:
 
     temperature: Temperature = defaults.TEMPERATURE
     pressure: Pressure = 1.0
-    rule: Annotated[Literal["floor", "paper", "quasi-rrho", "hindered"], RULE] = "floor"
+    rule: Rule = ModeRule.FLOOR
     isotopes: Isotopes = None
     barrier: Annotated[
         float | None, Option(help="With --rule hindered: the diffusion barrier, in eV.")

@@ -13,6 +13,7 @@ from hessflow.cli.console import console, note, print_json, save_figure
 from hessflow.cli.options import Destination
 from hessflow.errors import SettingsError
 from hessflow.files import FIGURES, TABLES, check_output
+from hessflow.physics.mode_rules import ModeRule
 
 if TYPE_CHECKING:
     from jobflow import Flow
@@ -71,7 +72,7 @@ def reactions(
     entropy: Annotated[
         Literal["harmonic", "cpes"], Option(case_sensitive=False, help="Of the adsorbates.")
     ] = "harmonic",
-    rule: options.Rule = "floor",
+    rule: options.Rule = ModeRule.FLOOR,
     calibration: options.Calibration = None,
     allow: Annotated[Texts, _repeated("--allow", "FLAG", "Use results with this flag")] = None,
     site_area: Annotated[

@@ -1,7 +1,8 @@
 """Commands that bring results into a store, or take them out, without calculating."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
@@ -129,6 +130,36 @@ def _print_counts(rows: "list[Row]") -> None:
         )
         tables.print_table(counted, columns)
         note("`hessflow list` shows each result, and what its flags mean.")
+
+
+def geometry(
+    id: Annotated[str, Argument(help="A result's id, or the start of it.")],
+    file: Annotated[Path, Argument(help="Anything that ASE writes, like POSCAR or out.traj.")],
+    mode: Annotated[
+        int | None, Option(metavar="N", help="Animate this mode; 1 is the lowest or imaginary one.")
+    ] = None,
+    side: Annotated[
+        Literal["initial", "final", "both"] | None,
+        Option(help="Of a saddle: the minimum on this side; both puts the saddle between them."),
+    ] = None,
+    format: Annotated[
+        str | None, Option(metavar="NAME", help="ASE's name of the format. Default: by FILE.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    store: options.Store = None,
+) -> None:
+    """Write a result's geometry, or an animation of one of its modes, to a file."""
+    from hessflow.analysis.geometry import write_geometry
+    from hessflow.store import open_store
+
+    with open_store(store, create=False) as results:
+        document = results.get(id)
+    if file.exists() and Path(results.name).exists() and file.samefile(results.name):
+        raise SettingsError(f"{file} is the store itself; choose another name")
+    frames = write_geometry(
+        document, file, mode=mode, side=side, format=format, overwrite=overwrite
+    )
+    note(f"wrote {file}" if len(frames) == 1 else f"wrote {len(frames)} frames to {file}")
 
 
 def remove(
