@@ -7,8 +7,11 @@ The slabs are Pt(111), open along z. "Skewed" is the same slab in a cell sheared
 first vector. "Moving" is the pairs of five adsorbate atoms in many geometries, as a Hessian or an
 energy map asks for; pymatgen searches around those atoms alone, and the others search each whole
 geometry. Times are of the CPU, in ms. A library that finds other pairs is marked "wrong".
+Last comes what each costs a new process: its import, and two atoms that are 500 Å apart.
 """
 
+import subprocess
+import sys
 import time
 
 import ase.neighborlist
@@ -22,6 +25,21 @@ from hessflow.structures.neighbours import Lattice, SplitNeighbours
 
 BOND, MODEL = 3.2, 6.0  # Å
 MOVING = 5
+FAR_APART = {
+    "hessflow": "from hessflow.structures.neighbours import Lattice as L; L(a).pairs_among(p, 1.5)",
+    "vesin": "import vesin; vesin.ase_neighbor_list('ij', a, 1.5)",
+    "matscipy": "import matscipy.neighbours as m; m.neighbour_list('ij', a, 1.5)",
+    "pymatgen": "from pymatgen.optimization.neighbors import find_points_in_spheres as f; "
+    "f(p, p, 1.5, a.pbc.astype(int), a.cell.array)",
+}
+IN_NEW_PROCESS = """
+import ase, re, scipy.spatial, time
+a = ase.Atoms("H2", [[1, 1, 1], [290, 290, 290]], cell=[300] * 3)
+p, started = a.positions, time.process_time()
+{}
+peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+print(f"{{time.process_time() - started:.2f}} s, {{int(peak) >> 10}} MB")
+"""
 
 
 def slab(size, shear=0):
@@ -111,6 +129,9 @@ def main():
         case = f"{len(atoms)} atoms, moving in {count}"
         geometries = atoms.positions[-MOVING:] + shifts
         report(case, count_moving, atoms, geometries, names=list(WHOLE)[:-1])
+    for name, search in FAR_APART.items():
+        print(f"new process, {name}:", end=" ", flush=True)
+        subprocess.run([sys.executable, "-c", IN_NEW_PROCESS.format(search)], check=True)
 
 
 if __name__ == "__main__":

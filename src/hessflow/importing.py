@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from hessflow.arrays import Floats
-from hessflow.errors import SettingsError, reason_for
+from hessflow.errors import SettingsError, action, reason_for, setting
 from hessflow.readers.ase_methods import is_unknown, needs_name
 from hessflow.readers.runs import Imported, ImportOptions, NoHessianError
 from hessflow.readers.tree import find_runs
@@ -23,24 +23,165 @@ from hessflow.store.opening import open_store
 from hessflow.store.results import ResultStore
 
 SAME_RUN = 1e-6  # between Hessians scaled to norm 1; no two calculations agree so well
-
-logger = logging.getLogger(__name__)
 SAME_ENERGY = 1e-6  # eV
 SAME_DERIVATIVES = 1e-3  # an OUTCAR and a vasprun.xml of one run agree far better
 
+logger = logging.getLogger(__name__)
 
-class Reimports:
-    """Naming a run's unknown method, or a step that was guessed, replaces its result.
 
-    Any other change is a second result.
+class ImportOutcome(NamedTuple):
+    """What became of the run at ``source``: it has a result's ``id``, or a ``reason`` why not."""
+
+    source: str
+    status: Literal["imported", "reused", "skipped", "refused"]
+    id: str | None = None
+    reason: str | None = None
+
+
+def import_runs(
+    paths: str | Path | Iterable[str | Path],
+    store: ResultStore | str | Path | None = None,
+    *,
+    labels: Mapping[str, object] | None = None,
+    report: Callable[[ImportOutcome, Imported | None], None] = lambda *_: None,
+    **options: Any,
+) -> list[ImportOutcome]:
+    """Store every Hessian in these files and folder trees. A bad run does not stop the others.
+
+    Parameters
+    ----------
+    paths
+        VASP outputs, caches of ``ase.vibrations``, ASE databases, or folders to search for them.
+    store
+        An open store, or a location for `open_store`.
+    labels
+        Added to every result.
+    report
+        Called as each run is read.
+
+    Other Parameters
+    ----------------
+    transition_state : bool
+        The structures are saddles.
+    adsorbate : str or list of int
+        Keep only these atoms' part of each Hessian.
+    freeze_slab : bool
+        The same, for the adsorbate that is found.
+    method : str
+        Names a method that ASE's files do not state, like "vasp:RPBE".
+    step : float
+        The displacement in Å, for a cache that has no script, or a database.
+    structure : str
+        The file that has a cache's structure, relative to the folder that holds the cache.
+    hessian_key : str
+        The key of the Hessians in a database's ``data``.
+    negated : bool
+        Whether they have VASP's sign. By default, their traces tell.
+
+    Returns
+    -------
+    list of ImportOutcome
+        One for each run, with its ``source``, ``status``, ``id`` and ``reason``.
+    """
+    if not isinstance(store, ResultStore):
+        with open_store(store) as opened:
+            return import_runs(paths, opened, labels=labels, report=report, **options)
+    chosen, pairs = ImportOptions(**options), label_pairs(labels)
+    VibrationSettings.checked(step=chosen.step)
+    if chosen.method is not None and not chosen.method.strip():
+        raise SettingsError("the method's name is empty; write it like vasp:RPBE")
+    importer, outcomes = _Importer(store, pairs), []
+
+    def documents_to_save() -> Iterator[Document]:
+        for source, found in find_runs([paths] if isinstance(paths, str | Path) else paths, chosen):
+            if isinstance(found, Exception):
+                status: Any = "skipped" if isinstance(found, NoHessianError) else "refused"
+                outcomes.append(ImportOutcome(source, status, reason=reason_for(found)))
+                report(outcomes[-1], None)
+                continue
+            document, is_new, must_save = importer.result_for(found)
+            outcomes.append(ImportOutcome(source, "imported" if is_new else "reused", document.id))
+            report(outcomes[-1], found._replace(document=document))
+            if must_save:
+                yield document
+
+    store.save_all(documents_to_save())
+    importer.finish()
+    return outcomes
+
+
+class _Importer:
+    """Decides for each run whether it is new, is stored already, or replaces a stored result.
+
+    Naming a run's unknown method, or a step that was guessed, replaces its result. Any other
+    change is a second result.
     """
 
-    def __init__(self, store: ResultStore) -> None:
-        self._store = store
-        self._renamed: set[str] = set()
-        self._rivals: set[str] = set()
+    def __init__(self, store: ResultStore, labels: list[str]) -> None:
+        self._store, self._labels = store, labels
+        self._seen: set[str] = set()  # the ids of this import, which may not be saved yet
+        self._aliases: dict[str, _Numbers] = {}  # and the aliases that it has taken
+        self._replaced: set[str] = set()
+        self._rivals: set[str] = set()  # earlier results of the same runs, which stay
+        self._unknown_methods: Counter[str] = Counter()
 
-    def resolve(self, new: Document) -> tuple[Document, bool]:
+    def result_for(self, found: Imported) -> tuple[Document, bool, bool]:
+        """The labelled result of a run, whether it is new, and whether it must be saved."""
+        id, read = self._id_for(found), found.document
+        document = stored = self._store.lookup(id)
+        if stored and id == read.id and _is_outdated(stored, read):
+            document = read.model_copy(update={"label_pairs": stored.label_pairs})
+            self._store.remove([id])
+            self._store.save(document)
+        if document is None:
+            document, is_stored = self._among_earlier_imports(read)
+            if is_stored:
+                id, stored = document.id, document
+        labels = merged(document.label_pairs, read.label_pairs, self._labels)
+        is_new = stored is None and id not in self._seen
+        self._seen.add(id)
+        if needs_name(document.method):
+            self._unknown_methods[document.method.name] += 1
+        must_save = stored is None or labels != stored.label_pairs
+        return document.model_copy(update={"id": id, "label_pairs": labels}), is_new, must_save
+
+    def finish(self) -> None:
+        """Remove the replaced results. Call it last, so that an interruption loses nothing."""
+        if self._replaced:
+            self._store.remove(list(self._replaced))
+            logger.warning("%d replace their copies of unknown method or step", len(self._replaced))
+        if rivals := sorted(self._rivals - self._replaced):
+            logger.warning(
+                "%d were imported before with another method, step or kind, and both are kept; "
+                "to drop the earlier ones: %s",
+                len(rivals),
+                action("remove", " ".join(rivals)),
+            )
+        for name, count in self._unknown_methods.items():
+            logger.warning(
+                "%d of method %r: the functional is unknown, or the model, so their energies mix "
+                "only within one database; import again with %s to name it",
+                count,
+                name,
+                setting("method"),
+            )
+
+    def _id_for(self, found: Imported) -> str:
+        """The id that hessflow planned or exported the result under, if it may have that one."""
+        own, alias = found.document.id, found.alias
+        if not alias:
+            return own
+        numbers, earlier = _Numbers.of(found.document), self._aliases.get(alias)
+        if earlier is None and (stored := self._store.lookup(alias)):
+            earlier = _Numbers.of(stored)
+        if earlier is not None:
+            return alias if numbers.agree(earlier) else own
+        if not found.as_planned or self._store.lookup(own):
+            return own
+        self._aliases[alias] = numbers
+        return alias
+
+    def _among_earlier_imports(self, new: Document) -> tuple[Document, bool]:
         """The result to keep for a run whose id is not stored, and whether that one is."""
         if not isinstance(new, VibrationDocument):
             return new, False
@@ -51,25 +192,12 @@ class Reimports:
                 return old, True
         for old in earlier:
             if _is_named_copy(new, of=old) or _corrects_step(new, of=old):
-                self._renamed.add(old.id)
+                self._replaced.add(old.id)
                 pairs = merged(old.label_pairs, new.label_pairs)
                 new = new.model_copy(update={"label_pairs": pairs})
             elif old.method.is_dft:
                 self._rivals.add(old.id)
         return new, False
-
-    def finish(self) -> None:
-        """Once the new results are saved, so that an interruption loses nothing."""
-        if self._renamed:
-            self._store.remove(list(self._renamed))
-            logger.warning("%d replace their copies of unknown method or step", len(self._renamed))
-        if rivals := sorted(self._rivals - self._renamed):
-            logger.warning(
-                "%d were imported before with another method, step or kind, and both are kept; "
-                "to drop the earlier ones: hessflow remove %s",
-                len(rivals),
-                " ".join(rivals),
-            )
 
     @cached_property
     def _ids_by_structure(self) -> dict[str, list[str]]:
@@ -79,8 +207,32 @@ class Reimports:
         return ids
 
 
+class _Numbers(NamedTuple):
+    """What tells two results with one alias apart."""
+
+    exact: list[object]
+    energy: float
+    derivatives: Floats
+
+    @classmethod
+    def of(cls, document: Any) -> "_Numbers":
+        name, energy = document.method.name, document.energy_ev or 0
+        if not isinstance(document, VibrationDocument):
+            return cls([name], energy, document.forces)
+        masses = document.geometry.to_atoms(constrained=False).get_masses().round(1).tolist()
+        exact = [name, document.kind, document.adsorbate_indices, masses]
+        return cls(exact, energy, document.hessian.matrix)
+
+    def agree(self, other: "_Numbers") -> bool:
+        return (
+            (self.exact, self.derivatives.shape) == (other.exact, other.derivatives.shape)
+            and abs(self.energy - other.energy) < SAME_ENERGY
+            and np.allclose(self.derivatives, other.derivatives, atol=SAME_DERIVATIVES)
+        )
+
+
 def _is_same_run(one: VibrationDocument, other: VibrationDocument) -> bool:
-    """Another step only scales the Hessian."""
+    """Whether the energies agree, and the Hessians but for the factor that another step gives."""
     first, second = one.hessian.matrix, other.hessian.matrix
     norms = np.linalg.norm(first), np.linalg.norm(second)
     return (
@@ -90,7 +242,7 @@ def _is_same_run(one: VibrationDocument, other: VibrationDocument) -> bool:
     )
 
 
-def is_outdated(stored: Document, new: Document) -> bool:
+def _is_outdated(stored: Document, new: Document) -> bool:
     """Whether the same run, read again, tells more than its stored result does."""
     has_step = Flag.GUESSED_STEP in set(stored.flags) - set(new.flags)
     has_more_flags = set(new.flags) - {Flag.GUESSED_STEP} > set(stored.flags)
@@ -108,130 +260,10 @@ def _is_nameless(method: Method) -> bool:
 
 
 def _is_named_copy(named: VibrationDocument, of: VibrationDocument) -> bool:
+    """Whether the two differ only in that ``named`` has a name for its method."""
     return (
         _is_nameless(of.method)
         and not _is_nameless(named.method)
         and (named.kind, named.geometry.model_dump()) == (of.kind, of.geometry.model_dump())
         and np.allclose(named.hessian.matrix, of.hessian.matrix, atol=SAME_RUN, rtol=0)
     )
-
-
-class ImportOutcome(NamedTuple):
-    """What became of a run: it has the result's ``id``, or a ``reason`` why there is none."""
-
-    source: str
-    status: Literal["imported", "reused", "skipped", "refused"]
-    id: str | None = None
-    reason: str | None = None
-
-
-class Numbers(NamedTuple):
-    """What tells two results of one plan apart."""
-
-    exact: list[object]
-    energy: float
-    derivatives: Floats
-
-    @classmethod
-    def of(cls, document: Any) -> "Numbers":
-        name, energy = document.method.name, document.energy_ev or 0
-        if not isinstance(document, VibrationDocument):
-            return cls([name], energy, document.forces)
-        masses = document.geometry.to_atoms(constrained=False).get_masses().round(1).tolist()
-        exact = [name, document.kind, document.adsorbate_indices, masses]
-        return cls(exact, energy, document.hessian.matrix)
-
-    def agree(self, other: "Numbers") -> bool:
-        return (
-            (self.exact, self.derivatives.shape) == (other.exact, other.derivatives.shape)
-            and abs(self.energy - other.energy) < SAME_ENERGY
-            and np.allclose(self.derivatives, other.derivatives, atol=SAME_DERIVATIVES)
-        )
-
-
-def import_runs(
-    paths: str | Path | Iterable[str | Path],
-    store: ResultStore | str | Path | None = None,
-    *,
-    labels: Mapping[str, object] | None = None,
-    report: Callable[[ImportOutcome, Imported | None], None] = lambda *_: None,
-    **options: Any,
-) -> list[ImportOutcome]:
-    """Store every Hessian in these files and folder trees. A bad run does not stop the others.
-
-    Parameters
-    ----------
-    store
-        An open store, or a location for `open_store`.
-    report
-        Called as each run is read.
-    options
-        The fields of `ImportOptions`, which are those of ``hessflow import``.
-    """
-    if not isinstance(store, ResultStore):
-        with open_store(store) as opened:
-            return import_runs(paths, opened, labels=labels, report=report, **options)
-    chosen, pairs = ImportOptions(**options), label_pairs(labels)
-    VibrationSettings.checked(step=chosen.step)
-    if chosen.method is not None and not chosen.method.strip():
-        raise SettingsError("the method's name is empty; write it like vasp:RPBE")
-    outcomes: list[ImportOutcome] = []
-    unknown: Counter[str] = Counter()
-    reimports = Reimports(store)
-
-    def documents() -> Iterator[Document]:
-        seen: set[str] = set()
-        claimed: dict[str, Numbers] = {}
-        for source, found in find_runs([paths] if isinstance(paths, str | Path) else paths, chosen):
-            if isinstance(found, Exception):
-                status: Any = "skipped" if isinstance(found, NoHessianError) else "refused"
-                outcomes.append(ImportOutcome(source, status, reason=reason_for(found)))
-                report(outcomes[-1], None)
-                continue
-            id, own = _id_for(found, store, claimed), found.document.label_pairs
-            document = stored = store.lookup(id)
-            if stored and id == found.document.id and is_outdated(stored, found.document):
-                document = found.document.model_copy(update={"label_pairs": stored.label_pairs})
-                store.remove([id])
-                store.save(document)
-            if stored is None:
-                document, is_stored = reimports.resolve(found.document)
-                if is_stored:
-                    id, stored = document.id, document
-            labelled = {"id": id, "label_pairs": merged(document.label_pairs, own, pairs)}
-            document = document.model_copy(update=labelled)
-            outcomes.append(
-                ImportOutcome(source, "reused" if stored or id in seen else "imported", id)
-            )
-            seen.add(id)
-            unknown[document.method.name] += needs_name(document.method)
-            report(outcomes[-1], found._replace(document=document))
-            if stored is None or document.label_pairs != stored.label_pairs:
-                yield document
-
-    store.save_all(documents())
-    reimports.finish()
-    for name, count in (+unknown).items():
-        logger.warning(
-            "%d of method %r: the functional is unknown, or the model, so their energies mix only "
-            "within one database; import again with --method to name it",
-            count,
-            name,
-        )
-    return outcomes
-
-
-def _id_for(found: Imported, store: ResultStore, claimed: dict[str, Numbers]) -> str:
-    """``claimed`` has the aliases taken in this import, whose results may not be saved yet."""
-    own, alias = found.document.id, found.alias
-    if not alias:
-        return own
-    numbers, earlier = Numbers.of(found.document), claimed.get(alias)
-    if earlier is None and (stored := store.lookup(alias)):
-        earlier = Numbers.of(stored)
-    if earlier is not None:
-        return alias if numbers.agree(earlier) else own
-    if not found.as_planned or store.lookup(own):
-        return own
-    claimed[alias] = numbers
-    return alias

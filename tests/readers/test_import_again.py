@@ -51,8 +51,7 @@ def test_a_step_that_may_have_been_guessed_is_flagged_until_it_is_given(step):
 def test_any_other_change_keeps_both_and_names_the_earlier(change, cli, caplog):
     (first,) = import_runs("vib", "hessflow.db", method="qe:PBE")
     (second,) = import_runs("vib", "hessflow.db", **{"method": "qe:PBE"} | change)
-    advice = caplog.text.rpartition("hessflow remove")[2].split()
-    assert advice == [first.id]
+    assert f"store.remove({first.id!r}.split())" in caplog.text
     assert len(cli("list --json").rows) == 2
     cli(f"remove {first.id}")
     assert [row["id"] for row in cli("list --json").rows] == [second.id]

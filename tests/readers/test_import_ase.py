@@ -46,7 +46,7 @@ def cached(atoms, indices, **options):
 
 def test_real_caches(data):
     expected = json.loads((data / "ase-vibrations/expected.json").read_text())
-    assert all("give --step" in reason for reason in imported(data / "ase-vibrations"))
+    assert all("give step=…" in reason for reason in imported(data / "ase-vibrations"))
     documents = imported(data / "ase-vibrations", method="QE:BEEF-vdW", step=0.01)
     for document, (name, frequencies) in zip(documents, expected.items(), strict=True):
         assert document.frequencies_cm == pytest.approx(frequencies, abs=0.1)
@@ -77,7 +77,7 @@ def test_a_cache_finds_its_structure_and_step(nfree, combine):
     atoms.positions[8:] += moved.shifts[nfree]
     assert np.allclose(moved.forces[nfree], atoms.get_forces(apply_constraint=False))
     Path("run.py").write_text("Vibrations(atoms, delta=step)")
-    assert "give --step" in imported(".")[0]
+    assert "give step=…" in imported(".")[0]
     assert imported("vib", step=0.02)[0].id == document.id
 
 
@@ -91,7 +91,7 @@ def test_a_cache_is_refused_where_it_would_be_a_guess():
     write("other.traj", other)
     assert "none of other.traj has its forces" in imported(".")[0]
     write("POSCAR", atoms)
-    assert "--structure" in imported(".")[0]
+    assert "structure=…" in imported(".")[0]
     (document,) = imported(".", structure="POSCAR")
     assert document.frequencies_cm == pytest.approx(expected)
     assert document.energy_ev is None
@@ -170,7 +170,7 @@ def test_the_step_is_that_of_the_call_that_made_the_cache(scripts, expected, cap
     for number, script in enumerate(scripts):
         Path(f"{number}.py").write_text(script)
     if isinstance(expected, str):
-        with pytest.raises(RunError, match=f"{expected}.*give --step"):
+        with pytest.raises(RunError, match=f"{expected}.*give step=…"):
             step_of(Path("vib"))
     else:
         assert step_of(Path("vib")) == expected
@@ -180,7 +180,7 @@ def test_the_step_is_that_of_the_call_that_made_the_cache(scripts, expected, cap
 def test_one_step_for_a_tree_does_not_override_a_script():
     Path("run.py").write_text("Vibrations(a, delta=0.02)")
     assert (step_of(Path("vib"), 0.02), step_of(Path("other"), 0.01)) == (0.02, 0.01)
-    with pytest.raises(RunError, match=r"run\.py:1 has 0\.02, but --step is 0\.01"):
+    with pytest.raises(RunError, match=r"run\.py:1 has 0\.02, but the given step is 0\.01"):
         step_of(Path("vib"), 0.01)
 
 
@@ -335,8 +335,8 @@ def test_a_database_asks_where_it_is_unclear():
     database.write(atoms, data={"dft": backwards, "indices": [16, 15, 14, 13, 12], "ml": -matrix})
     database.write(atoms, data={"dft": matrix[:6, :6]})
     database.write(atoms, data={"dft": matrix * np.nan})
-    assert imported("set.db") == ["choose the Hessians' key among dft, ml with --hessian-key"]
-    assert "give --negated or --not-negated" in imported("set.db", hessian_key="ml")[0]
+    assert imported("set.db") == ["choose the Hessians' key among dft, ml with hessian_key=…"]
+    assert "give negated=True or negated=False" in imported("set.db", hessian_key="ml")[0]
     assert imported("set.db", hessian_key="ml", negated=True)[0].hessian.matrix == pytest.approx(
         -matrix
     )

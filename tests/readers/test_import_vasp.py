@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import json
+import lzma
 import os
 import shutil
 from pathlib import Path
@@ -16,11 +17,12 @@ from ase.io import read
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hessflow import open_store
+from hessflow import DFTVibrationMaker, open_store
 from hessflow.importing import import_runs
 from hessflow.readers.runs import ImportOptions
 from hessflow.readers.tree import find_runs
 from hessflow.readers.vasp.settings import vasp_method
+from tests.jobs.vasp import stand_in
 from tests.jobs.vasp.runs import finished_run
 from tests.systems import ase_frequencies, on_platinum, vibrate
 
@@ -118,6 +120,25 @@ def test_one_run_is_one_result_however_it_is_kept(store):
 )
 def test_names_of_functionals(settings, name):
     assert vasp_method(settings, ["PAW_PBE H 15Jun2001"], [1.0]).name == f"vasp:{name}"
+
+
+def test_a_folder_compressed_with_xz_keeps_its_plan(store):
+    maker = DFTVibrationMaker(transition_state=True, write_input_set_kwargs={"potcar_spec": True})
+    folder = maker.write_inputs(on_platinum(), labels={"study": "a"})
+    stand_in.run(folder)
+    for path in list(folder.iterdir()):
+        Path(f"{path}.xz").write_bytes(lzma.compress(path.read_bytes()))
+        path.unlink()
+    document = store.get(import_runs(folder, store)[0].id)
+    assert (document.kind, document.labels) == ("transition_state", {"study": "a"})
+
+
+def test_a_title_that_makes_the_xml_invalid(store):
+    path = finished_run("run", on_platinum()) / "vasprun.xml"
+    (first,) = import_runs(path, store)
+    title = '<incar>\n  <i type="string" name="SYSTEM">CO & Pt <111></i>'
+    path.write_text(path.read_text().replace("<incar>", title))
+    assert [outcome.id for outcome in import_runs(path, store)] == [first.id]
 
 
 def test_the_fingerprint_is_the_methods_and_not_the_systems():

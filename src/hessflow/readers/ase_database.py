@@ -1,9 +1,9 @@
-"""ASE databases with a Hessian in each row's ``data``, those of ``hessflow export`` among them."""
+"""Import ASE databases with a Hessian in each row's ``data``, hessflow's own exports too."""
 
 import logging
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from math import isqrt
@@ -15,10 +15,11 @@ import numpy as np
 from ase import Atoms
 
 from hessflow.arrays import Floats, Ints
-from hessflow.errors import AdsorbateError, RunError, StructureError
+from hessflow.errors import AdsorbateError, RunError, StructureError, setting
 from hessflow.methods.system import run_provenance
 from hessflow.readers.ase_methods import is_unknown, needs_name, renamed, stated_method
 from hessflow.readers.runs import (
+    UNKNOWN,
     Imported,
     ImportOptions,
     NoHessianError,
@@ -26,7 +27,6 @@ from hessflow.readers.runs import (
     coordinates_of,
 )
 from hessflow.readers.structures import refuse_other_database
-from hessflow.readers.vasp.settings import UNKNOWN
 from hessflow.schemas.document import Document, label_pairs, merged
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.method import Method
@@ -35,7 +35,7 @@ from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.structures.adsorbate import find_adsorbate
 from hessflow.structures.indices import Selection, is_fixed
 
-SUMMARY = "hessflow"  # the key, in a row's data, of what `--json` shows
+SUMMARY = "hessflow"  # the key, in a row's data, of the result's row of the table
 WHOLE = "hessflow_document"  # and of the stored document, as JSON text
 # These follow from the temperature or the labels that they were exported with.
 NOT_STORED = {Flag.UNDERSAMPLED, Flag.LEFT_SITE}
@@ -49,51 +49,10 @@ CLEAR_MAJORITY = 0.9  # of the rows, whose traces must share a sign
 logger = logging.getLogger(__name__)
 
 
-def summary_of(row: Any) -> dict[str, Any]:
-    """Empty for a row that hessflow did not write."""
-    summary = row.data.get(SUMMARY)
-    return summary if isinstance(summary, dict) else {}
-
-
-def whole_document(row: Any) -> Document | None:
-    """The result just as it was stored, unless the row's numbers were changed afterwards."""
-    if WHOLE not in row.data:
-        return None
-    document: Any = DOCUMENTS[summary_of(row)["type"]].model_validate_json(row.data[WHOLE])
-    stated = [(row.positions, document.geometry.positions), (row.get("energy"), document.energy_ev)]
-    if isinstance(document, VibrationDocument):
-        stated.append((row.data.get("hessian"), document.hessian.matrix))
-    if not all(np.array_equal(*pair) for pair in stated):
-        return None
-    return document.model_copy(update={"label_pairs": merged(document.label_pairs, own_keys(row))})
-
-
-def own_keys(row: Any) -> list[str]:
-    """The row's key-value pairs as labels, less the results that an export lists among them."""
-    summary, pairs = summary_of(row), row.key_value_pairs.items()
-    return label_pairs({k: value for k, value in pairs if k not in summary and str(value).strip()})
-
-
-def with_exported_flags(document: VibrationDocument, row: Any) -> VibrationDocument:
-    """For a document made anew from the row: a Hessian alone does not show a failed relaxation."""
-    summary = summary_of(row)
-    choice = summary.get("kind"), list(summary.get("adsorbate_indices", ()))
-    is_same_choice = choice == (document.kind, document.adsorbate_indices)
-    dropped = NOT_STORED if is_same_choice else NOT_STORED | OF_THE_CHOICE
-    carried = [flag for flag in map(Flag, summary.get("flags", ())) if flag not in dropped]
-    return document.model_copy(
-        update={
-            "flags": list(dict.fromkeys(document.flags + carried)),
-            "left_site": summary.get("left_site", False),
-            "slab_force": summary.get("slab_force_ev_per_a", document.slab_force),
-        }
-    )
-
-
 def database_rows(
     path: Path, options: ImportOptions
 ) -> Iterator[tuple[str, Callable[[], Imported]]]:
-    """Each row's name, as `read_structures` would select it, and what imports it."""
+    """Each row's name, as `read_structures` would select it, and a function that imports it."""
     try:
         refuse_other_database(path.absolute())
     except (StructureError, sqlite3.DatabaseError) as error:
@@ -101,67 +60,95 @@ def database_rows(
             raise RunError(f"cannot read the database; it may be cut short ({error})") from error
         raise NoHessianError("not an ASE database") from None
     database = ase.db.connect(path.absolute(), type="db", use_lock_file=False)
-    traces: dict[str, Counter[float]] = defaultdict(Counter)
-    methods: dict[str, bool] = {}  # whether each name leaves the functional or the model unknown
-    for row in database.select():
-        with suppress(ValueError, TypeError):  # that row is refused later
-            method = _method(row)
-            methods[method.name] = is_unknown(method) or needs_name(method)
-        for key, value in row.data.items():
-            matrix = _as_matrix(value)
-            # A 3×3 array may be a stress, a cell or the forces on three atoms.
-            if matrix is not None and (len(matrix) > 3 or _is_named(key, options)):
-                traces[key][np.sign(np.trace(matrix))] += 1
-    key = _chosen_key(list(traces), options)
-    negated = _is_negated(traces[key]) if options.negated is None else options.negated
-    logger.warning("%s: Hessians from %r%s", path, key, ", with VASP's sign undone" * negated)
-    kept: set[str] = set()
+    reader = _RowReader(path, database.select(), options)
+    for number, row in enumerate(database.select()):
+        source = f"{path}@{number}"
+        yield source, partial(reader.read, row, source)
+    if reader.not_renamed:
+        names = ", ".join(sorted(reader.not_renamed))
+        logger.warning("%s: %s does not rename rows of %s", path, setting("method"), names)
 
-    def read(row: Any, source: str) -> Imported:
-        method = _method(row)
-        # One name for all would merge methods, or pass exported ML results off as DFT.
-        is_settled = len(methods) > 1 or bool(summary_of(row))
-        is_nameless = method.name == UNKNOWN or (
-            methods[method.name] and sum(methods.values()) == 1
-        )
-        if is_nameless or not is_settled:
-            method = renamed(method, options.method)
-        elif renamed(method, options.method) != method:
-            kept.add(method.name)
-        whole = whole_document(row)
-        if whole and _is_as_asked(whole, method, options):
+
+class _RowReader:
+    """Reads the rows of one database, whose Hessians' key and sign it finds from all ``rows``."""
+
+    def __init__(self, path: Path, rows: Iterable[Any], options: ImportOptions) -> None:
+        self._path, self._options = path, options
+        self.not_renamed: set[str] = set()
+        self._lacks_name: dict[str, bool] = {}  # by method: is its functional or model unknown?
+        signs: dict[str, Counter[float]] = defaultdict(Counter)  # of the traces, by key
+        for row in rows:
+            with suppress(ValueError, TypeError):  # that row is refused later
+                method = _method(row)
+                self._lacks_name[method.name] = is_unknown(method) or needs_name(method)
+            for key, value in row.data.items():
+                matrix = _as_matrix(value)
+                # A 3×3 array may be a stress, a cell or the forces on three atoms.
+                if matrix is not None and (len(matrix) > 3 or _is_named(key, options)):
+                    signs[key][np.sign(np.trace(matrix))] += 1
+        self._key = _chosen_key(list(signs), options)
+        negated = _is_negated(signs[self._key]) if options.negated is None else options.negated
+        self._sign = -1 if negated else 1
+        undone = ", with VASP's sign undone" if negated else ""
+        logger.warning("%s: Hessians from %r%s", path, self._key, undone)
+
+    def read(self, row: Any, source: str) -> Imported:
+        method, whole = self._named_method(row), _whole_document(row)
+        if whole and _is_as_asked(whole, method, self._options):
             listed = whole.frequencies_cm.tolist() if isinstance(whole, VibrationDocument) else None
             return Imported(whole, listed)
-        run = _run(row, key, -1 if negated else 1, method, source, path, options)
-        imported = run.imported(run.system(options))
-        if summary := summary_of(row):
+        run = self._run(row, method, source)
+        imported = run.imported(run.system(self._options))
+        if summary := _summary_of(row):
             assert isinstance(imported.document, VibrationDocument)
-            document = with_exported_flags(imported.document, row)
+            document = _with_exported_flags(imported.document, row)
             return imported._replace(document=document, alias=summary.get("id"))
         return imported
 
-    for number, row in enumerate(database.select()):
-        source = f"{path}@{number}"
-        yield source, partial(read, row, source)
-    if kept:
-        logger.warning("%s: --method does not rename rows of %s", path, ", ".join(sorted(kept)))
+    def _named_method(self, row: Any) -> Method:
+        """The user's name for all rows would merge methods, or pass exported ML off as DFT."""
+        method, lacks_name = _method(row), self._lacks_name
+        named = renamed(method, self._options.method)
+        is_only_method = len(lacks_name) == 1 and not _summary_of(row)
+        is_only_nameless = lacks_name[method.name] and sum(lacks_name.values()) == 1
+        if method.name == UNKNOWN or is_only_method or is_only_nameless:
+            return named
+        if named != method:
+            self.not_renamed.add(method.name)
+        return method
 
-
-def _is_as_asked(exported: Document, method: Method, options: ImportOptions) -> bool:
-    """Whether the options leave an exported result as it is."""
-    if not isinstance(exported, VibrationDocument):
-        return True
-    return not (
-        method != exported.method
-        or (options.transition_state and exported.kind is Kind.MINIMUM)
-        or (options.freeze_slab and Flag.SLAB_VIBRATES in exported.flags)
-        or options.adsorbate is not None
-        or options.negated
-    )
+    def _run(self, row: Any, method: Method, source: str) -> Run:
+        key = self._key
+        if row.data.get(key) is None:
+            raise NoHessianError(f"the row has no {key!r}")
+        if (matrix := _as_matrix(row.data[key])) is None:
+            raise RunError(f"{key!r} is not a matrix of 3n × 3n numbers")
+        atoms = row.toatoms()
+        listed, count = row.data.get("indices"), len(matrix) // 3
+        coordinates = coordinates_of(_vibrating(atoms, listed, count, self._options.adsorbate))
+        # A matrix over all atoms has empty rows for those that stood still.
+        displaced = matrix.any(axis=0) & matrix.any(axis=1)
+        if not displaced.any():
+            raise RunError("the Hessian is all zeros")
+        kind = str(row.get("kind", "")).lower().replace(" ", "_")
+        return Run(
+            # An unknown set-up goes by where it came from, and an export may gather several.
+            source=_summary_of(row).get("source") or source,
+            atoms=atoms,
+            coordinates=coordinates[displaced],
+            matrix=self._sign * matrix[np.ix_(displaced, displaced)],
+            method=method,
+            provenance=run_provenance(self._path.parent.absolute(), 0),
+            energy=row.get("energy"),
+            forces=row.get("forces"),
+            step=self._options.step,
+            transition_state=kind in (Kind.TRANSITION_STATE, "ts", "saddle"),
+            labels=merged(label_pairs(_summary_of(row).get("labels")), _own_labels(row)),
+        )
 
 
 def _as_matrix(value: Any) -> Floats | None:
-    """From (3n, 3n), or ASE's (n, 3, n, 3)."""
+    """The value as a (3n, 3n) matrix, if it is one or has ASE's shape (n, 3, n, 3)."""
     try:
         array = np.asarray(value)
     except ValueError:  # ragged
@@ -180,8 +167,10 @@ def _chosen_key(keys: list[str], options: ImportOptions) -> str:
     if not keys:
         raise NoHessianError("no row's data has a Hessian")
     named = [key for key in keys if _is_named(key, options)]
-    if len(fitting := named if named or options.hessian_key else keys) != 1:
-        raise RunError(f"choose the Hessians' key among {', '.join(keys)} with --hessian-key")
+    fitting = named if named or options.hessian_key else keys
+    if len(fitting) != 1:
+        choices = ", ".join(keys)
+        raise RunError(f"choose the Hessians' key among {choices} with {setting('hessian_key')}")
     return fitting[0]
 
 
@@ -190,52 +179,22 @@ def _is_negated(signs: Counter[float]) -> bool:
     if max(signs[1], signs[-1]) < CLEAR_MAJORITY * (signs[1] + signs[-1]):
         raise RunError(
             f"cannot tell the Hessians' sign: {signs[1]} have a positive trace and {signs[-1]} a "
-            "negative one; give --negated or --not-negated"
+            f"negative one; give {setting('negated', True)} or {setting('negated', False)}"
         )
     return signs[-1] > signs[1]
 
 
 def _method(row: Any) -> Method:
-    if summary_of(row) and "method" in row.data:
+    if _summary_of(row) and "method" in row.data:
         return Method.model_validate(row.data["method"])
     stated = stated_method(row.get("calculator", UNKNOWN), row.get("calculator_parameters", {}))
     method = renamed(stated, str(row.key_value_pairs.get("method", "")))
-    on_surfaces = summary_of(row).get("trained_on_surfaces")
+    on_surfaces = _summary_of(row).get("trained_on_surfaces")
     return method.model_copy(update={"trained_on_surfaces": on_surfaces})
 
 
-def _run(
-    row: Any, key: str, sign: int, method: Method, source: str, path: Path, options: ImportOptions
-) -> Run:
-    if row.data.get(key) is None:
-        raise NoHessianError(f"the row has no {key!r}")
-    if (matrix := _as_matrix(row.data[key])) is None:
-        raise RunError(f"{key!r} is not a matrix of 3n × 3n numbers")
-    atoms = row.toatoms()
-    listed, count = row.data.get("indices"), len(matrix) // 3
-    coordinates = coordinates_of(_vibrating(atoms, listed, count, options.adsorbate))
-    # A matrix over all atoms has empty rows for those that stood still.
-    displaced = matrix.any(axis=0) & matrix.any(axis=1)
-    if not displaced.any():
-        raise RunError("the Hessian is all zeros")
-    kind = str(row.get("kind", "")).lower().replace(" ", "_")
-    return Run(
-        # An unknown set-up goes by where it came from, and an export may gather several.
-        source=summary_of(row).get("source") or source,
-        atoms=atoms,
-        coordinates=coordinates[displaced],
-        matrix=sign * matrix[np.ix_(displaced, displaced)],
-        method=method,
-        provenance=run_provenance(path.parent.absolute(), 0),
-        energy=row.get("energy"),
-        forces=row.get("forces"),
-        step=options.step,
-        transition_state=kind in (Kind.TRANSITION_STATE, "ts", "saddle"),
-        labels=merged(label_pairs(summary_of(row).get("labels")), own_keys(row)),
-    )
-
-
 def _vibrating(atoms: Atoms, listed: Any, count: int, selection: Selection | None) -> Ints:
+    """The ``count`` atoms that the Hessian covers; the row may have ``listed`` them."""
     everything, free = np.arange(len(atoms)), np.flatnonzero(~is_fixed(atoms))
     if count == len(atoms) and (listed is None or len(listed) != count):
         return everything
@@ -251,5 +210,62 @@ def _vibrating(atoms: Atoms, listed: Any, count: int, selection: Selection | Non
         return np.array(fitting.pop())
     raise RunError(
         f"the Hessian covers {count} atoms, but neither the free atoms nor the adsorbate are "
-        "clearly those; name them with --adsorbate, or list them in the row's data as 'indices'"
+        f"clearly those; name them with {setting('adsorbate')}, or list them in the row's data as "
+        "'indices'"
+    )
+
+
+def _summary_of(row: Any) -> dict[str, Any]:
+    """What an export says of the row's result; empty if hessflow did not write the row."""
+    summary = row.data.get(SUMMARY)
+    return summary if isinstance(summary, dict) else {}
+
+
+def _whole_document(row: Any) -> Document | None:
+    """The result just as it was stored, unless the row's numbers were changed afterwards."""
+    if WHOLE not in row.data:
+        return None
+    document: Any = DOCUMENTS[_summary_of(row)["type"]].model_validate_json(row.data[WHOLE])
+    stated = [(row.positions, document.geometry.positions), (row.get("energy"), document.energy_ev)]
+    if isinstance(document, VibrationDocument):
+        stated.append((row.data.get("hessian"), document.hessian.matrix))
+    if not all(np.array_equal(*pair) for pair in stated):
+        return None
+    return document.model_copy(
+        update={"label_pairs": merged(document.label_pairs, _own_labels(row))}
+    )
+
+
+def _own_labels(row: Any) -> list[str]:
+    """The row's key-value pairs as labels, less the results that an export lists among them."""
+    summary, pairs = _summary_of(row), row.key_value_pairs.items()
+    return label_pairs({k: value for k, value in pairs if k not in summary and str(value).strip()})
+
+
+def _with_exported_flags(document: VibrationDocument, row: Any) -> VibrationDocument:
+    """Add the row's flags to a document made anew: a Hessian does not show a failed relaxation."""
+    summary = _summary_of(row)
+    choice = summary.get("kind"), list(summary.get("adsorbate_indices", ()))
+    is_same_choice = choice == (document.kind, document.adsorbate_indices)
+    dropped = NOT_STORED if is_same_choice else NOT_STORED | OF_THE_CHOICE
+    carried = [flag for flag in map(Flag, summary.get("flags", ())) if flag not in dropped]
+    return document.model_copy(
+        update={
+            "flags": list(dict.fromkeys(document.flags + carried)),
+            "left_site": summary.get("left_site", False),
+            "slab_force": summary.get("slab_force_ev_per_a", document.slab_force),
+        }
+    )
+
+
+def _is_as_asked(exported: Document, method: Method, options: ImportOptions) -> bool:
+    """Whether the options leave an exported result as it is."""
+    if not isinstance(exported, VibrationDocument):
+        return True
+    return not (
+        method != exported.method
+        or (options.transition_state and exported.kind is Kind.MINIMUM)
+        or (options.freeze_slab and Flag.SLAB_VIBRATES in exported.flags)
+        or options.adsorbate is not None
+        or options.negated
     )

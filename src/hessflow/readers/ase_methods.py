@@ -1,14 +1,13 @@
-"""The method of an ASE cache or database row, from its calculator."""
+"""Name the method of an ASE cache or database row, from its calculator."""
 
-import hashlib
-import json
 import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 from hessflow.potentials.names import is_potential_name
-from hessflow.readers.vasp.settings import UNKNOWN, ase_vasp_method, canonical, usual_spelling
+from hessflow.readers.runs import UNKNOWN, imported_method
+from hessflow.readers.vasp.settings import ase_vasp_method, canonical, usual_spelling
 from hessflow.schemas.method import Method, flattened
 
 # By how their names start. Under a potential's name, these calculators are not taken for DFT.
@@ -27,12 +26,16 @@ IN_FINGERPRINT = (
 
 
 def stated_method(calculator: str, parameters: Mapping[str, Any]) -> Method:
+    """The method that the name and the parameters of an ASE calculator amount to."""
     flat = flattened(parameters)
-    if (code := calculator.lower()) in ("vasp", "vasp2"):
+    code = calculator.lower()
+    if code in ("vasp", "vasp2"):
         return ase_vasp_method(parameters).model_copy(update={"parameters": flat})
     for name, pattern in POTENTIALS.items():
         if re.match(pattern, code):
-            return _method(name.format(code), flat, flat)  # a parameter may name the model
+            return imported_method(
+                name.format(code), [flat], flat
+            )  # a parameter may name the model
     # Espresso nests its settings in input_data, and GPAW may give a dictionary a name.
     leaves = {
         key.lower().removesuffix(".name").rpartition(".")[2]: value for key, value in flat.items()
@@ -42,28 +45,31 @@ def stated_method(calculator: str, parameters: Mapping[str, Any]) -> Method:
         name += f":{usual_spelling(functional)}"
         if canonical(leaves.get("vdw_corr")) != "F":
             name += f"-{leaves['vdw_corr'].upper()}"
-        name += "+U" * (canonical(leaves.get("lda_plus_u")) == "T")
+        if canonical(leaves.get("lda_plus_u")) == "T":
+            name += "+U"
     set_up = {key: canonical(leaves[key]) for key in IN_FINGERPRINT if key in leaves}
-    return _method(name, set_up, flat)
+    return imported_method(name, [set_up], flat)
 
 
 def renamed(method: Method, name: str | None) -> Method:
-    """Under the user's ``name``. Set-ups that the file tells apart stay apart."""
+    """The method under the user's ``name``, if any. Different set-ups stay apart."""
     if not name:
         return method
     name = method_named(name)
-    return method if name == method.name else _method(name, method.model, method.parameters)
+    if name == method.name:
+        return method
+    return imported_method(name, [method.model], method.parameters)
 
 
 def method_named(text: str) -> str:
-    """As it is stored. The back end or code, and a functional, may be typed in any case."""
+    """A method's name as it is stored: VASP:rpbe is vasp:RPBE."""
     code, colon, rest = text.strip().partition(":")
     code = code.lower()
     return code + colon + (rest if is_potential_name(code) else usual_spelling(rest))
 
 
 def is_unknown(method: Method) -> bool:
-    """Whether it names neither a potential nor a functional."""
+    """Whether the method names neither a potential nor a functional."""
     functional = method.name.partition(":")[2] or UNKNOWN
     return functional.startswith(UNKNOWN) and not is_potential_name(method.name)
 
@@ -78,17 +84,6 @@ def _needs_name(name: str, fingerprint: str, stated: tuple[tuple[str, str], ...]
     if name == "emt" or any(key.startswith(("pseudopotentials.", "POTCAR")) for key, _ in stated):
         return False  # the potentials imply a functional
     if is_potential_name(name):  # such as a MACE calculator, of any model
-        return fingerprint == _method(name, {}, {}).fingerprint
+        return fingerprint == imported_method(name, [{}], {}).fingerprint
     is_as_stated = ":" not in name and fingerprint == stated_method(name, dict(stated)).fingerprint
     return is_as_stated or name.startswith(f"vasp:{UNKNOWN}")
-
-
-def _method(name: str, set_up: object, parameters: dict[str, str]) -> Method:
-    return Method(
-        name=name,
-        backend=name.partition(":")[0],
-        fingerprint=hashlib.sha256(json.dumps([name, set_up]).encode()).hexdigest(),
-        trained_on_surfaces=None,
-        is_dft=not is_potential_name(name),
-        parameters=parameters,
-    )

@@ -9,18 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeGuard, TypeVar
 
-from hessflow.errors import RunError
+from hessflow.errors import RunError, setting
 
 ASE_STEP = 0.01  # Å
 DEFAULT_NAMES = {"Vibrations": "vib", "Infrared": "ir"}
 PARAMETERS = "atoms", "indices", "name", "delta"
-Target = TypeVar("Target", ast.Name, ast.Attribute)
+_Target = TypeVar("_Target", ast.Name, ast.Attribute)
 
 logger = logging.getLogger(__name__)
 
 
-class Call(NamedTuple):
-    """``name`` and ``delta`` are None where only running the script would tell."""
+class _VibrationsCall(NamedTuple):
+    """One in a script. ``name`` and ``delta`` are None where only running it would tell."""
 
     place: str
     name: str | None = None
@@ -28,20 +28,21 @@ class Call(NamedTuple):
 
 
 def step_of(cache: Path, given: float | None = None) -> float:
-    """As a script states it, or as ``given``. It scales every mode, so it is never guessed."""
+    """The cache's step in Å, from its script or as ``given``. It scales every mode: never guess."""
     folder = cache.absolute()
     calls = [call for script in sorted(folder.parent.glob("*.py")) for call in _calls(script)]
     own = [call for call in calls if _may_have_made(call, folder)]
     steps = {call.delta for call in own}
     if given is not None:
-        # One --step for a tree of caches must not override those that have their scripts.
+        # One step for a tree of caches must not override those that have their scripts.
         if own and all(call.name and call.delta not in (None, given) for call in own):
             raise RunError(
-                f"{_listed(own)}, but --step is {given:g}; leave --step out for this cache, or "
-                "correct the script if it has changed since"
+                f"{_listed(own)}, but the given step is {given:g}; leave {setting('step')} out for "
+                "this cache, or correct the script if it has changed since"
             )
         return given
-    if len(steps) == 1 and (step := steps.pop()) is not None:
+    step = steps.pop() if len(steps) == 1 else None
+    if step is not None:
         logger.warning("%s: taking the step %g Å from %s", cache, step, own[0].place)
         return step
     # A call whose folder is gone may have made this cache under another name.
@@ -49,22 +50,22 @@ def step_of(cache: Path, given: float | None = None) -> float:
     gone = ", ".join(f"{_listed([call])} for a cache {call.name!r} that is gone" for call in strays)
     raise RunError(
         f"cannot tell the cache's delta: {_listed(own) or gone or 'no script beside it made it'}; "
-        f"give --step, which is {ASE_STEP:g} if the Vibrations call had no delta"
+        f"give {setting('step')}, which is {ASE_STEP:g} if the Vibrations call had no delta"
     )
 
 
-def _listed(calls: list[Call]) -> str:
+def _listed(calls: list[_VibrationsCall]) -> str:
     return ", ".join(f"{call.place} has {call.delta or 'no plain number'}" for call in calls)
 
 
-def _may_have_made(call: Call, folder: Path) -> bool:
+def _may_have_made(call: _VibrationsCall, folder: Path) -> bool:
     if call.name is None:
         return True
     name = Path(call.name)  # an absolute one may be from another machine
     return name.name == folder.name if name.is_absolute() else folder.parent / name == folder
 
 
-def _calls(script: Path) -> Iterator[Call]:
+def _calls(script: Path) -> Iterator[_VibrationsCall]:
     text = script.read_bytes() if script.is_file() else b""
     if not re.search("|".join(DEFAULT_NAMES).encode(), text):
         return
@@ -72,7 +73,7 @@ def _calls(script: Path) -> Iterator[Call]:
         with warnings.catch_warnings(action="ignore"):
             nodes = list(ast.walk(ast.parse(text)))
     except (SyntaxError, ValueError):
-        yield Call(f"{script.name}, which is not Python 3,")
+        yield _VibrationsCall(f"{script.name}, which is not Python 3,")
         return
     classes = DEFAULT_NAMES | {
         node.asname: DEFAULT_NAMES[node.name]
@@ -87,14 +88,15 @@ def _calls(script: Path) -> Iterator[Call]:
         place = f"{script.name}:{node.lineno}"
         word = node.id if isinstance(node, ast.Name) else node.attr
         if word in classes and node in calls:
-            yield Call(place, *_arguments(calls[node], classes[word], constants))
+            yield _VibrationsCall(place, *_arguments(calls[node], classes[word], constants))
         elif word in classes or (word == "delta" and _is_bound(node, ast.Attribute)):
-            yield Call(place)  # a subclass, a partial, or a step that is set afterwards
+            yield _VibrationsCall(place)  # a subclass, a partial, or a step that is set afterwards
 
 
 def _arguments(
     call: ast.Call, default_name: str, constants: dict[str, object]
 ) -> tuple[str | None, float | None]:
+    """The call's ``name`` and ``delta``, each None unless the script plainly states it."""
     if any(isinstance(argument, ast.Starred) for argument in call.args):
         return None, None
     given: dict[str | None, ast.expr] = dict(zip(PARAMETERS, call.args, strict=False))
@@ -126,5 +128,5 @@ def _constants(nodes: list[ast.AST]) -> dict[str, object]:
     return constants
 
 
-def _is_bound(node: ast.AST, kind: type[Target]) -> TypeGuard[Target]:
+def _is_bound(node: ast.AST, kind: type[_Target]) -> TypeGuard[_Target]:
     return isinstance(node, kind) and isinstance(node.ctx, ast.Store)

@@ -7,28 +7,28 @@ from pathlib import Path
 
 import numpy as np
 from ase import Atoms
-from monty.os.path import zpath
 
-from hessflow.errors import StructureError, refuse_blanks
-from hessflow.readers.structures import (
+from hessflow.errors import StructureError, action, refuse_blanks, setting
+from hessflow.readers import find_file
+from hessflow.readers.structures import read_structures
+from hessflow.readers.trajectories import (
     FEWEST_IMAGES,
     is_a_band,
     is_a_relaxation,
     is_one_system,
     last_band,
     only_descends,
-    read_structures,
 )
 
-Read = list[Atoms] | StructureError
+_FramesOrError = list[Atoms] | StructureError
 
 
-def read_bands(arguments: Sequence[str]) -> list[tuple[str, Read]]:
+def read_bands(arguments: Sequence[str]) -> list[tuple[str, _FramesOrError]]:
     """Each band's name with its images, or with the reason why it has none.
 
     Each argument is a band, unless all are single images or their relaxation histories.
     """
-    found = [(argument, _attempt(argument)) for argument in arguments]
+    found = [(argument, _frames_or_error(argument)) for argument in arguments]
     files = [frames for _, frames in found if not isinstance(frames, StructureError)]
     if len(files) < FEWEST_IMAGES or not _are_images(files):
         return [(argument, _as_band(frames)) for argument, frames in found]
@@ -43,13 +43,25 @@ def read_bands(arguments: Sequence[str]) -> list[tuple[str, Read]]:
 
 
 def read_band(argument: str | Path) -> list[Atoms]:
-    """``FILE``, ``FILE@SLICE`` or a folder. Of an optimiser's trajectory, the last band."""
-    if isinstance(images := _as_band(_attempt(str(argument))), StructureError):
+    """Read the images of a NEB, for `SellaRefineMaker`.
+
+    Parameters
+    ----------
+    argument
+        ``FILE``, ``FILE@SLICE``, or VASP's folder that holds 00, 01, 02, … Of an optimiser's
+        trajectory, the last whole band is taken.
+
+    Returns
+    -------
+    list of Atoms
+        The images in order, with the end points.
+    """
+    if isinstance(images := _as_band(_frames_or_error(str(argument))), StructureError):
         raise images
     return images
 
 
-def _attempt(argument: str) -> Read:
+def _frames_or_error(argument: str) -> _FramesOrError:
     refuse_blanks({"the band's file": argument})
     try:
         if Path(argument).is_dir():
@@ -60,24 +72,27 @@ def _attempt(argument: str) -> Read:
         return error
 
 
-def _as_band(frames: Read) -> Read:
+def _as_band(frames: _FramesOrError) -> _FramesOrError:
     if isinstance(frames, StructureError):
         return frames
     if len(frames) < FEWEST_IMAGES:
         return StructureError(
             f"a band needs at least {FEWEST_IMAGES} images, and this has {len(frames)}; "
-            "for end points, use --to"
+            f"for end points, use {setting('to')}"
         )
     if is_a_relaxation(frames):
         return StructureError(
             "this is the relaxation of one structure, not a band; give the files of all the "
-            "images together, or leave out --band to start from its last frame"
+            f"images together, or start from its last frame without {action('band')}"
         )
     return frames
 
 
 def _are_images(files: list[list[Atoms]]) -> bool:
-    """A NEB that was stopped early leaves histories that still descend, and share no frame."""
+    """Whether each file holds one image of a band, or that image's history.
+
+    A NEB that was stopped early leaves histories that still descend, and share no frame.
+    """
     if not is_one_system([frames[-1] for frames in files]):
         return False
     are_settled = [len(frames) < FEWEST_IMAGES or is_a_relaxation(frames) for frames in files]
@@ -101,9 +116,8 @@ def _from_folders(root: Path) -> list[Atoms]:
     for number in range(max(folders, default=0) + 1):
         if number not in folders:
             raise StructureError(f"no folder {number:02}; a VASP band has folders 00, 01, 02, …")
-        last, first = (Path(zpath(folders[number] / name)) for name in ("CONTCAR", "POSCAR"))
         # VASP leaves CONTCAR empty until an image has taken a step.
-        path = last if last.exists() and last.stat().st_size else first
+        path = find_file(folders[number], "CONTCAR", "POSCAR") or folders[number] / "POSCAR"
         try:
             images += _read(str(path))
         except StructureError as error:

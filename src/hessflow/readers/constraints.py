@@ -13,6 +13,7 @@ from hessflow.arrays import Floats, Mask
 from hessflow.errors import StructureError
 from hessflow.methods.saddle.space import holding
 from hessflow.readers.sizes import text_of
+from hessflow.readers.trajectories import saved_result
 from hessflow.structures.indices import is_fixed
 
 STILL = 1e-4  # Å; an OUTCAR has five decimals
@@ -53,16 +54,27 @@ COLUMNS |= dict.fromkeys(("fixed", "is_fixed", "fix", "fix_atoms", "frozen", "fr
 
 
 def restore_constraints(frames: list[Atoms], kind: str, path: Path, head: str) -> None:
-    """``head`` is the start of the file's text."""
-    has_some = any(atoms.constraints for atoms in frames)
-    sign = UNREAD.get(kind) or (not has_some and USUALLY_READ.get(kind))
+    """Give the frames the constraints that ASE dropped, or refuse the file if that cannot be done.
+
+    Parameters
+    ----------
+    frames
+        As ASE read them from ``path``; they are changed in place.
+    kind
+        ASE's name of the format.
+    head
+        The start of the file's text.
+    """
+    sign = UNREAD.get(kind)
+    if kind in USUALLY_READ and not any(atoms.constraints for atoms in frames):
+        sign = USUALLY_READ[kind]
     if sign and (found := re.search(sign, head, re.IGNORECASE | re.MULTILINE)):
-        raise unreadable(found[0])
+        raise constraint_error(found[0])
     if kind == "castep-cell":
         _check_castep(head)
     if kind in ("espresso-out", "castep-castep"):  # which print them with only some geometries
-        _share(next((atoms for atoms in frames if atoms.constraints), frames[0]), frames)
-    held = READERS[kind](text_of(path), len(frames[0])) if kind in READERS else None
+        _copy_constraints(next((atoms for atoms in frames if atoms.constraints), frames[0]), frames)
+    held = _READERS[kind](text_of(path), len(frames[0])) if kind in _READERS else None
     for atoms in frames:
         if held is not None:
             _hold(atoms, held)
@@ -70,7 +82,8 @@ def restore_constraints(frames: list[Atoms], kind: str, path: Path, head: str) -
             _hold_columns(atoms)
 
 
-def unreadable(what: str) -> StructureError:
+def constraint_error(what: str) -> StructureError:
+    """The refusal of a file with this text of a constraint."""
     return StructureError(
         f"cannot read its constraint {' '.join(what.split())[:60]!r}; save the structure as a "
         "POSCAR with selective dynamics, or as a .traj with ASE's constraints"
@@ -78,22 +91,28 @@ def unreadable(what: str) -> StructureError:
 
 
 def constrain_vasp_run(frames: list[Atoms], beside: Iterable[Atoms], head: str) -> None:
-    """An OUTCAR or XDATCAR lacks them. A POSCAR or CONTCAR ``beside`` it may be another job's."""
+    """Give the frames of an OUTCAR or XDATCAR, which states none, the run's constraints.
+
+    They are those of a POSCAR or CONTCAR ``beside`` it, unless that is another job's. Otherwise,
+    the atoms that a relaxation never moved are held.
+    """
     for candidate in beside:
         if candidate.constraints and np.array_equal(candidate.numbers, frames[0].numbers):
             moves = np.array([abs(_moves(candidate, frame)).max(axis=1) for frame in frames])
             ends = (moves[end].max() < LAST_STEP for end in (0, -1))
             if any(ends) and moves[:, is_fixed(candidate)].max(initial=0) < STILL:
-                _share(candidate, frames)
+                _copy_constraints(candidate, frames)
                 return
     if not re.search(r"IBRION *= *[5-8]\b", head) and (held := _never_moved(frames)).any():
-        _share(holding(frames[0], held), frames)
+        _copy_constraints(holding(frames[0], held), frames)
 
 
 def _never_moved(frames: list[Atoms]) -> Mask:
-    """(atom, 3): what a relaxation left in place against a force. It shows what the run held."""
+    """The directions (atom, 3) in which a relaxation left atoms in place against a force."""
     shifts = np.array([_moves(frames[0], frame) for frame in frames])
-    forces = getattr(frames[-1].calc, "results", {}).get("forces", np.zeros_like(shifts[0]))
+    forces = saved_result(frames[-1], "forces")
+    if forces is None:
+        return np.zeros(shifts[0].shape, dtype=bool)
     still, pushed = abs(shifts).max(axis=0) < STILL / 10, abs(forces) > CLEAR_FORCE
     if abs(shifts).max() < CLEAR_MOVE or not (still & pushed).any():
         return np.zeros_like(still)  # symmetry alone may hold an atom
@@ -106,7 +125,7 @@ def _moves(start: Atoms, end: Atoms) -> Floats:
     return (fractions - fractions.round()) @ end.cell.array
 
 
-def _share(source: Atoms, frames: list[Atoms]) -> None:
+def _copy_constraints(source: Atoms, frames: list[Atoms]) -> None:
     for atoms in frames:
         if not atoms.constraints and len(atoms) == len(source):
             atoms.set_constraint([constraint.copy() for constraint in source.constraints])
@@ -118,12 +137,14 @@ def _hold(atoms: Atoms, held: Mask) -> None:
 
 
 def _hold_columns(atoms: Atoms) -> None:
+    """Hold the atoms that one of the `COLUMNS` marks."""
     for name, values in atoms.arrays.items():
         if (means_held := COLUMNS.get(name.lower())) is not None:
             flags = np.reshape(values, (len(atoms), -1))
-            flags = flags == "T" if np.isin(flags, ("T", "F")).all() else flags
+            if np.isin(flags, ("T", "F")).all():
+                flags = flags == "T"
             if flags.shape[1] not in (1, 3) or not np.isin(flags, (0, 1)).all():
-                raise unreadable(name)
+                raise constraint_error(name)
             _hold(atoms, np.broadcast_to(flags == means_held, (len(atoms), 3)))
 
 
@@ -138,15 +159,15 @@ def _materials_studio(text: str, count: int) -> Mask:
         raise StructureError("its symmetry is not P1, so it lists only some atoms; use Make P1")
     system = root.find(".//IdentityMapping" if group is not None else ".//Molecule")
     for number, atom in enumerate([] if system is None else system.findall("Atom3d")):
-        restricted = atom.get(
-            "RestrictedProperties", "RestrictedBy" * ("RestrictedBy" in atom.attrib)
-        )
+        if "RestrictedBy" in atom.attrib and "RestrictedProperties" not in atom.attrib:
+            raise constraint_error("RestrictedBy")
+        restricted = atom.get("RestrictedProperties", "")
         for name in filter(None, restricted.split(",")):
             if not re.fullmatch("FractionalXYZ|[XYZ]+", name):
-                raise unreadable(name)
+                raise constraint_error(name)
             held[number] |= _along(name.removeprefix("Fractional"))
     if not held.any() and root.find(".//CompleteRestriction[@RestrictsObjects]") is not None:
-        raise unreadable("CompleteRestriction")
+        raise constraint_error("CompleteRestriction")
     return held
 
 
@@ -162,7 +183,7 @@ def _cp2k(text: str, count: int) -> Mask:
             elif keyword == "COMPONENTS_TO_FIX":
                 axes = values
             elif not re.fullmatch(r"\s*\.?(NONE|F|FALSE)\.?\s*", values):
-                raise unreadable(keyword + values)
+                raise constraint_error(keyword + values)
         for part in numbers:
             held[part] |= _along(axes)
     return held
@@ -171,12 +192,13 @@ def _cp2k(text: str, count: int) -> Mask:
 def _aims(text: str, count: int) -> Mask:
     held, atom, follows_atom = np.zeros((count, 3), dtype=bool), -1, False
     for keyword, value in re.findall(r"(?m)^\s*(\w+)([^#\n]*)", text):
-        if keyword in ("atom", "atom_frac", "lattice_vector"):
-            atom += keyword != "lattice_vector"
-            follows_atom = keyword != "lattice_vector"
+        if keyword in ("atom", "atom_frac"):
+            atom, follows_atom = atom + 1, True
+        elif keyword == "lattice_vector":
+            follows_atom = False
         elif keyword == "constrain_relaxation" and follows_atom:
             if not (found := re.fullmatch(r"(?i)\s*(?:\.?(t)\S*|\.?f\S*|([xyz ]+))\s*", value)):
-                raise unreadable(keyword + value)
+                raise constraint_error(keyword + value)
             held[atom] |= _along("xyz" if found[1] else found[2] or "")
     return held
 
@@ -185,7 +207,7 @@ def _abinit(text: str, count: int) -> Mask:
     held, text = np.zeros((count, 3), dtype=bool), re.sub("[#!].*", "", text.lower())
     if found := re.search(r"\biatfix(\S*)([\d\s]*)(\*?)", text):
         if found[1] or found[3] or not found[2].split():  # by data set, or with repeats
-            raise unreadable(found[0])
+            raise constraint_error(found[0])
         stated = re.search(r"\bnatfix\s+(\d+)", text)
         numbers = found[2].split()[: int(stated[1]) if stated else None]
         held[[_index(number, count) for number in numbers]] = True
@@ -199,7 +221,7 @@ def _check_castep(text: str) -> None:
     for line in "\n".join(re.findall(block, re.sub("[#!].*", "", text))).splitlines():
         if words := line.split():
             if len(words) != 6 or words[0] in numbers:
-                raise unreadable(line)
+                raise constraint_error(line)
             numbers.add(words[0])
 
 
@@ -210,7 +232,7 @@ def _index(number: str, count: int) -> int:
 
 
 # From a file's text and its number of atoms, the (atom, 3) directions that it holds.
-READERS: dict[str, Callable[[str, int], Mask]] = {
+_READERS: dict[str, Callable[[str, int], Mask]] = {
     "xsd": _materials_studio,
     "xtd": _materials_studio,
     "cp2k-restart": _cp2k,

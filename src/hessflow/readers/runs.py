@@ -1,5 +1,7 @@
-"""A Hessian as some other program left it, and the document that it becomes."""
+"""What every importer shares: a Hessian as another program left it, and its document."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -9,11 +11,12 @@ from ase import Atoms
 from ase.data import atomic_masses
 
 from hessflow.arrays import Floats, Ints
-from hessflow.errors import AdsorbateError, HessflowError, RunError
+from hessflow.errors import AdsorbateError, HessflowError, RunError, setting
 from hessflow.methods.dft import set_up_flags
 from hessflow.methods.system import System, content_key
 from hessflow.methods.vibration import vibration_document
 from hessflow.physics.modes import frequencies_of
+from hessflow.potentials.names import is_potential_name
 from hessflow.schemas.document import Document, Provenance
 from hessflow.schemas.method import Method
 from hessflow.schemas.vibration import Displacements, Hessian, VibrationSettings
@@ -21,6 +24,7 @@ from hessflow.structures.indices import Selection, format_indices
 
 # Codes' mass tables differ by up to 1.4%; an isotope such as 37Cl or 13C differs by more than this.
 DELIBERATE_MASS = 0.02
+UNKNOWN = "unknown"  # in place of a code or a functional that the file does not state
 
 
 class NoHessianError(HessflowError):
@@ -33,7 +37,7 @@ class CutFileError(RunError):
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """What the files may not say. docs/import.md describes each."""
+    """What the user adds to the files; see `import_runs`."""
 
     transition_state: bool = False
     adsorbate: Selection | None = None
@@ -46,10 +50,15 @@ class ImportOptions:
 
 
 class Imported(NamedTuple):
-    """``file_frequencies_cm`` are all modes with the file's masses, as its code lists them.
+    """A result that was read from a file, before it is stored.
 
-    ``alias`` is the id that hessflow planned or exported the result under. It counts only if the
-    store has the same numbers there, or has nothing there and the run was made ``as_planned``.
+    Attributes
+    ----------
+    file_frequencies_cm
+        All modes with the file's masses, as its code lists them.
+    alias
+        The id under which hessflow planned or exported the result. The result takes it if the store
+        has the same numbers there, or has nothing there and the run was made ``as_planned``.
     """
 
     document: Document
@@ -60,10 +69,18 @@ class Imported(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
-    """Row i of ``matrix`` (eV/Å², not symmetrised) belongs to ``coordinates[i]`` = 3·atom + axis.
+    """What was read of one frequency run or single point, in eV and Å.
 
-    ``atoms`` are undisplaced and have the file's masses. ``forces`` and ``displacements`` cover
-    all atoms.
+    Attributes
+    ----------
+    atoms
+        The undisplaced structure, with the file's masses.
+    coordinates
+        Those that were displaced, each numbered 3·atom + axis.
+    matrix
+        The Hessian over ``coordinates``, not symmetrised.
+    forces, displacements
+        On all atoms, where the file has them.
     """
 
     source: str | None
@@ -87,9 +104,11 @@ class Run:
 
     @property
     def moved(self) -> list[int]:
+        """The atoms that were displaced."""
         return np.unique(self.coordinates // 3).tolist()
 
     def system(self, options: ImportOptions) -> System:
+        """The structure with its kind and vibrating atoms: those displaced, or the chosen ones."""
         atoms = self.atoms.copy()
         atoms.set_masses(None)
         atoms = with_isotopes(atoms, self.atoms.get_masses())
@@ -99,7 +118,7 @@ class Run:
             if still := sorted(set(system.indices) - set(self.moved)):
                 raise AdsorbateError(
                     f"the run did not displace atoms {format_indices(still)} of the adsorbate; "
-                    f"choose among {format_indices(self.moved)} with --adsorbate"
+                    f"choose among {format_indices(self.moved)} with {setting('adsorbate')}"
                 )
             return system
         try:
@@ -109,7 +128,7 @@ class Run:
         return replace(system, adsorbate=system.adsorbate._replace(evidence="file"))
 
     def imported(self, system: System, id: str | None = None) -> Imported:
-        """The part of the run that moves the vibrating atoms of ``system``."""
+        """Make the document, from the part of the run that moves the atoms of ``system``."""
         hessian = self._hessian(system.indices)
         # Some files pad the forces on the vibrating atoms with zeros.
         on_slab = self.forces is not None and np.delete(self.forces, system.indices, 0).any()
@@ -147,6 +166,18 @@ class Run:
         )
 
 
+def imported_method(name: str, set_up: list[object], parameters: dict[str, str]) -> Method:
+    """A method whose fingerprint covers its ``name`` and ``set_up``, but no other parameters."""
+    return Method(
+        name=name,
+        backend=name.partition(":")[0],
+        fingerprint=hashlib.sha256(json.dumps([name, *set_up]).encode()).hexdigest(),
+        trained_on_surfaces=None,
+        is_dft=not is_potential_name(name),
+        parameters=parameters,
+    )
+
+
 def output_key(system: System, *work: object) -> str:
     """An id without the positions, which two files of one run round differently."""
     composition = Atoms(system.atoms.numbers, masses=system.atoms.get_masses().round(2))
@@ -154,11 +185,12 @@ def output_key(system: System, *work: object) -> str:
 
 
 def coordinates_of(indices: Sequence[int] | Ints) -> Ints:
+    """The three coordinates of each of these atoms, numbered 3·atom + axis."""
     return (3 * np.asarray(indices)[:, None] + range(3)).ravel()
 
 
 def with_isotopes(atoms: Atoms, file_masses: Floats) -> Atoms:
-    """A file's masses count only where they name an isotope, so that all methods compare."""
+    """Give ``atoms`` only the masses that name an isotope, so that all methods compare."""
     deliberate = abs(file_masses / atomic_masses[atoms.numbers] - 1) > DELIBERATE_MASS
     if deliberate.any():
         atoms.set_masses(np.where(deliberate, file_masses, atoms.get_masses()))

@@ -42,17 +42,19 @@ CIF_SITES = re.compile(r"(?i)_atom_site_(?:fract|cartn)_x\b.*\n(?:\s*_.*\n)*([^_
 
 
 def head_of(path: Path) -> str:
+    """The start of a file's text, which holds at least its first structure."""
     return _decoded(_start_of(path, HEAD))
 
 
 def text_of(path: Path) -> str:
-    """All of a file that holds one structure, or a few."""
+    """The whole text of a file that holds one structure, or a few."""
     if len(content := _start_of(path, LARGEST_TEXT + 1)) > LARGEST_TEXT:
         raise StructureError(f"its text is over the limit of {LARGEST_TEXT >> 20} MB; split it")
     return checked_text(_decoded(content))
 
 
 def checked_text(text: str) -> str:
+    """Return ``text``, unless it is binary or UTF-16."""
     if "\0" in text:
         raise StructureError("this is not UTF-8 text; save it as UTF-8")
     return text
@@ -68,12 +70,13 @@ def _decoded(content: bytes) -> str:
 
 
 def check_file_size(path: Path) -> None:
+    """Refuse a file that is over `LARGEST_FILE`."""
     if path.stat().st_size > LARGEST_FILE:
         raise StructureError(f"the file is over the limit of {LARGEST_FILE >> 30} GB; split it")
 
 
 def check_atom_count(path: Path, kind: str, head: str) -> None:
-    """Of the first structure in the file, of which ``head`` is the start."""
+    """Refuse a file whose first structure has too many atoms. ``head`` is its `head_of`."""
     if kind == "traj":
         with open_with_compression(str(path), "rb") as file, ulm.open(file) as first:
             check_size(first.proxy("numbers").shape[0] if "numbers" in first else 0)
@@ -85,7 +88,7 @@ def check_atom_count(path: Path, kind: str, head: str) -> None:
 
 
 def _positions_listed(kind: str, head: str) -> int:
-    """No more than the file's largest structure has."""
+    """A lower bound on the atoms of the file's largest structure."""
     if kind in LISTED:
         return len(re.findall(LISTED[kind], head))
     if kind == "cif":  # its tables of reflections look like positions too

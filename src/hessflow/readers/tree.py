@@ -18,11 +18,11 @@ VASP_FILE = re.compile("outcar|vasprun", re.IGNORECASE)
 NOT_THE_RUNS_NAME = re.compile(r"outcar|vasprun|\.(xml|gz|bz2|xz)\b", re.IGNORECASE)
 CACHE_FILE = re.compile(rf"cache\.{ENTRY}\.json|combined\.json")
 
-Found = tuple[str, Imported | Exception]
+_Found = tuple[str, Imported | Exception]  # a run's name, and its result or why there is none
 
 
-def find_runs(paths: Iterable[str | Path], options: ImportOptions) -> Iterator[Found]:
-    """Each run's name with its result, or the reason why there is none. One is held at a time."""
+def find_runs(paths: Iterable[str | Path], options: ImportOptions) -> Iterator[_Found]:
+    """Read the runs in these files and folder trees, holding only one in memory at a time."""
     visited: set[tuple[int, int]] = set()
     for given in paths:
         refuse_blanks({"the path": given})
@@ -39,7 +39,7 @@ def find_runs(paths: Iterable[str | Path], options: ImportOptions) -> Iterator[F
             yield _attempt(path, partial(import_vasp, path, options))
 
 
-def _in_tree(root: Path, options: ImportOptions, visited: set[tuple[int, int]]) -> Iterator[Found]:
+def _in_tree(root: Path, options: ImportOptions, visited: set[tuple[int, int]]) -> Iterator[_Found]:
     unreadable: list[OSError] = []
     for top, folders, files in os.walk(root, onerror=unreadable.append, followlinks=True):
         folder = Path(top)
@@ -54,7 +54,7 @@ def _in_tree(root: Path, options: ImportOptions, visited: set[tuple[int, int]]) 
         yield error.filename, RunError(f"cannot read the folder: {error.strerror}")
 
 
-def _in_folder(folder: Path, names: list[str], options: ImportOptions) -> Iterator[Found]:
+def _in_folder(folder: Path, names: list[str], options: ImportOptions) -> Iterator[_Found]:
     vasp_runs = defaultdict(list)
     for name in sorted(names, key=lambda name: "outcar" not in name.lower()):
         if name.lower().endswith(".db"):
@@ -72,9 +72,9 @@ def _in_folder(folder: Path, names: list[str], options: ImportOptions) -> Iterat
         yield _attempt(folder, partial(import_cache, folder, options))
 
 
-def _in_vasp_files(files: list[Path], options: ImportOptions) -> Found:
-    """The files of one run. The OUTCAR goes first, since it alone shows the asymmetry."""
-    failures: list[Found] = []
+def _in_vasp_files(files: list[Path], options: ImportOptions) -> _Found:
+    """Read the first whole file of one run. Only the OUTCAR shows the asymmetry, so it leads."""
+    failures: list[_Found] = []
     for file in files:
         found = _attempt(file, partial(import_vasp, file, options))
         if isinstance(found[1], NotVaspError) and not VASP_FILE.match(file.name):
@@ -85,7 +85,7 @@ def _in_vasp_files(files: list[Path], options: ImportOptions) -> Found:
     return min(failures, key=lambda found: isinstance(found[1], NoHessianError))
 
 
-def _in_database(path: Path, options: ImportOptions) -> Iterator[Found]:
+def _in_database(path: Path, options: ImportOptions) -> Iterator[_Found]:
     try:
         for name, read in database_rows(path, options):
             yield _attempt(name, read)
@@ -93,7 +93,7 @@ def _in_database(path: Path, options: ImportOptions) -> Iterator[Found]:
         yield str(path), error
 
 
-def _attempt(name: object, read: Callable[[], Imported]) -> Found:
+def _attempt(name: object, read: Callable[[], Imported]) -> _Found:
     try:
         return str(name), read()
     except OSError as error:

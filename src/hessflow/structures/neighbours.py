@@ -1,4 +1,9 @@
-"""Periodic neighbour searches, for a whole structure or around a few atoms in many geometries."""
+"""Periodic neighbour searches, for a whole structure or around a few atoms in many geometries.
+
+They run on SciPy's k-d tree. The neighbour libraries are quicker on one whole structure, but vesin
+imports torch, pymatgen's memory grows with the volume that the atoms span, and matscipy and ASE
+cannot search around a few atoms: see benchmarks/neighbours.py.
+"""
 
 import itertools
 from typing import NamedTuple
@@ -12,7 +17,7 @@ from hessflow.arrays import Floats, Ints, Mask
 
 
 class Pairs(NamedTuple):
-    """Pairs of atoms; ``vectors`` (pair, 3) point from ``first`` to an image of ``second``."""
+    """Pairs of atoms; ``vectors`` (pair, 3; Å) point from ``first`` to an image of ``second``."""
 
     first: Ints
     second: Ints
@@ -23,10 +28,11 @@ class Pairs(NamedTuple):
         return np.linalg.norm(self.vectors, axis=1)
 
     def select(self, keep: Mask | Ints | slice) -> "Pairs":
+        """The pairs that ``keep`` indexes."""
         return Pairs(self.first[keep], self.second[keep], self.vectors[keep])
 
     def spread(self, reached: Mask) -> Mask:
-        """The ``reached`` atoms and their partners."""
+        """The ``reached`` atoms (a mask) together with their neighbours."""
         touching, further = reached[self.first] | reached[self.second], reached.copy()
         further[self.first[touching]] = further[self.second[touching]] = True
         return further
@@ -42,11 +48,11 @@ class Lattice:
         self.widths: Floats = 1 / np.linalg.norm(self.inverse, axis=0)  # between opposite faces
 
     def pairs_between(self, centres: Floats, others: Floats, cutoff: float) -> Pairs:
-        """Every image of ``others`` (atom, 3) within ``cutoff`` of ``centres`` (atom, 3)."""
+        """Every image of ``others`` (atom, 3) within ``cutoff`` (Å) of ``centres`` (atom, 3)."""
         return self._search(centres[None], others[None], cutoff)
 
     def pairs_among(self, positions: Floats, cutoff: float) -> Pairs:
-        """Every pair within ``cutoff``, once.
+        """Every pair within ``cutoff`` (Å), once.
 
         ``positions`` is (atom, 3), or (geometry, atom, 3) for independent geometries, whose atoms
         are then numbered consecutively.
@@ -61,6 +67,7 @@ class Lattice:
         )
 
     def _search(self, centres: Floats, others: Floats, cutoff: float) -> Pairs:
+        """Both are (geometry, atom, 3). Only atoms of the same geometry are paired."""
         reach = cutoff / self.widths  # in cell fractions
         repeats = np.where(self.periodic, np.ceil(reach), 0).astype(int)
         shifts = np.array(list(itertools.product(*(range(-n, n + 1) for n in repeats))))
@@ -80,6 +87,7 @@ class Lattice:
         return Pairs(found["i"], owner[found["j"]], images[found["j"]] - points[found["i"]])
 
     def _wrapped(self, positions: Floats) -> Floats:
+        """Fractional coordinates, inside the cell along the periodic directions."""
         fractions = positions.reshape(-1, 3) @ self.inverse
         return fractions - np.floor(fractions) * self.periodic
 
@@ -112,7 +120,7 @@ class SplitNeighbours:
 
 
 def padded_to_periodic(atoms: Atoms, vacuum: float = 30.0) -> Atoms:
-    """A bare copy, periodic in all directions, with ``vacuum`` along those that were open.
+    """A bare copy, periodic in all directions, with ``vacuum`` (Å) along those that were open.
 
     Model packages treat open directions in their own ways, some wrong for a rotated slab.
     """

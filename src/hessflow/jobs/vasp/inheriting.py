@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 from ase.geometry import get_distances
-from monty.io import zopen
-from monty.os.path import zpath
 from pymatgen.io.vasp import Incar, Kpoints
 from scipy.optimize import linear_sum_assignment
 
@@ -25,6 +23,7 @@ from hessflow.jobs.vasp.tags import (
     is_noncollinear,
     value_of,
 )
+from hessflow.readers import find_file, read_text
 from hessflow.readers.structures import read_structures
 from hessflow.readers.vasp.settings import first_words, incar_in, incar_tags, recorded_tags
 
@@ -63,21 +62,17 @@ class InheritedSettings:
 
     @classmethod
     def _read(cls, folder: Path, boxed: Atoms) -> "InheritedSettings":
-        def first(*names: str) -> Path | None:
-            paths = (Path(zpath(folder / name)) for name in names)
-            return next((path for path in paths if path.is_file() and path.stat().st_size), None)
-
         def needed(*names: str) -> Path:
-            if not (path := first(*names)):
+            if not (path := find_file(folder, *names)):
                 raise FileNotFoundError(f"it has no {' or '.join(names)}")
             return path
 
-        incar = _incar(_text(needed("INCAR")))
+        incar = _incar(read_text(needed("INCAR")))
         ((_, relaxed),) = read_structures(str(needed("CONTCAR", "POSCAR")))
         is_collinear = incar.get("ISPIN") == 2 and not is_noncollinear(incar)
-        if is_collinear and (outcar := first("OUTCAR")):
-            incar |= _final_moments(_text(outcar), len(relaxed))
-        potcar, kpoints = first("POTCAR"), first("KPOINTS")
+        if is_collinear and (outcar := find_file(folder, "OUTCAR")):
+            incar |= _final_moments(read_text(outcar), len(relaxed))
+        potcar, kpoints = find_file(folder, "POTCAR"), find_file(folder, "KPOINTS")
         potentials = _potentials(needed("POTCAR", "POTCAR.spec", "OUTCAR"))
         if [re.split("[^A-Za-z]", name)[0] for name in potentials] != poscar_species(relaxed):
             raise ValueError(
@@ -89,8 +84,8 @@ class InheritedSettings:
             incar={tag: value for tag, value in incar.items() if tag not in NOT_INHERITED},
             kpoints=Kpoints.from_file(kpoints) if kpoints else None,
             potentials=potentials,
-            potcar=_text(potcar) if potcar else None,
-            kernel=first("vdw_kernel.bindat"),
+            potcar=read_text(potcar) if potcar else None,
+            kernel=find_file(folder, "vdw_kernel.bindat"),
         )
 
 
@@ -120,11 +115,6 @@ def poscar_species(atoms: Atoms) -> list[str]:
     return [symbol for symbol, _ in groupby(atoms.symbols)]
 
 
-def _text(path: Path) -> str:
-    with zopen(path, "rt", encoding="latin-1") as file:
-        return file.read()
-
-
 def _incar(text: str) -> dict[str, Any]:
     """Parse an INCAR. pymatgen alone would read 5d-2 as 5, and only the first of the masses."""
     text = FORTRAN_EXPONENT.sub("e", text)
@@ -145,7 +135,7 @@ def _final_moments(outcar: str, atoms: int) -> dict[str, list[float]]:
 
 def _potentials(path: Path) -> list[str]:
     """The names of the potentials, like Ni_pv, in a POTCAR, a POTCAR.spec or an OUTCAR."""
-    text = _text(path)
+    text = read_text(path)
     if path.name.startswith("POTCAR.spec"):
         return text.split()
     if path.name.startswith("POTCAR"):

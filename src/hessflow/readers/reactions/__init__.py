@@ -15,8 +15,8 @@ from hessflow.readers.reactions.steps import (
     Phase,
     Species,
     Step,
+    as_on_keyboard,
     parse_step,
-    plain,
 )
 
 __all__ = ["Mechanism", "Phase", "Reactions", "Species", "Step", "read_reactions"]
@@ -29,19 +29,26 @@ LARGEST_FILE = 1 << 20  # bytes
 MOST_STEPS = 2000
 MOST_SETTINGS = 2000
 MOST_NAME_CHARACTERS = 50_000  # of all different species together
-NAME = re.compile(
-    r"^[^:\[{]*:|\[[^\]]*\]|(\{[^{}]*\}|[A-Z(][A-Za-z\d()]*)"
-)  # not a step's, or a label
+# The name of a species, in group 1; a step's name and a [label] are passed over.
+NAME = re.compile(r"^[^:\[{]*:|\[[^\]]*\]|(\{[^{}]*\}|[A-Z(][A-Za-z\d()]*)")
 
 
 @dataclass(frozen=True)
 class Mechanism:
+    """The steps of a reactions file, and the values of its settings by keyword."""
+
     steps: list[Step]
     settings: dict[str, Any]
 
 
 def read_reactions(reactions: Reactions) -> Mechanism:
-    """From text, or from the file at a `Path`, or from several of these in turn."""
+    """Read steps and settings, one on each line.
+
+    Parameters
+    ----------
+    reactions
+        Text, the `Path` of a file, or several of these, which are read in turn.
+    """
     steps, settings = list[Step](), dict[str, Any]()
     lines = list(islice(_lines(reactions), MOST_STEPS + MOST_SETTINGS + 1))
     _check_size(lines)
@@ -60,15 +67,17 @@ def read_reactions(reactions: Reactions) -> Mechanism:
 
 def _setting(line: str) -> re.Match[str] | None:
     setting = SETTING.fullmatch(line)
-    return setting if setting and not ARROW.search(plain(line)) else None
+    return setting if setting and not ARROW.search(as_on_keyboard(line)) else None
 
 
 def _check_size(lines: list[tuple[str, str]]) -> None:
-    """Before any name is read, which is the slow part."""
+    """Refuse oversized input before any species' name is read, which is the slow part."""
     steps = settings = 0
     for place, line in lines:
-        is_setting = len(line) <= LONGEST_LINE and bool(_setting(line))
-        steps, settings = steps + (not is_setting), settings + is_setting
+        if len(line) <= LONGEST_LINE and _setting(line):
+            settings += 1
+        else:
+            steps += 1
         if len(line) > LONGEST_LINE or steps > MOST_STEPS or settings > MOST_SETTINGS:
             raise SettingsError(
                 f"{place}{line[:80]!r}: the limits are {MOST_STEPS} steps, {MOST_SETTINGS} "
@@ -83,13 +92,15 @@ def _check_size(lines: list[tuple[str, str]]) -> None:
 
 
 def _lines(reactions: Reactions) -> Iterator[tuple[str, str]]:
+    """Each line that is more than a comment, after its place for an error message."""
     for source in [reactions] if isinstance(reactions, str | Path) else reactions:
         text = _read(source) if isinstance(source, Path) else source
         if len(text) > LARGEST_FILE:
             raise SettingsError("the text is over the limit of 1 MB for reactions")
         for number, line in enumerate(text.splitlines(), 1):
             if line := COMMENT.sub(r"\1", line).strip():
-                yield f"{source}, line {number}, " * isinstance(source, Path), line
+                place = f"{source}, line {number}, " if isinstance(source, Path) else ""
+                yield place, line
 
 
 def _read(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""A reactions file: a step, or a setting like ``pressure CO = 0.01 bar``, on each line."""
+"""Settings of reactions, like ``pressure CO = 0.01 bar``, and the species that they apply to."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,15 +9,16 @@ import numpy as np
 
 from hessflow.errors import SettingsError
 from hessflow.readers.reactions.steps import (
+    BRACKETS,
     LONGEST_LINE,
-    SET_ASIDE,
     SITE,
     Phase,
     Species,
     Step,
+    as_on_keyboard,
+    format_selectors,
     parse_species,
     parse_transition_state,
-    plain,
     species_in,
 )
 from hessflow.structures.species import formula_named
@@ -38,8 +39,9 @@ OTHER_GASES = "other"
 CLEAN_SLAB = "*"
 LONGEST_RANGE = 10_000  # values of one condition
 LONGEST_SETTING = 100_000  # characters
+# The species at the start of a value, as in "CO = 0.01".
 KEY = re.compile(
-    rf"(?:(?P<key>(?=[^\d\s.+−–-])(?:{SET_ASIDE.pattern}|\([^()]*\)|[^=:\s]|\s(?=[(*\[]))+))?[\s=:]*"
+    rf"(?:(?P<key>(?=[^\d\s.+−–-])(?:{BRACKETS.pattern}|\([^()]*\)|[^=:\s]|\s(?=[(*\[]))+))?[\s=:]*"
 )
 
 
@@ -54,7 +56,62 @@ def add_settings(settings: dict[str, Any], keyword: str, texts: Iterable[str]) -
             _add_for_species(settings.setdefault(keyword, {}), keyword, text.strip())
         else:
             values = settings.setdefault(keyword, [])
-            values += _numbers(plain(text), keyword, LONGEST_RANGE - len(values))
+            values += _numbers(as_on_keyboard(text), keyword, LONGEST_RANGE - len(values))
+
+
+def _add_for_species(values: dict[str, Any], keyword: str, text: str) -> None:
+    named = KEY.match(text)
+    assert named is not None
+    key, rest = setting_key(named["key"] or ""), as_on_keyboard(text[named.end() :])
+    if keyword == "pressure":
+        # Several long scans pass the limit on rows anyway, so they may share this one.
+        room = 2 * LONGEST_RANGE - sum(map(len, values.values()))
+        own = values.setdefault(_existing_key(key, values), [])
+        own += _numbers(rest, keyword, min(room, LONGEST_RANGE - len(own)))
+        return
+    numbers = _numbers(rest, keyword, LONGEST_RANGE)
+    if key == OTHER_GASES or _existing_key(key, values) in values or len(numbers) > 1:
+        raise SettingsError(f"give each species one {keyword}, like `{keyword} O2 = 0.4`")
+    values[key] = numbers[0]
+
+
+def _existing_key(key: str, values: dict[str, Any]) -> str:
+    """The key under which ``values`` already has this gas, as C2H4 or CH2CH2; else ``key``."""
+    if key in values or not (key.isalnum() and key != OTHER_GASES) or parse_transition_state(key):
+        return key
+    name = parse_species(key).name
+    others = (each for each in (name, formula_named(name)) if each in values)
+    return next((each for each in others if parse_species(each).name == name), key)
+
+
+def _numbers(text: str, keyword: str, room: int) -> list[float]:
+    """The numbers and ranges in ``text``; there may be at most ``room`` values."""
+    if re.search(r"\d,\d", text):
+        raise SettingsError(
+            f"the comma in the {keyword} {text[:80]!r} is ambiguous; write decimals with a point, "
+            "and put spaces between values"
+        )
+    unit, numbers = UNITS[keyword], list[float]()
+    without_unit = re.sub(rf"(?i) ?{unit}\b", "", text) if unit else text
+    try:
+        for word in re.findall(r"[^ ,]+", without_unit):
+            numbers += _range(word) if ":" in word else [float(word)]
+            if len(numbers) > room:
+                raise SettingsError(f"the {keyword} may have up to {LONGEST_RANGE} values in all")
+    except ValueError:
+        numbers = []
+    if not numbers:
+        in_unit = f" in {unit}" if unit else ""
+        raise SettingsError(f"cannot read the {keyword} {text[:80]!r}; write numbers{in_unit}")
+    return numbers
+
+
+def _range(word: str) -> list[float]:
+    start, stop, step = map(float, word.split(":"))
+    steps = (stop - start) / step if step else np.inf
+    if not 0 <= steps < LONGEST_RANGE:
+        raise SettingsError(f"write {word} as FROM:TO:STEP, with up to {LONGEST_RANGE} values")
+    return (start + step * np.arange(int(steps + 1e-9) + 1)).round(12).tolist()
 
 
 @lru_cache(maxsize=4096)
@@ -62,7 +119,8 @@ def setting_key(text: str) -> str:
     """The standard spelling of what a setting is for: CO (a gas), CO*, TS1, * or "other"."""
     if len(text) > LONGEST_LINE:
         raise SettingsError(f"{text[:20]}… is over the limit of {LONGEST_LINE} characters")
-    if (text := text.strip() or OTHER_GASES) == OTHER_GASES or parse_transition_state(text):
+    text = text.strip() or OTHER_GASES
+    if text == OTHER_GASES or parse_transition_state(text):
         return text
     if (species := parse_species(text)) == SITE:
         return CLEAN_SLAB
@@ -73,7 +131,7 @@ def setting_key(text: str) -> str:
         name = f"({name})*" if "+" in name else f"{name}*"
     elif species.written.startswith(f"{formula_named(name)}("):
         name = formula_named(name)  # so C2H4 heads its column as typed
-    return name + f"[{', '.join(map('='.join, species.selectors))}]" * bool(species.selectors)
+    return name + format_selectors(species.selectors)
 
 
 def keys_by_species(keyword: str, keys: Iterable[str], steps: Sequence[Step]) -> dict[Species, str]:
@@ -122,17 +180,17 @@ def _matches(
     ]
     if not matches:
         alike = [str(each) for each in species if each.phase is wanted.phase]
-        elsewhere = [f"; for {each}, write it so" for each in species if each.name == wanted.name]
+        namesakes = [each for each in species if each.name == wanted.name]
+        hint = f"; for {namesakes[0]}, write it so" if namesakes and keyword == "correction" else ""
         raise SettingsError(
             f"the {keyword} for {key!r} names no {'adsorbate' if wanted.has_slab else 'gas'} of "
-            f"these reactions; they have {', '.join(alike) or 'none'}"
-            + "".join(elsewhere[: keyword == "correction"])
+            f"these reactions; they have {', '.join(alike) or 'none'}{hint}"
         )
     return matches
 
 
 def _transition_state(key: str, wanted: Species, steps: Sequence[Step]) -> Species:
-    """TS is any; TS1 and O-CO* are as written between the arrows; TS(2) is that step's."""
+    """The one that ``key`` names: TS is any, TS1 and O-CO* are as written, TS(2) is step 2's."""
     tops = [(step, step.transition_state) for step in steps if step.transition_state]
     matches = {
         top: step
@@ -144,9 +202,10 @@ def _transition_state(key: str, wanted: Species, steps: Sequence[Step]) -> Speci
         return next(iter(matches))
     fitting = matches.values() or [step for step, _ in tops]
     choices = ", ".join(f"TS({step.name})" for step in fitting)
+    remedy = f"; name one by its step: {choices}" if choices else ""
     raise SettingsError(
         f"the correction for {key!r} names {'several' if matches else 'no'} transition states of "
-        f"these reactions{f'; name one by its step: {choices}' * bool(choices)}"
+        f"these reactions{remedy}"
     )
 
 
@@ -160,56 +219,3 @@ def _check_coadsorbates(species: list[Species], assigned: dict[Species, str]) ->
                 f"{min(shared)}* has a correction, but {each}, which holds it, has none; give "
                 f"that one too, even if it is 0: `correction {each} = 0`"
             )
-
-
-def _add_for_species(values: dict[str, Any], keyword: str, text: str) -> None:
-    named = KEY.match(text)
-    assert named is not None
-    key, rest = setting_key(named["key"] or ""), plain(text[named.end() :])
-    if keyword == "pressure":
-        # Several long scans pass the limit on rows anyway, so they may share this one.
-        room = 2 * LONGEST_RANGE - sum(map(len, values.values()))
-        own = values.setdefault(_held_as(key, values), [])
-        own += _numbers(rest, keyword, min(room, LONGEST_RANGE - len(own)))
-        return
-    numbers = _numbers(rest, keyword, LONGEST_RANGE)
-    if key == OTHER_GASES or _held_as(key, values) in values or len(numbers) > 1:
-        raise SettingsError(f"give each species one {keyword}, like `{keyword} O2 = 0.4`")
-    values[key] = numbers[0]
-
-
-def _held_as(key: str, values: dict[str, Any]) -> str:
-    """A gas's key may be its formula or its name, as C2H4 and CH2CH2 are."""
-    if key in values or not (key.isalnum() and key != OTHER_GASES) or parse_transition_state(key):
-        return key
-    name = parse_species(key).name
-    others = (each for each in (name, formula_named(name)) if each in values)
-    return next((each for each in others if parse_species(each).name == name), key)
-
-
-def _numbers(text: str, keyword: str, room: int) -> list[float]:
-    if re.search(r"\d,\d", text):
-        raise SettingsError(
-            f"the comma in the {keyword} {text[:80]!r} is ambiguous; write decimals with a point, "
-            "and put spaces between values"
-        )
-    unit, numbers = UNITS[keyword], list[float]()
-    try:
-        for word in re.findall(r"[^ ,]+", re.sub(rf"(?i) ?{unit}\b" if unit else "$", "", text)):
-            numbers += _range(word) if ":" in word else [float(word)]
-            if len(numbers) > room:
-                raise SettingsError(f"the {keyword} may have up to {LONGEST_RANGE} values in all")
-    except ValueError:
-        numbers = []
-    if not numbers:
-        raise SettingsError(
-            f"cannot read the {keyword} {text[:80]!r}; write numbers{f' in {unit}' * bool(unit)}"
-        )
-    return numbers
-
-
-def _range(word: str) -> list[float]:
-    start, stop, step = map(float, word.split(":"))
-    if not (step and 0 <= (steps := (stop - start) / step) < LONGEST_RANGE):
-        raise SettingsError(f"write {word} as FROM:TO:STEP, with up to {LONGEST_RANGE} values")
-    return (start + step * np.arange(int(steps + 1e-9) + 1)).round(12).tolist()

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
@@ -14,19 +14,22 @@ from hessflow.errors import SettingsError
 from hessflow.structures.species import formula_named, has_metal, isomers_error, species_named
 
 ARROW = re.compile(r"<?[-=]+>|<>|[→⟶⇌⇄⇋⇆↔⟷⇔⇒]")
-PLAIN = str.maketrans("−–—∗⁄", "---*/")
+KEYBOARD_SIGNS = str.maketrans("−–—∗⁄", "---*/")
 COUNT = r"(\d{1,3}/[1-9]\d{0,2}|\d{0,3}\.\d{1,6}|\d{1,3})?"
+# One term of a side, like 2CO*[0], once its brackets are numbered.
 TERM = re.compile(
     COUNT + r" ?(?P<before>\**)(?P<name>[A-Z({][A-Za-z\d()+#{}]*?)?"
     r" ?(?i:(?P<gas>\((?:g|gas)\)|_g|_gas)|(?P<adsorbed>\((?:a|ad|ads)\)|_ads|_s))?"
     r" ?(?P<after>\**)(?:_s)? ?(?:\[(?P<selectors>\d+)\])?"
 )
-SET_ASIDE = re.compile(r"\{[^{}]*\}|\[[^\[\]]*\]")
+BRACKETS = re.compile(r"\{[^{}]*\}|\[[^\[\]]*\]")
 MOST_ATOMS = 1000
 LONGEST_LINE = 500
 
 
 class Phase(StrEnum):
+    """Where a species is. The first three have the values of a result's kind."""
+
     GAS = "gas"
     ADSORBED = "minimum"
     TRANSITION_STATE = "transition_state"
@@ -36,9 +39,18 @@ class Phase(StrEnum):
 
 @dataclass(frozen=True)
 class Species:
-    """Equal for any spelling. ``selectors`` are the labels, or the id, that a result must have.
+    """A gas, adsorbate, transition state, site or ion; equal for any spelling of it.
 
-    A transition state is named by its formula, and told apart by the two sides that it ``joins``.
+    Attributes
+    ----------
+    name
+        The molecule's standard name, or a transition state's formula.
+    selectors
+        The labels, or the id, that its result must have.
+    joins
+        The two sides of a transition state's step, which tell it from its isomers.
+    written
+        As the user spelt it.
     """
 
     phase: Phase
@@ -57,11 +69,13 @@ class Species:
 
     @property
     def between(self) -> str:
+        """The two sides that a transition state joins, as text."""
         sides = (sorted(side, key=lambda item: str(item[0])) for side in self.joins)
         return " ⇌ ".join(sorted(format_side(dict(side)) for side in sides))
 
     @property
     def has_slab(self) -> bool:
+        """Whether its result includes a slab."""
         return self.phase in (Phase.ADSORBED, Phase.TRANSITION_STATE)
 
 
@@ -70,11 +84,13 @@ PROTON = Species(Phase.ION, "H", written="H+")
 ELECTRON = Species(Phase.ION, "", written="e-")
 HYDROGEN = Species(Phase.GAS, "H2", written="H2(g)")
 
-Side = dict[Species, Fraction]
+Side = dict[Species, Fraction]  # one side of a step, with the coefficients
 
 
 @dataclass(frozen=True)
 class Step:
+    """One balanced reaction, named by the user or by its number."""
+
     name: str
     reactants: Side
     products: Side
@@ -87,7 +103,7 @@ class Step:
 
     @property
     def states(self) -> list[Side]:
-        """In order, with the transition state if there is one."""
+        """The reactants, the transition state if there is one, and the products."""
         middle = [{self.transition_state: Fraction(1)}] if self.transition_state else []
         return [self.reactants, *middle, self.products]
 
@@ -99,21 +115,28 @@ class Step:
 
 
 def format_side(side: Side) -> str:
-    return " + ".join(
-        f"{'' if count == 1 else count}{' ' * (count != 1 and each != SITE)}{each}"
-        for each, count in side.items()
-    )
+    """Write it like ``2 CO(g) + 2*``."""
+    terms = []
+    for species, count in side.items():
+        gap = "" if species == SITE else " "
+        terms.append(str(species) if count == 1 else f"{count}{gap}{species}")
+    return " + ".join(terms)
+
+
+def format_selectors(selectors: Sequence[tuple[str, str]]) -> str:
+    """Write them like ``[site=top, id=3f2a]``, or as nothing if there are none."""
+    return f"[{', '.join(map('='.join, selectors))}]" if selectors else ""
 
 
 def standard_name(text: str) -> str:
-    """That of the one molecule that it means. Only a cluster of metal may go by its formula."""
+    """The name of the one molecule that ``text`` means. Only metal clusters go by formula."""
     if (name := species_named(text)) is None and not has_metal(text):
         raise isomers_error(text)
     return name or formula_named(text)
 
 
 def species_in(steps: Iterable[Step]) -> list[Species]:
-    """Those that need a stored result, with transition states last. H+ needs H2."""
+    """The species that need a stored result, with transition states last. H+ needs H2."""
     found = (each for step in steps for state in step.states for each in state)
     stored = (HYDROGEN if each == PROTON else each for each in found)
     distinct = dict.fromkeys(each for each in stored if each not in (SITE, ELECTRON))
@@ -121,6 +144,7 @@ def species_in(steps: Iterable[Step]) -> list[Species]:
 
 
 def atoms_in(side: Side) -> dict[str, Fraction]:
+    """The number of atoms of each element."""
     atoms: dict[str, Fraction] = {}
     for species, count in side.items():
         for symbol, number in _composition(species.name).items():
@@ -128,7 +152,7 @@ def atoms_in(side: Side) -> dict[str, Fraction]:
     return atoms
 
 
-def check_balance(reactants: Side, products: Side) -> None:
+def _check_balance(reactants: Side, products: Side) -> None:
     if not atoms_in(reactants | products):
         raise SettingsError("the step has no atoms")
     left, right = (
@@ -159,31 +183,34 @@ def _charge(side: Side) -> Fraction:
 
 
 def parse_step(text: str, default_name: str) -> Step:
+    """Read a step like ``oxidation: CO* + O* -> TS -> CO2(g) + 2*``, and check its balance."""
     name = re.match(r"(?:[^:\[{]|\{[^{}]*\})*:|", text)[0]  # type: ignore[index]
-    text, brackets = _set_aside(text.removeprefix(name))
+    text, brackets = _number_brackets(text.removeprefix(name))
     parts = re.split(f"{ARROW.pattern}|=", text)
     if len(parts) not in (2, 3):
         raise SettingsError("write a step like CO* + O* -> CO2(g) + 2*, or with -> TS -> in it")
     reactants, products = _side(parts[0], brackets), _side(parts[-1], brackets)
-    check_balance(reactants, products)
-    top = _transition_state(parts[1].strip(), reactants, products, brackets) if parts[2:] else None
-    top_name = _transition_state_name(parts[1], brackets) if top else ""
-    return Step(name[:-1].strip() or default_name, reactants, products, top, top_name)
+    _check_balance(reactants, products)
+    name = name.removesuffix(":").strip() or default_name
+    if len(parts) == 2:
+        return Step(name, reactants, products, None)
+    saddle = _transition_state(parts[1].strip(), reactants, products, brackets)
+    return Step(name, reactants, products, saddle, _transition_state_name(parts[1], brackets))
 
 
 def parse_species(text: str) -> Species:
     """One species without a coefficient, like ``OH*[site=top]``."""
-    side = _side(*_set_aside(text))
+    side = _side(*_number_brackets(text))
     if len(side) > 1 or set(side.values()) != {1}:
         raise SettingsError(f"{text!r} is not one species; write it like CO, CO* or (CO+O)*")
     return next(iter(side))
 
 
 def parse_transition_state(text: str) -> Species | None:
-    """A mention of one, like ``TS1``, ``O-CO*`` or ``TS(oxidation)``, with that as its name."""
+    """Read the name of one, like ``TS1``, ``O-CO*`` or ``TS(oxidation)``; None for other text."""
     if step := re.fullmatch(r"(?i)ts ?\((.+)\)", text):
         return Species(Phase.TRANSITION_STATE, f"TS({step[1].strip()})")
-    text, brackets = _set_aside(text)
+    text, brackets = _number_brackets(text)
     if not re.search(r"(?i)^ts|‡|-.", text):
         return None
     bracket = re.search(r"\[(\d+)\]", text)
@@ -192,17 +219,17 @@ def parse_transition_state(text: str) -> Species | None:
 
 
 def looks_like_a_step(text: str) -> bool:
-    """As opposed to the name of a file."""
+    """Whether the text is a reaction or a setting, as opposed to the name of a file."""
     return bool(re.search(r"[-=<]>|[→⟶⇌⇄⇋⇆↔⟷⇔⇒]|\*|\(g\)| = ", text))
 
 
-def plain(text: str) -> str:
-    """With subscripts, ½, typographic dashes and odd spaces as on a keyboard."""
+def as_on_keyboard(text: str) -> str:
+    """The text with plain signs in place of subscripts, ½, typographic dashes and odd spaces."""
     spaced = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)  # so that 1½ never reads as 11/2
-    return " ".join(unicodedata.normalize("NFKC", spaced).translate(PLAIN).split())
+    return " ".join(unicodedata.normalize("NFKC", spaced).translate(KEYBOARD_SIGNS).split())
 
 
-def _set_aside(text: str) -> tuple[str, list[str]]:
+def _number_brackets(text: str) -> tuple[str, list[str]]:
     """Replace each [label] and {SMILES} by its number in a list, since they may hold any sign."""
     brackets = list[str]()
 
@@ -210,7 +237,7 @@ def _set_aside(text: str) -> tuple[str, list[str]]:
         brackets.append(match[0][1:-1])
         return f"{match[0][0]}{len(brackets) - 1}{match[0][-1]}"
 
-    return plain(SET_ASIDE.sub(numbered, text)), brackets
+    return as_on_keyboard(BRACKETS.sub(numbered, text)), brackets
 
 
 def _with_smiles(text: str, brackets: list[str]) -> str:
@@ -255,7 +282,8 @@ def _term(text: str, brackets: list[str], naming: Callable[[str], str]) -> tuple
     name = _with_smiles(re.sub(r"^\((.*\+.*)\)$", r"\1", term["name"]), brackets)
     if sum(Formula(formula_named(name)).count().values()) > MOST_ATOMS:
         raise SettingsError(f"{name} is over the limit of {MOST_ATOMS} atoms")
-    stars = stars or "*" * bool(term["adsorbed"])
+    if term["adsorbed"] and not stars:
+        stars = "*"
     selectors, suffix = _selectors(term["selectors"], brackets)
     if "*" in name and not stars:
         raise SettingsError(f"{name} is bound to the surface; write it as {name}*")
@@ -274,7 +302,7 @@ def _term(text: str, brackets: list[str], naming: Callable[[str], str]) -> tuple
 
 
 def _selectors(number: str | None, brackets: list[str]) -> tuple[tuple[tuple[str, str], ...], str]:
-    """The pairs in those brackets, and how they are printed."""
+    """The pairs in the brackets with this number, and how they are printed."""
     if number is None:
         return (), ""
     pairs = []
@@ -283,7 +311,7 @@ def _selectors(number: str | None, brackets: list[str]) -> tuple[tuple[tuple[str
         if not (name and value):
             raise SettingsError(f"write [{text}] as a label or an id, like [site=top] or [id=3f2a]")
         pairs.append(("id", value.lower()) if name.lower() == "id" else (name, value))
-    return tuple(sorted(pairs)), f"[{', '.join(map('='.join, pairs))}]"
+    return tuple(sorted(pairs)), format_selectors(pairs)
 
 
 def _transition_state_name(text: str, brackets: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""VASP's OUTCAR and vasprun.xml. The runs that hessflow starts come back this way too."""
+"""Import VASP's OUTCAR and vasprun.xml. Runs that hessflow starts come back this way too."""
 
 import logging
 import lzma
@@ -10,7 +10,7 @@ from monty.io import zopen
 
 from hessflow.readers.runs import CutFileError, Imported, ImportOptions, Run, output_key
 from hessflow.readers.vasp import outcar, vasprun
-from hessflow.readers.vasp.output import Output, skip_without_frequencies
+from hessflow.readers.vasp.output import VaspOutput, skip_without_frequencies
 from hessflow.readers.vasp.plans import Plan
 from hessflow.schemas.vibration import Kind
 
@@ -24,6 +24,7 @@ class NotVaspError(CutFileError):
 
 
 def import_vasp(path: Path, options: ImportOptions) -> Imported:
+    """Read one output file. If hessflow wrote the run's inputs, it returns in the user's terms."""
     plan = Plan.in_folder(path.parent)
     output, run = read_output(path, single_point=plan is not None and plan.adsorbate is None)
     # Both files of a run print these alike, and they change with any setting that matters.
@@ -45,23 +46,24 @@ def import_vasp(path: Path, options: ImportOptions) -> Imported:
     return run.imported(system, output_key(system, energies))
 
 
-def read_output(path: Path, single_point: bool) -> tuple[Output, Run]:
-    """Unless a ``single_point`` is expected, only a frequency run is read."""
+def read_output(path: Path, single_point: bool) -> tuple[VaspOutput, Run]:
+    """Parse either file. Unless a ``single_point`` is expected, it must be a frequency run."""
     try:
         with zopen(path, "rt", encoding="latin-1") as file:
             text = file.read(HEAD)
-            dialect = vasprun if "<modeling>" in text[:200] else outcar
-            if not dialect.SIGNATURE.search(text, 0, 2000):
+            reader = vasprun if "<modeling>" in text[:200] else outcar
+            if not reader.SIGNATURE.search(text, 0, 2000):
                 raise NotVaspError(
                     "it does not start like VASP's output" if text else "it is empty"
                 )
-            if not (ibrion := dialect.IBRION.search(text)):
-                ibrion = dialect.IBRION.search(text := text + file.read())
-            if not ibrion:
+            if not reader.IBRION.search(text):
+                text += file.read()
+            if not (ibrion := reader.IBRION.search(text)):
                 raise CutFileError("the file ends among the settings: VASP stopped at its start")
             if not single_point:
                 skip_without_frequencies(int(ibrion[1]))
-            output = dialect.parse(text + file.read())
+            text += file.read()
+        output = reader.parse(text)
         return output, output.run(path)
     except (EOFError, zlib.error, lzma.LZMAError) as error:
         raise CutFileError(f"the compressed file is cut or damaged ({error})") from error

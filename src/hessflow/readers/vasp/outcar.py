@@ -1,4 +1,4 @@
-"""OUTCAR. Searching for its few blocks is far faster than going through its lines."""
+"""Parse an OUTCAR. Searching for its few blocks is far faster than going through its lines."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from hessflow.arrays import Floats, Ints
 from hessflow.physics.modes import WAVENUMBER
 from hessflow.readers.runs import CutFileError
 from hessflow.readers.vasp import output
-from hessflow.readers.vasp.output import Output, Step, between, table
+from hessflow.readers.vasp.output import IonicStep, VaspOutput, between, parse_table
 from hessflow.readers.vasp.settings import incar_tags
 
 SIGNATURE = re.compile(r"\bvasp\.(\d[\d.]*\d)")
@@ -23,7 +23,8 @@ LATTICE = "      direct lattice vectors"
 GGA_OF_LEXCH = {"2": "CA", "7": "91", "8": "PE"}
 
 
-def parse(text: str) -> Output:
+def parse(text: str) -> VaspOutput:
+    """Parse the whole text. A run that is unfinished or unconverged is a `RunError`."""
     if (end := text.rfind("General timing and accounting")) < 0:
         raise CutFileError(
             "the file ends before VASP's closing timings: the run is unfinished, or the file is cut"
@@ -38,7 +39,7 @@ def parse(text: str) -> Output:
     fractions = between(text, "(direct lattice)", "position of ions", len(header))
     cell = _cell(text, text.index(LATTICE, len(header)))
     steps = list(_steps(text, cell))
-    atoms = output.atoms_of(titles, counts, masses, cell, table(fractions, 3))
+    atoms = output.atoms_of(titles, counts, masses, cell, parse_table(fractions, 3))
     coordinates, matrix = output.NO_HESSIAN
     if output.has_frequencies(int(settings["IBRION"])):
         coordinates, matrix = _second_derivatives(text) or _from_modes(text, atoms.get_masses())
@@ -46,13 +47,13 @@ def parse(text: str) -> Output:
     seconds = float(between(text, "Elapsed time (sec):", "\n", end))
     version = SIGNATURE.findall(header)[0]
     incar = incar_tags(between(text, " INCAR:", " POTCAR:"))
-    return Output(
+    return VaspOutput(
         version, settings, incar, titles, masses, atoms, steps, coordinates, matrix, seconds
     )
 
 
 def _settings(text: str) -> dict[str, str]:
-    """VASP 6 repeats the INCAR; the values in force follow it."""
+    """The tags in force, and those that only VASP 6's copy of the INCAR states."""
     echoed = between(text, " INCAR:", " POTCAR:")
     in_force = between(text, "Startparameter", "energy-cutoff")
     lines = re.sub(r"(?m)[#!|].*|^ *SYSTEM.*", "", echoed.upper()) + re.sub(r"\|.*", "", in_force)
@@ -77,17 +78,20 @@ def _check_convergence(text: str, settings: dict[str, str]) -> int:
     """Returns the number of steps. VASP 5 says that EDIFF is reached even when it gives up."""
     steps, limit = set(), int(settings["NELM"])
     for iteration in ITERATION.finditer(text):
-        steps.add(step := int(iteration[1]))
-        change = int(iteration[2]) >= limit and ENERGY_CHANGE.search(text, iteration.end())
+        step = int(iteration[1])
+        steps.add(step)
+        if int(iteration[2]) < limit:
+            continue
+        change = ENERGY_CHANGE.search(text, iteration.end())
         if change and not max(map(abs, map(float, change.groups()))) < float(settings["EDIFF"]):
-            raise output.unconverged(step, settings)
+            raise output.unconverged_error(step, settings)
     if (failure := text.find("EDIFF was not reached")) >= 0:
-        raise output.unconverged(int(ITERATION.findall(text, 0, failure)[-1][0]), settings)
+        raise output.unconverged_error(int(ITERATION.findall(text, 0, failure)[-1][0]), settings)
     return len(steps)
 
 
 def _masses(header: str, in_force: str) -> list[float]:
-    """Those in force have two decimals and may run together; the POTCAR's have three."""
+    """Each species' mass. Those in force have two decimals, and the POTCAR's have three."""
     masses = [float(mass) for mass in re.findall(r"\d+\.\d\d", in_force)]
     precise = [float(mass) for mass in re.findall(r"POMASS = *([\d.]+); ZVAL", header)]
     if len(precise) != len(masses):
@@ -103,7 +107,7 @@ def _cell(text: str, start: int) -> Floats:
     return np.array(numbers[:18], dtype=float).reshape(3, 6)[:, :3]
 
 
-def _steps(text: str, cell: Floats) -> Iterator[Step]:
+def _steps(text: str, cell: Floats) -> Iterator[IonicStep]:
     blocks, searched = list(FORCES.finditer(text)), 0
     ends = [block.start() for block in blocks[1:]] + [len(text)]
     for block, end in zip(blocks, ends, strict=True):
@@ -112,11 +116,12 @@ def _steps(text: str, cell: Floats) -> Iterator[Step]:
         searched = block.end()
         # Linear response prints blocks of derivatives, which have no energy.
         if energies := ENERGIES.search(text, searched, end):
-            rows = table(text[searched : text.index(" ---", searched)], 6)
-            yield Step(cell, rows[:, :3], rows[:, 3:], float(energies[2]), float(energies[1]))
+            rows = parse_table(text[searched : text.index(" ---", searched)], 6)
+            yield IonicStep(cell, rows[:, :3], rows[:, 3:], float(energies[2]), float(energies[1]))
 
 
 def _second_derivatives(text: str) -> tuple[Ints, Floats] | None:
+    """The displaced coordinates and the Hessian, if VASP lists it."""
     if (start := text.rfind("SECOND DERIVATIVES (NOT SYMMETRIZED)")) < 0:
         return None
     _, _, header, rest = text[start:].split("\n", 3)
@@ -127,9 +132,9 @@ def _second_derivatives(text: str) -> tuple[Ints, Floats] | None:
 
 
 def _from_modes(text: str, masses: Floats) -> tuple[Ints, Floats]:
-    """With symmetry (IBRION=6 or 8), VASP prints only the modes."""
+    """The same, rebuilt from the modes: with symmetry (IBRION=6 or 8), VASP prints only those."""
     if (start := text.find("Eigenvectors and eigenvalues of the dynamical matrix")) < 0:
-        raise output.no_modes()
+        raise output.no_modes_error()
     listing = text[start:].partition("Eigenvectors after division")[0]
     curvatures, vectors = [], []
     for mode in MODE.finditer(listing):

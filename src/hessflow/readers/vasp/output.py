@@ -1,4 +1,4 @@
-"""What OUTCAR and vasprun.xml both hold."""
+"""What an OUTCAR and a vasprun.xml both hold, and what their readers share."""
 
 import re
 from collections.abc import Mapping
@@ -21,8 +21,8 @@ PRINTED_POSITION = 1e-4  # Å; an OUTCAR has five decimals
 NO_HESSIAN: tuple[Ints, Floats] = np.zeros(0, int), np.zeros((0, 0))
 
 
-class Step(NamedTuple):
-    """One geometry. ``energy`` is extrapolated to no smearing, as in ASE."""
+class IonicStep(NamedTuple):
+    """One geometry, in eV and Å. ``energy`` is extrapolated to no smearing, as in ASE."""
 
     cell: Floats
     positions: Floats
@@ -32,10 +32,19 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Output:
-    """``titles`` and ``masses`` are the POTCAR's; ``coordinates`` and ``matrix`` as in `Run`.
+class VaspOutput:
+    """The content of either file.
 
-    ``settings`` are those in force, and ``incar`` is the user's input, if the output repeats it.
+    Attributes
+    ----------
+    settings
+        The tags in force.
+    incar
+        The user's own tags, if the output repeats them.
+    titles, masses
+        Of the POTCAR's entries.
+    coordinates, matrix
+        The Hessian, as in `Run`.
     """
 
     version: str
@@ -44,12 +53,13 @@ class Output:
     titles: list[str]
     masses: list[float]
     atoms: Atoms
-    steps: list[Step]
+    steps: list[IonicStep]
     coordinates: Ints
     matrix: Floats
     seconds: float
 
     def run(self, path: Path) -> Run:
+        """The run whose output is at ``path``, in the form that all importers share."""
         first = self.steps[0]
         step, displacements = self._displacements()
         folder = path.parent.absolute()
@@ -67,13 +77,14 @@ class Output:
         )
 
     def _incar(self, folder: Path) -> dict[str, str]:
-        """VASP 5's OUTCAR does not repeat it. The file beside it may be a later run's."""
+        """The user's tags. VASP 5's OUTCAR lacks them, and the INCAR may be a later run's."""
         if self.incar:
             return first_words(self.incar)
         beside = first_words(incar_in(folder))
         return beside if beside.get("IBRION", "-1") == self.settings["IBRION"] else {}
 
     def _displacements(self) -> tuple[float | None, Displacements | None]:
+        """The step in Å and the displaced geometries, if it is a run of finite differences."""
         first, *others = self.steps
         # ISIF=3 adds steps that strain the cell.
         others = [step for step in others if abs(step.cell - first.cell).max() < 1e-6]
@@ -83,7 +94,8 @@ class Output:
         shifts = moves - np.round(moves @ np.linalg.inv(first.cell)) @ first.cell
         shifts[abs(shifts) < PRINTED_POSITION / 5] = 0
         lengths = np.linalg.norm(shifts, axis=(1, 2))
-        if not (kept := lengths > 0).any():
+        kept = lengths > 0
+        if not kept.any():
             return None, None
         # VASP replaces a POTIM that it finds too large, and still echoes it.
         size, stated = lengths[kept].min(), float(self.settings["POTIM"])
@@ -99,6 +111,7 @@ class Output:
 def atoms_of(
     titles: list[str], counts: list[int], masses: list[float], cell: Floats, fractions: Floats
 ) -> Atoms:
+    """The structure, from the POTCAR's titles and masses and the number of atoms of each."""
     symbols = [re.split("[^A-Za-z]", title.split()[1])[0] for title in titles]
     return Atoms(
         np.repeat(symbols, counts),
@@ -114,36 +127,37 @@ def has_frequencies(ibrion: int) -> bool:
 
 
 def skip_without_frequencies(ibrion: int) -> None:
+    """Raise `NoHessianError` for any other kind of run."""
     if not has_frequencies(ibrion):
         kind = {-1: "a single point", 0: "molecular dynamics"}.get(ibrion, "a relaxation")
         raise NoHessianError(f"{kind} (IBRION={ibrion}), with no frequencies")
 
 
 def check_step_count(settings: Mapping[str, str], coordinates: Ints, found: int) -> None:
-    """Convergence cannot be checked in steps that were removed."""
+    """Refuse a file from which steps were removed: their convergence cannot be checked."""
     expected = 1 + int(settings["NFREE"]) * len(coordinates)
     if int(settings["IBRION"]) == 5 and int(settings["NFREE"]) in (1, 2, 4) and found < expected:
         raise CutFileError(f"the file has only {found} of its {expected} steps; lines were removed")
 
 
-def no_modes() -> RunError:
+def no_modes_error() -> RunError:
     return CutFileError(
         "VASP ended without frequencies: it was stopped, or had NSW=0 or no free atom"
     )
 
 
-def unconverged(step: int, settings: Mapping[str, str]) -> RunError:
+def unconverged_error(step: int, settings: Mapping[str, str]) -> RunError:
     return RunError(
         f"the electrons did not converge within NELM={settings['NELM']} iterations at step {step}; "
         "run it again with a larger NELM or another ALGO"
     )
 
 
-def table(text: str, columns: int) -> Floats:
+def parse_table(text: str, columns: int) -> Floats:
     return np.array(text.split(), dtype=float).reshape(-1, columns)
 
 
 def between(text: str, opening: str, closing: str, start: int = 0) -> str:
-    """Raises ValueError if either is missing."""
+    """The text between the first ``opening`` and the next ``closing``, or a ValueError."""
     start = text.index(opening, start) + len(opening)
     return text[start : text.index(closing, start)]

@@ -1,4 +1,7 @@
-"""The note beside VASP's inputs by which the output returns in the user's terms."""
+"""The plan that hessflow leaves beside VASP's inputs, as hessflow.json.
+
+It gives the output the user's atom order, kind and labels, and shows if the inputs were edited.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from ase import Atoms
 from monty.io import zopen
-from monty.os.path import zpath
 from pydantic import Field, ValidationError
 
 from hessflow.errors import RunError
 from hessflow.methods.dft import set_up_flags
 from hessflow.methods.system import System, content_key
+from hessflow.readers import find_file
 from hessflow.readers.runs import (
     Imported,
     ImportOptions,
@@ -38,6 +41,8 @@ COMPARED_IF_SET = ("GGA", "POTCAR", "KPOINTS", "EDIFF", "NFREE", "NELECT", *ROUN
 
 
 class Plan(Record):
+    """What one VASP run was written for."""
+
     id: str
     geometry: Geometry = Field(description="The user's")
     poscar: Geometry = Field(description="What VASP was given")
@@ -51,7 +56,9 @@ class Plan(Record):
 
     @classmethod
     def in_folder(cls, folder: Path) -> "Plan | None":
-        if not (path := Path(zpath(folder / PLAN_FILE))).is_file():
+        """The folder's plan, or None if it has none."""
+        path = find_file(folder, PLAN_FILE) or folder / PLAN_FILE  # an empty one is damaged
+        if not path.is_file():
             return None
         try:
             with zopen(path, "rb") as file:
@@ -85,11 +92,11 @@ class Plan(Record):
         """As `edits`, by the INCAR: an output does not echo all tags, such as MAGMOM."""
         if not (self.incar and (found := incar_in(folder))):
             return []
-        tags = {*found, *self.incar} - {*NOT_PHYSICS}
+        tags = set(found).union(self.incar).difference(NOT_PHYSICS)
         return [t for t in tags if canonical(found.get(t, "")) != canonical(self.incar.get(t, ""))]
 
     def imported(self, run: Run, options: ImportOptions, energies: list[str]) -> Imported:
-        """With an id from the run's own ``energies``, and the planned one as its alias."""
+        """The run's document, with an id from its ``energies`` and the planned id as its alias."""
         run = self._in_users_order(run)
         atoms = with_isotopes(self.geometry.to_atoms(), run.atoms.get_masses())
         if self.adsorbate and self.kind:
@@ -118,6 +125,9 @@ class Plan(Record):
     def _in_users_order(self, run: Run) -> Run:
         assert run.forces is not None
         back, moved = np.argsort(self.order), run.displacements
+        if moved:
+            shifts, forces = moved.shifts[:, back], moved.forces[:, back]
+            moved = Displacements(shifts=shifts, forces=forces, energies_ev=moved.energies_ev)
         return replace(
             run,
             source=self.source,
@@ -125,16 +135,12 @@ class Plan(Record):
             atoms=run.atoms[back],
             coordinates=coordinates_of(self.order)[run.coordinates],
             forces=run.forces[back],
-            displacements=moved
-            and Displacements(
-                shifts=moved.shifts[:, back],
-                forces=moved.forces[:, back],
-                energies_ev=moved.energies_ev,
-            ),
+            displacements=moved,
         )
 
 
 def _agree(tag: str, planned: str, stated: str) -> bool:
+    """Whether the output's value of the tag is the planned one, as far as VASP prints it."""
     if tag in ROUNDING:
         ours, theirs = (np.array(text.split(), dtype=float) for text in (planned, stated))
         return ours.shape == theirs.shape and np.allclose(ours, theirs, atol=ROUNDING[tag])

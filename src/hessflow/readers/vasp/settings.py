@@ -1,7 +1,5 @@
-"""The settings in an INCAR, a VASP output or ASE's calculator, and the method they amount to."""
+"""VASP's tags, from an INCAR, an output or ASE's calculator, and the method they amount to."""
 
-import hashlib
-import json
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -9,13 +7,48 @@ from pathlib import Path
 from typing import Any
 
 from ase.formula import Formula
-from monty.io import zopen
-from monty.os.path import zpath
 
+from hessflow.readers import find_file, read_text
+from hessflow.readers.runs import UNKNOWN, imported_method
 from hessflow.schemas.method import Method
 
 # The result does not depend on these.
 NOT_PHYSICS = ("NCORE", "NPAR", "KPAR", "NSIM", "LPLANE", "LWAVE", "LCHARG", "NELM", "SYSTEM")
+# Each tag is recorded unless it has this value, which switches it off.
+RECORDED = {
+    **dict.fromkeys(("GGA", "ENCUT", "PREC", "LREAL", "ISPIN", "ISMEAR", "SIGMA", "NELECT"), "--"),
+    **dict.fromkeys(("EDIFF", "NELM", "IBRION", "NFREE", "ISYM", "KPOINTS"), "--"),
+    **dict.fromkeys(("LDAUL", "LDAUU", "LDAUJ", "XC", "LIBXC1", "LIBXC2"), "--"),
+    **dict.fromkeys(("METAGGA", "LHFCALC", "LUSE_VDW", "LDAU", "LASPH", "LSORBIT"), "F"),
+    **dict.fromkeys(("LSOL", "LDIPOL"), "F"),
+    **dict.fromkeys(("AEXX", "HFSCREEN", "IVDW", "IDIPOL", "EFIELD"), "0"),
+    **dict.fromkeys(("NUPDOWN", "IVDW_NL"), "-1"),
+}
+DEFAULT = "DEFAULT"  # of a tag whose value VASP chooses by the functional
+# The tags that only the INCAR states, with their defaults, by the tag that switches them on.
+TUNING = {
+    "LSOL": {"EB_K": "78.4", "TAU": "0.000525", "NC_K": "0.0025", "SIGMA_K": "0.6"}
+    | dict.fromkeys(("LAMBDA_D_K", "ISOL", "C_MOLAR", "R_ION", "EFERMI_REF"), DEFAULT),
+    "IVDW": dict.fromkeys(("VDW_S6", "VDW_S8", "VDW_SR", "VDW_A1", "VDW_A2", "VDW_D"), DEFAULT),
+    "LUSE_VDW": dict.fromkeys(("PARAM1", "PARAM2", "ZAB_VDW", "BPARAM", "CPARAM"), DEFAULT),
+    "LHFCALC": dict.fromkeys(("AGGAX", "ALDAX", "AGGAC", "ALDAC", "LRHFCALC", "LMODELHF"), DEFAULT),
+    "LDAU": {"LDAUTYPE": "2"},
+}
+# With the functional's name, these are the physics that is not chosen anew for each system.
+IN_FINGERPRINT = ("ENCUT", "LASPH", "LSORBIT", "LSOL", "AEXX", "HFSCREEN", "EFIELD")
+
+# The names of functionals, by the values of their tags.
+GGAS = {"PE": "PBE", "RP": "RPBE", "RE": "revPBE", "PS": "PBEsol", "91": "PW91", "CA": "LDA"}
+GGAS |= {"PZ": "LDA", "AM": "AM05", "B3": "B3LYP", "B5": "B3LYP5"}
+NONLOCAL = {"BF": "BEEF-vdW", "RE": "vdW-DF", "ML": "vdW-DF2", "CX": "vdW-DF-cx"}
+NONLOCAL |= {"OR": "optPBE-vdW", "BO": "optB88-vdW"}
+KERNELS = {"2": "rVV10", "3": "vdW-DF3-opt1", "4": "vdW-DF3-opt2"}  # by IVDW_NL
+HYBRIDS = {("PBE", "0.25", "0"): "PBE0", ("PBE", "0.25", "0.2"): "HSE06"}
+DISPERSION = {"1": "D2", "10": "D2", "11": "D3", "12": "D3(BJ)", "13": "D4", "4": "dDsC"}
+DISPERSION |= {"2": "TS", "20": "TS", "21": "TS(HI)", "202": "MBD"}
+GGA_OF_POTENTIALS = {"PAW_PBE": "PE", "PAW_GGA": "91", "PAW": "CA"}
+GGA_OF_ASE_PP = {"PBE": "PE", "PW91": "91", "GGA": "91", "LDA": "CA"}
+
 # ZVAL of each element's PAW potentials: plain, _pv, _sv, _d and so on.
 ZVAL = """
 H:1 He:2 Li:1,3 Be:2,4 B:3 C:4 N:5 O:6 F:7 Ne:8 Na:1,7,9 Mg:2,8,10 Al:3,11 Si:4,10,12 P:5 S:6 Cl:7
@@ -32,34 +65,10 @@ VALENCES = {
     element: [*map(int, valences.split(","))]
     for element, valences in (entry.split(":") for entry in ZVAL.split())
 }
-UNKNOWN = "unknown"
-# Each tag is recorded unless it has this value, which switches it off.
-RECORDED = {
-    **dict.fromkeys(("GGA", "ENCUT", "PREC", "LREAL", "ISPIN", "ISMEAR", "SIGMA", "NELECT"), "--"),
-    **dict.fromkeys(("EDIFF", "NELM", "IBRION", "NFREE", "ISYM", "KPOINTS"), "--"),
-    **dict.fromkeys(("LDAUL", "LDAUU", "LDAUJ", "XC", "LIBXC1", "LIBXC2"), "--"),
-    **dict.fromkeys(("METAGGA", "LHFCALC", "LUSE_VDW", "LDAU", "LASPH", "LSORBIT"), "F"),
-    **dict.fromkeys(("LSOL", "LDIPOL"), "F"),
-    **dict.fromkeys(("AEXX", "HFSCREEN", "IVDW", "IDIPOL", "EFIELD"), "0"),
-    **dict.fromkeys(("NUPDOWN", "IVDW_NL"), "-1"),
-}
-# By the tag that switches them on, those that only the INCAR states, with their defaults.
-DEFAULT = "DEFAULT"  # of a tag whose value VASP chooses by the functional
-TUNING = {
-    "LSOL": {"EB_K": "78.4", "TAU": "0.000525", "NC_K": "0.0025", "SIGMA_K": "0.6"}
-    | dict.fromkeys(("LAMBDA_D_K", "ISOL", "C_MOLAR", "R_ION", "EFERMI_REF"), DEFAULT),
-    "IVDW": dict.fromkeys(("VDW_S6", "VDW_S8", "VDW_SR", "VDW_A1", "VDW_A2", "VDW_D"), DEFAULT),
-    "LUSE_VDW": dict.fromkeys(("PARAM1", "PARAM2", "ZAB_VDW", "BPARAM", "CPARAM"), DEFAULT),
-    "LHFCALC": dict.fromkeys(("AGGAX", "ALDAX", "AGGAC", "ALDAC", "LRHFCALC", "LMODELHF"), DEFAULT),
-    "LDAU": {"LDAUTYPE": "2"},
-}
-# With the functional's name, these are the physics that is not chosen anew for each system.
-IN_FINGERPRINT = ("ENCUT", "LASPH", "LSORBIT", "LSOL", "AEXX", "HFSCREEN", "EFIELD")
-
-GGAS = {"PE": "PBE", "RP": "RPBE", "RE": "revPBE", "PS": "PBEsol", "91": "PW91", "CA": "LDA"}
 
 
 def incar_tags(text: str) -> dict[str, str]:
+    """The tags in an INCAR's text, in capitals, with their values as written."""
     statements = re.sub("[#!].*", "", text)
     pairs = re.findall(r"(?m)(?:^|;)[ \t]*(\w+)[ \t]*=([^;\n]*)", statements)
     return {tag.upper(): value.strip() for tag, value in pairs}
@@ -67,47 +76,17 @@ def incar_tags(text: str) -> dict[str, str]:
 
 def incar_in(folder: Path) -> dict[str, str]:
     """The tags of the folder's INCAR; none if it has no INCAR."""
-    if not (path := Path(zpath(folder / "INCAR"))).is_file():
-        return {}
-    with zopen(path, "rt", encoding="latin-1") as file:
-        return incar_tags(file.read())
+    path = find_file(folder, "INCAR")
+    return incar_tags(read_text(path)) if path else {}
 
 
 def first_words(incar: dict[str, str]) -> dict[str, str]:
-    """For tags of one value: VASP takes whatever follows it for a comment."""
+    """The first word of each value: VASP takes what follows a single value for a comment."""
     return {tag: value.split()[0] for tag, value in incar.items() if value.strip()}
 
 
-@lru_cache(maxsize=4096)
-def charge_of(formula: str, electrons: float) -> tuple[float, dict[str, int]]:
-    """The charge, and each element's valence, with the potentials that come nearest to neutral.
-
-    A slab's other potentials would change its electrons by far more than any charge does.
-    """
-    totals: dict[int, dict[str, int]] = {0: {}}
-    for element, count in Formula(formula).count().items():
-        totals = {
-            total + count * valence: chosen | {element: valence}
-            for total, chosen in totals.items()
-            for valence in VALENCES.get(element, [0])
-        }
-    neutral = min(totals, key=lambda total: abs(total - electrons))
-    return round(neutral - electrons, 4), totals[neutral]
-
-
-GGAS |= {"PZ": "LDA", "AM": "AM05", "B3": "B3LYP", "B5": "B3LYP5"}
-NONLOCAL = {"BF": "BEEF-vdW", "RE": "vdW-DF", "ML": "vdW-DF2", "CX": "vdW-DF-cx"}
-NONLOCAL |= {"OR": "optPBE-vdW", "BO": "optB88-vdW"}
-KERNELS = {"2": "rVV10", "3": "vdW-DF3-opt1", "4": "vdW-DF3-opt2"}  # by IVDW_NL
-HYBRIDS = {("PBE", "0.25", "0"): "PBE0", ("PBE", "0.25", "0.2"): "HSE06"}
-DISPERSION = {"1": "D2", "10": "D2", "11": "D3", "12": "D3(BJ)", "13": "D4", "4": "dDsC"}
-DISPERSION |= {"2": "TS", "20": "TS", "21": "TS(HI)", "202": "MBD"}
-GGA_OF_POTENTIALS = {"PAW_PBE": "PE", "PAW_GGA": "91", "PAW": "CA"}
-GGA_OF_ASE_PP = {"PBE": "PE", "PW91": "91", "GGA": "91", "LDA": "CA"}
-
-
 def canonical(value: object) -> str:
-    """One spelling for ``.TRUE.`` and ``T``, or ``0.1E-05`` and ``1e-6``."""
+    """A tag's value in one spelling: the same for .TRUE. and T, or for 0.1E-05 and 1e-6."""
     words = []
     for word in re.findall(r"[^\s,\[\]]+", str(value).upper()):
         try:
@@ -118,6 +97,7 @@ def canonical(value: object) -> str:
 
 
 def recorded_tags(settings: Mapping[str, object]) -> dict[str, str]:
+    """Those of the `RECORDED` tags that are switched on, with their `canonical` values."""
     values = {tag: canonical(settings[tag]) for tag in RECORDED if tag in settings}
     return {tag: value for tag, value in values.items() if value not in ("", RECORDED[tag])}
 
@@ -128,7 +108,17 @@ def vasp_method(
     masses: list[float],
     incar: Mapping[str, str] | None = None,
 ) -> Method:
-    """``titles`` and ``masses`` are those of the POTCAR's entries."""
+    """The method of a VASP run, named after its functional.
+
+    Parameters
+    ----------
+    settings
+        The tags in force.
+    titles, masses
+        Of the POTCAR's entries.
+    incar
+        The user's own tags, for those that an output does not state.
+    """
     incar = incar or {}
     family = titles[0].split()[0]
     # The GW potentials of the PBE set are titled like LDA ones.
@@ -144,7 +134,7 @@ def vasp_method(
 
 
 def ase_vasp_method(parameters: Mapping[str, Any]) -> Method:
-    """From the keywords of ASE's calculator: ``xc`` is a recipe, which the others override."""
+    """The method of ASE's VASP calculator, whose keywords override the recipe in its ``xc``."""
     from ase.calculators.vasp.create_input import GenerateVaspInput
 
     given = {key.lower(): value for key, value in parameters.items() if value is not None}
@@ -162,25 +152,18 @@ def ase_vasp_method(parameters: Mapping[str, Any]) -> Method:
 
 
 def usual_spelling(functional: str) -> str:
-    """RPBE for rpbe, in any code."""
+    """A functional's name in its usual letter case: RPBE for rpbe."""
     names = (*GGAS.values(), *NONLOCAL.values(), *KERNELS.values(), *HYBRIDS.values())
     return next((name for name in names if name.lower() == functional.lower()), functional)
 
 
 def _method(stated: dict[str, str], default_gga: str) -> Method:
     name = f"vasp:{_functional(stated.get('GGA', default_gga), stated)}"
-    physics = json.dumps([name, *map(stated.get, IN_FINGERPRINT)])
-    return Method(
-        name=name,
-        backend="vasp",
-        fingerprint=hashlib.sha256(physics.encode()).hexdigest(),
-        trained_on_surfaces=None,
-        is_dft=True,
-        parameters=stated,
-    )
+    return imported_method(name, [stated.get(tag) for tag in IN_FINGERPRINT], stated)
 
 
 def _functional(gga: str, stated: Mapping[str, str]) -> str:
+    """Its name, like RPBE, HSE06 or PBE-D3(BJ)+U."""
     gga = stated.get("XC", gga)
     name = stated.get("METAGGA", GGAS.get(gga, gga))
     name = "meta-GGA" if name == "T" else name
@@ -198,3 +181,21 @@ def _functional(gga: str, stated: Mapping[str, str]) -> str:
     if ivdw := stated.get("IVDW"):
         name += f"-{DISPERSION.get(ivdw, f'IVDW{ivdw}')}"
     return f"{name}+U" if "LDAU" in stated else name
+
+
+@lru_cache(maxsize=4096)
+def charge_of(formula: str, electrons: float) -> tuple[float, dict[str, int]]:
+    """The charge of a run with this NELECT, in e, and the ZVAL of each element.
+
+    These are for the potentials that come nearest to neutral: a slab's other potentials would
+    change its electrons by far more than any charge does.
+    """
+    totals: dict[int, dict[str, int]] = {0: {}}
+    for element, count in Formula(formula).count().items():
+        totals = {
+            total + count * valence: chosen | {element: valence}
+            for total, chosen in totals.items()
+            for valence in VALENCES.get(element, [0])
+        }
+    neutral = min(totals, key=lambda total: abs(total - electrons))
+    return round(neutral - electrons, 4), totals[neutral]

@@ -1,4 +1,8 @@
-"""vasprun.xml, searched as text: most of it is not needed, and VASP's XML is often invalid."""
+"""Parse a vasprun.xml by searching its text.
+
+VASP does not escape what it writes, so a SYSTEM like "Pt <111>" breaks an XML parser, and
+searching is faster on large files: see benchmarks/vasprun.py.
+"""
 
 import re
 
@@ -9,7 +13,7 @@ from hessflow.arrays import Floats, Ints
 from hessflow.physics.modes import WAVENUMBER
 from hessflow.readers.runs import CutFileError
 from hessflow.readers.vasp import output
-from hessflow.readers.vasp.output import Output, Step, between, table
+from hessflow.readers.vasp.output import IonicStep, VaspOutput, between, parse_table
 
 SIGNATURE = re.compile(r'name="version" type="string"> *(\d+\.\d+(?:\.\d+)?)')
 IBRION = re.compile(r'<separator name="ionic"(?s:.*?)name="IBRION"> *(-?\d+)')
@@ -17,12 +21,13 @@ SETTING = re.compile(r'name="(\w+)" *>([^<]*)</[iv]>')
 TERAHERTZ = WAVENUMBER * units._c / 1e10  # for a mass-weighted curvature of 1 eV/Å²/amu
 
 
-def parse(text: str) -> Output:
-    header, *calculations = text.split("<calculation>")
+def parse(text: str) -> VaspOutput:
+    """Parse the whole text. A run that is unfinished or unconverged is a `RunError`."""
     if not text[-200:].rstrip().endswith("</modeling>"):
         raise CutFileError(
             "the file ends before </modeling>: the run is unfinished, or the file is cut"
         )
+    header, *calculations = text.split("<calculation>")
     incar = dict(SETTING.findall(between(header, "<incar>", "</incar>")))
     settings = _settings(header, incar)
     types = re.findall("<rc>(.*)</rc>", between(header, 'name="atomtypes"', "</array>"))
@@ -39,12 +44,12 @@ def parse(text: str) -> Output:
     coordinates, matrix = output.NO_HESSIAN
     if output.has_frequencies(int(settings["IBRION"])):
         if "<dynmat>" not in text:
-            raise output.no_modes()
+            raise output.no_modes_error()
         coordinates, matrix = _hessian(between(text, "<dynmat>", "</dynmat>"), initial, atoms)
         output.check_step_count(settings, coordinates, len(steps))
     seconds = sum(map(float, re.findall(r'"totalsc"> *\d+\.\d\d *(\d+\.\d\d)', text)))
     version = SIGNATURE.findall(header)[0]
-    return Output(
+    return VaspOutput(
         version, settings, incar, names, weights, atoms, steps, coordinates, matrix, seconds
     )
 
@@ -55,29 +60,30 @@ def _settings(header: str, incar: dict[str, str]) -> dict[str, str]:
     settings = {tag: value.strip() for tag, value in (incar | in_force).items()}
     # Among the values in force, these are cut to one species, or to a logical.
     settings |= {tag: incar[tag] for tag in ("LDAUL", "LDAUU", "LDAUJ", "METAGGA") if tag in incar}
-    mesh = {"KPOINTS": found[1]} if (found := re.search('"divisions">([^<]*)', header)) else {}
-    return settings | mesh | {"ENCUT": settings["ENMAX"]}
+    if mesh := re.search('"divisions">([^<]*)', header):
+        settings["KPOINTS"] = mesh[1]
+    return settings | {"ENCUT": settings["ENMAX"]}
 
 
 def _array(text: str, name: str, columns: int = 3) -> Floats:
     rows = between(text, f'<varray name="{name}"', "</varray>").partition(">")[2]
-    return table(rows.replace("<v>", " ").replace("</v>", " "), columns)
+    return parse_table(rows.replace("<v>", " ").replace("</v>", " "), columns)
 
 
-def _step(calculation: str, number: int, settings: dict[str, str]) -> Step:
+def _step(calculation: str, number: int, settings: dict[str, str]) -> IonicStep:
     # Iterations after the structure belong to linear response.
     iterations, _, results = calculation.partition("<structure>")
     if iterations.count("<scstep>") >= int(settings["NELM"]):
         energies = [0.0, *map(float, re.findall('"e_fr_energy">([^<]*)', iterations)[-2:])]
         if not abs(energies[-1] - energies[-2]) < float(settings["EDIFF"]):
-            raise output.unconverged(number, settings)
+            raise output.unconverged_error(number, settings)
     # VASP 5 writes a wrong e_0_energy for the step, and its iterations lack the dispersion.
     last = iterations[iterations.rindex("<energy>") :]
     smearing = _energy(last, "e_0_energy") - _energy(last, "e_fr_energy")
     free_energy = _energy(results.rpartition("</scstep>")[2], "e_fr_energy")
     cell = _array(results, "basis")
     positions, forces = _array(results, "positions") @ cell, _array(results, "forces")
-    return Step(cell, positions, forces, free_energy + smearing, free_energy)
+    return IonicStep(cell, positions, forces, free_energy + smearing, free_energy)
 
 
 def _energy(text: str, name: str) -> float:
@@ -85,7 +91,7 @@ def _energy(text: str, name: str) -> float:
 
 
 def _hessian(dynmat: str, initial: str, atoms: Atoms) -> tuple[Ints, Floats]:
-    """It is negated, mass-weighted, and has no list of its rows."""
+    """The displaced coordinates and the Hessian. VASP's is negated and mass-weighted."""
     size = between(dynmat, '"hessian"', "</varray>").count("<v>")
     weighted = -_array(dynmat, "hessian", size) / (TERAHERTZ**2 if "THz^2" in dynmat else 1)
     coordinates = np.arange(3 * len(atoms))

@@ -1,0 +1,117 @@
+"""Tell what a file's frames are: a relaxation, a frequency run, a NEB or separate structures."""
+
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+from hessflow.arrays import Floats
+from hessflow.structures.indices import is_fixed
+from hessflow.structures.neighbours import Lattice
+
+FEWEST_IMAGES = 3
+LONGEST_STEP = 0.7  # Å; frames that differ by more are separate sites, not steps of a run
+BAND_PEAK = 0.1  # eV above both ends
+SETTLED = 0.05  # Å; a relaxation's last step is shorter, a band's is not
+AT_REST = 0.1  # eV/Å
+UNEVEN = 2  # a band's longest step is less than this many times its shortest
+
+
+def frame_of_a_run(frames: list[Atoms]) -> int | None:
+    """The number of the frame that stands for a run, or None if the frames are no single run.
+
+    That is the end of a relaxation, or the undisplaced start of a frequency run.
+    """
+    if len(frames) == 1 or not is_one_system(frames):
+        return None
+    steps = _steps(frames)
+    if not np.linalg.norm(steps, axis=2).max(initial=0) < LONGEST_STEP:
+        return None
+    displacements = steps.cumsum(axis=0)
+    net, largest = abs(displacements.sum(axis=0)).max(initial=0), abs(displacements).max(initial=0)
+    is_frequency_run = net < 0.02 * largest  # its displacements come in opposite pairs
+    return 0 if is_frequency_run else len(frames) - 1
+
+
+def is_one_system(frames: list[Atoms]) -> bool:
+    """Whether all frames have the same atoms and cell."""
+    first = frames[0]
+    return all(
+        np.array_equal(first.numbers, frame.numbers) and np.allclose(first.cell, frame.cell)
+        for frame in frames
+    )
+
+
+def is_a_band(frames: list[Atoms]) -> bool:
+    """Whether the frames are clearly a NEB's, and neither a relaxation's nor separate minima."""
+    if len(frames) < FEWEST_IMAGES or not is_one_system(frames):
+        return False
+    if 2 * len(last_band(frames)) <= len(frames):
+        return True
+    lengths, energies = _step_lengths(frames), _energies(frames)
+    # A relaxation may overshoot too, but it ends in short steps.
+    if lengths[-1] < SETTLED or not len(energies):
+        return False
+    peaks = energies.max() > max(energies[0], energies[-1]) + BAND_PEAK
+    if lengths.max() < LONGEST_STEP:
+        return bool(peaks or (energies[-1] > energies[0] + BAND_PEAK and _is_a_path(frames)))
+    return _is_a_path(frames) and not all(map(_is_at_rest, frames[1:-1]))
+
+
+def is_a_relaxation(frames: list[Atoms]) -> bool:
+    """Whether the frames come to rest: a band's steps stay about as long as they began."""
+    if not is_one_system(frames) or len(frames) == 1:
+        return False
+    lengths = _step_lengths(frames)
+    return bool(lengths[-1] < SETTLED and not (lengths.sum() > 0.3 and _is_a_path(frames)))
+
+
+def only_descends(frames: list[Atoms]) -> bool:
+    """Whether every frame has an energy, and the first has the highest."""
+    energies = _energies(frames)
+    return len(energies) == len(frames) and bool(energies.argmax() == 0)
+
+
+def last_band(frames: list[Atoms]) -> list[Atoms]:
+    """The last whole band: a NEB's trajectory repeats all its images, the first never moving."""
+    first = frames[0].positions
+    starts = [number for number, each in enumerate(frames) if np.array_equal(each.positions, first)]
+    if len(starts) == 1 or starts[1] < FEWEST_IMAGES:
+        return frames
+    end = len(frames) - len(frames) % starts[1]  # a killed run may leave part of a band
+    return frames[end - starts[1] : end]
+
+
+def _is_a_path(frames: list[Atoms]) -> bool:
+    """Whether the steps are of like length, and each goes on from the one before."""
+    steps = _steps(frames).reshape(len(frames) - 1, -1)
+    lengths = np.linalg.norm(steps, axis=1)
+    onwards = (steps[1:] * steps[:-1]).sum(axis=1) > 0
+    return bool(lengths.max() < UNEVEN * lengths.min() and onwards.all())
+
+
+def _is_at_rest(atoms: Atoms) -> bool:
+    forces = saved_result(atoms, "forces")
+    return forces is not None and abs(forces[~is_fixed(atoms)]).max(initial=0) < AT_REST
+
+
+def _energies(frames: list[Atoms]) -> Floats:
+    """The energies of the frames that have one; a band's end points often do not."""
+    stated = (saved_result(frame, "energy") for frame in frames)
+    return np.array([energy for energy in stated if energy is not None])
+
+
+def _step_lengths(frames: list[Atoms]) -> Floats:
+    """How far the atom that moves most goes in each step, in Å."""
+    return np.linalg.norm(_steps(frames), axis=2).max(axis=1, initial=0)
+
+
+def _steps(frames: list[Atoms]) -> Floats:
+    lattice = Lattice(frames[0])
+    fractions = np.diff([frame.positions for frame in frames], axis=0) @ lattice.inverse
+    return (fractions - np.round(fractions) * lattice.periodic) @ lattice.vectors
+
+
+def saved_result(atoms: Atoms, name: str) -> Any:
+    """The "energy" or the "forces" that the file had for this frame, or None."""
+    return getattr(atoms.calc, "results", {}).get(name)
