@@ -1,9 +1,16 @@
+import io
+import logging
 import os
 from pathlib import Path
 
+import jobflow
 import pytest
+from fireworks.core.rocket import Rocket
 
+from hessflow import open_store
 from hessflow.engines.campaign.launchpad import open_launchpad
+from hessflow.engines.campaign.ownership import Owner
+from hessflow.engines.campaign.worker import CHATTY_LOGGERS, load_fworker
 
 
 @pytest.fixture
@@ -15,6 +22,25 @@ def uri(mongod):
 def launchpad(uri):
     with open_launchpad(uri) as opened:
         yield opened
+
+
+@pytest.fixture
+def work(launchpad, monkeypatch):
+    """Takes the jobs that a store's worker would, in this process, and returns their number."""
+    monkeypatch.setattr("fireworks.core.rocket.start_ping_launch", lambda *_: None)
+    for name in CHATTY_LOGGERS:
+        monkeypatch.setattr(logging.getLogger(name), "disabled", True)
+
+    def launch(location, most=100):
+        with open_store(location) as store, pytest.MonkeyPatch.context() as patch:
+            patch.setattr(jobflow.SETTINGS, "JOB_STORE", store.job_store)
+            fworker = load_fworker(None, [], Owner.of(store))
+            for count in range(most):
+                if not Rocket(launchpad, fworker, None).run(err_file=io.StringIO()):
+                    return count
+        return most
+
+    return launch
 
 
 @pytest.fixture

@@ -1,43 +1,16 @@
 """Several stores on one launchpad, copies of a store, and what `status` says of each."""
 
-import io
-import logging
 import re
 import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import jobflow
-import pytest
-from fireworks.core.rocket import Rocket
 from jobflow import Flow
 
 from hessflow import open_store, submit
-from hessflow.engines.campaign.launchpad import load_fworker
-from hessflow.engines.campaign.ownership import Owner
-from hessflow.engines.campaign.status import JobStatus, Progress, State
-from hessflow.engines.campaign.worker import CHATTY_LOGGERS
+from hessflow.engines.campaign.status import CampaignProgress, JobStatus, State
 from tests.campaigns import distinct_jobs, states
 from tests.engines.dynamic import highest_frequency, refine
-
-
-@pytest.fixture
-def work(launchpad, monkeypatch):
-    """Takes the jobs that a store's worker would, in this process, and returns their number."""
-    monkeypatch.setattr("fireworks.core.rocket.start_ping_launch", lambda *_: None)
-    for name in CHATTY_LOGGERS:
-        monkeypatch.setattr(logging.getLogger(name), "disabled", True)
-
-    def launch(location, most=100):
-        with open_store(location) as store, pytest.MonkeyPatch.context() as patch:
-            patch.setattr(jobflow.SETTINGS, "JOB_STORE", store.job_store)
-            fworker = load_fworker(None, [], Owner.of(store))
-            for count in range(most):
-                if not Rocket(launchpad, fworker, None).run(err_file=io.StringIO()):
-                    return count
-        return most
-
-    return launch
 
 
 def flow_that_adds_a_job():
@@ -98,6 +71,8 @@ def test_time_left_follows_from_the_jobs_that_are_running():
     # Two workers have just finished a job of an hour each, and have ten more to do.
     queue = jobs(2, State.DONE, seconds=3600) + jobs(8, State.WAITING)
     busy = queue + jobs(2, State.RUNNING)
-    assert Progress.of(busy).headline.endswith("about 300 min left")
-    assert Progress.of(queue).headline == "2 of 10 done (20%), none running"
-    assert Progress.of(busy + jobs(8, State.WAITING, "dft")).headline == "2 of 20 done (10%)"
+    assert CampaignProgress.of(busy).headline.endswith("about 300 min left")
+    assert CampaignProgress.of(queue).headline == "2 of 10 done (20%), none running"
+    assert (
+        CampaignProgress.of(busy + jobs(8, State.WAITING, "dft")).headline == "2 of 20 done (10%)"
+    )

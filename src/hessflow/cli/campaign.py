@@ -169,9 +169,9 @@ def _print_progress(jobs: "list[JobStatus]") -> None:
     from rich.progress_bar import ProgressBar
 
     from hessflow.cli.tables import Column, print_table
-    from hessflow.engines.campaign.status import Progress, State
+    from hessflow.engines.campaign.status import CampaignProgress, State
 
-    progress = Progress.of(jobs)
+    progress = CampaignProgress.of(jobs)
     rows = [
         {"category": category} | {state: str(count[state]) for state in State}
         for category, count in progress.counts.items()

@@ -12,7 +12,7 @@ from hessflow.analysis.accuracy.comparison import Comparison, compare
 from hessflow.dashboard.catalogue import Catalogue, CataloguedStore
 from hessflow.engines.campaign.launchpad import open_launchpad
 from hessflow.engines.campaign.ownership import Owner
-from hessflow.engines.campaign.status import Progress, job_statuses
+from hessflow.engines.campaign.status import CampaignProgress, job_statuses
 from hessflow.errors import HessflowError, NoStoreError
 from hessflow.store import ResultStore, open_store
 from hessflow.store.embedded import EmbeddedStore
@@ -74,7 +74,7 @@ class Source:
         self._shared: ResultStore | None = None
         self.name = ""
         self.results = Watch(self._read_results, Catalogue(), OLDEST_RESULTS)
-        self.progress = Watch(self._read_progress, Progress.of([]))
+        self.progress = Watch(self._read_progress, CampaignProgress.of([]))
         self.compare = lru_cache(COMPARISONS_REMEMBERED)(self._compare)
 
     @contextmanager
@@ -101,12 +101,12 @@ class Source:
         with self.store() as store:
             return last.updated(store)
 
-    def _read_progress(self, _last: Progress) -> Progress:
+    def _read_progress(self, _last: CampaignProgress) -> CampaignProgress:
         with open_launchpad(self._launchpad, self._location) as launchpad:
             owner = Owner()
             with suppress(NoStoreError), self.store() as store:
                 owner = Owner.as_recorded(store)
-            return Progress.of(list(job_statuses(launchpad, owner=owner)))
+            return CampaignProgress.of(list(job_statuses(launchpad, owner=owner)))
 
     def _compare(self, catalogue: Catalogue, **options: Any) -> Comparison:
         with self.store() as store:

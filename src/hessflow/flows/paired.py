@@ -60,7 +60,17 @@ def at_geometry_of(
     maker: MLVibrationMaker,
     labels: Mapping[str, object] | None = None,
 ) -> Job:
-    """A job whose result pairs with the stored ``reference``."""
+    """Make a job for an ML Hessian that pairs with a stored one.
+
+    Parameters
+    ----------
+    reference
+        The result, usually from DFT, whose geometry and vibrating atoms are used.
+    maker
+        Gives the potential and the step. It does not relax.
+    labels
+        Names to find the result by.
+    """
     alike = replace(maker, relax=False, transition_state=reference.kind is Kind.TRANSITION_STATE)
     given = reference.geometry, reference.adsorbate_indices
     return alike.make(*given, source=reference.source, labels=labels)

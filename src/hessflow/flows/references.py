@@ -9,7 +9,7 @@ from ase.collections import g2
 from jobflow import Flow, Maker
 
 from hessflow import defaults
-from hessflow.errors import PotentialError, SettingsError
+from hessflow.errors import PotentialError, SettingsError, action, setting
 from hessflow.jobs.clean_slab import CleanSlabMaker
 from hessflow.jobs.vibration import MLVibrationMaker
 from hessflow.physics.molecules import ground_state_multiplicity
@@ -45,9 +45,16 @@ class ReferencesMaker(Maker):
     def make(
         self, reactions: Reactions, slab: Any = None, *, labels: Mapping[str, object] | None = None
     ) -> Flow:
-        """The output is ``{"slab": document, "gases": {name: document}}``.
+        """Make a flow whose output is ``{"slab": document, "gases": {name: document}}``.
 
-        ``slab`` must have the constraints that it had under the adsorbates.
+        Parameters
+        ----------
+        reactions
+            The steps, as for `reaction_energies`. Each of their gases is calculated.
+        slab
+            The clean slab, with the constraints that it had under the adsorbates.
+        labels
+            Names to find the results by.
         """
         species = species_in(read_reactions(reactions).steps)
         gases = [each.name for each in species if each.phase is Phase.GAS]
@@ -65,8 +72,8 @@ class ReferencesMaker(Maker):
         if jobs and PotentialName.parse(maker.potential).knows_only_slabs:
             raise PotentialError(
                 f"{maker.potential} was trained on slabs alone and cannot describe free molecules; "
-                "calculate the gases with `hessflow dft`, or name another potential for their "
-                "Hessians (--gas-method, or gas_potential in Python) and give their energies"
+                f"calculate the gases with {action('dft')}, or name another potential for their "
+                f"Hessians with {setting('gas_potential')} and give their energies"
             )
         clean = CleanSlabMaker(self.potential, self.fmax)
         slabs = [] if slab is None else [clean.make(slab, source="clean slab", labels=labels)]
@@ -90,6 +97,6 @@ def gas_molecule(name: str) -> Atoms:
     if atoms is None or species_of(atoms) != standard:
         raise SettingsError(
             f"cannot build a structure for {name}(g); calculate yours with "
-            "`hessflow vib FILE --relax`"
+            f"{action('vib', 'FILE', relax=True)}"
         )
     return atoms

@@ -112,6 +112,7 @@ class CalculatorSinglePointMaker(Maker):
         source: str | None = None,
         labels: Mapping[str, object] | None = None,
     ) -> Job:
+        """As `MLVibrationMaker.make`; the output is a `SinglePointDocument`."""
         made = self.calculate(structure_argument(structure), source, label_pairs(labels))
         return named(made, structure, source)
 

@@ -41,6 +41,7 @@ class CleanSlabMaker(Maker):
         self.settings()
 
     def settings(self) -> RelaxSettings:
+        """The Maker's fields, checked, as the result records them."""
         return RelaxSettings.checked(fmax=self.fmax, max_steps=self.max_steps, freeze_slab=False)
 
     def make(
@@ -50,6 +51,7 @@ class CleanSlabMaker(Maker):
         source: str | None = None,
         labels: Mapping[str, object] | None = None,
     ) -> Job:
+        """As `MLVibrationMaker.make`; the output is a `SinglePointDocument`."""
         made = self.relax(structure_argument(structure), source, label_pairs(labels))
         return named(made, structure, source)
 

@@ -75,6 +75,7 @@ class CPESMaker(Maker):
         self.settings()
 
     def settings(self) -> SamplingSettings:
+        """The Maker's fields, checked, as the result records them."""
         if not isinstance(self.temperatures, tuple | list) or not self.temperatures:
             raise SettingsError("give temperatures as a range, like (300, 800)")
         return SamplingSettings.checked(
@@ -99,17 +100,17 @@ class CPESMaker(Maker):
 
         ``slab`` is the clean slab. By default it is the structure without its adsorbate, relaxed.
         """
-        given = (
+        arguments = (
             structure_argument(structure),
             adsorbate_argument(adsorbate),
             structure_argument(slab),
         )
-        if not any(isinstance(argument, OutputReference) for argument in given):
-            check_mappable(System.of(as_atoms(structure), given[1]), slab and as_atoms(slab))
+        if not any(isinstance(argument, OutputReference) for argument in arguments):
+            check_mappable(System.of(as_atoms(structure), arguments[1]), slab and as_atoms(slab))
         jobs = spread_over(
             self.jobs,
-            lambda number: self.sample(*given, number),
-            lambda shares: self.complete(*given, source, label_pairs(labels), shares),
+            lambda number: self.sample(*arguments, number),
+            lambda shares: self.complete(*arguments, source, label_pairs(labels), shares),
         )
         if self.dft:
             jobs.append(add_dft_energies(jobs[-1].output, self.dft))

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from jobflow import Job, Maker, job
 
 from hessflow import defaults
-from hessflow.errors import SettingsError, StoreError
+from hessflow.errors import SettingsError, StoreError, setting
 from hessflow.jobs.inputs import (
     job_config,
 )
@@ -68,6 +68,7 @@ class FineTuneMaker(Maker):
         self.settings()
 
     def settings(self) -> FineTuningSettings:
+        """The Maker's fields, checked, as the result records them."""
         values = {name: getattr(self, name) for name in FineTuningSettings.model_fields}
         return FineTuningSettings.checked(**values)
 
@@ -102,15 +103,17 @@ class FineTuneMaker(Maker):
         path = Path(output).expanduser().absolute()
         base = PotentialName.parse(self.potential).checkpoint
         if base and base.resolve() == path.resolve():
-            raise SettingsError("the base model must outlast the run; name another --output")
-        query = Query.of(reference, hold_out, flagged, filters)
+            raise SettingsError(
+                f"the base model must outlast the run; name another {setting('output')}"
+            )
+        query = _HessianQuery.of(reference, hold_out, flagged, filters)
         made = self.train(str(path), vars(query), overwrite, after)
         made.append_name(f": {path.name}", dynamic=False)
         return made
 
     @job(config=job_config("ml"))
     def train(self, output: str, query: dict[str, Any], overwrite: bool, _: Any) -> FineTuning:
-        store, path, asked = database(), Path(output), Query(**query)
+        store, path, asked = database(), Path(output), _HessianQuery(**query)
         if store is None:
             raise StoreError(
                 "fine-tuning reads its Hessians from the store, and this job was started without "
@@ -131,10 +134,13 @@ class FineTuneMaker(Maker):
         if stored and path.exists() and file_fingerprint(path) == stored.method.fingerprint:
             run.state_file.unlink(missing_ok=True)
             return stored
-        taken = SettingsError(f"{path} exists; name another --output, or give --overwrite")
+        taken = SettingsError(
+            f"{path} exists; name another {setting('output')}, or give {setting('overwrite', True)}"
+        )
         if path.exists() and not (overwrite or run.state_file.exists()):
             raise taken
-        document = run.train(new := run.state_file.with_suffix(".new"))
+        new = run.state_file.with_suffix(".new")
+        document = run.train(new)
         # Another run may have written there meanwhile; or this one, just before it was killed.
         if path.exists() and not (overwrite or filecmp.cmp(new, path, shallow=False)):
             new.unlink()
@@ -142,13 +148,13 @@ class FineTuneMaker(Maker):
         new.replace(path)
         if stored:  # its checkpoint was lost, and training on a GPU does not repeat to the bit
             store.remove([run.id])
-        store.save(document)
+        store.save(document)  # now, since only the run's state says that the checkpoint is its own
         run.state_file.unlink()
         return document
 
 
 @dataclass(frozen=True)
-class Query:
+class _HessianQuery:
     """Which Hessians to use, in a form that survives a launchpad."""
 
     filters: dict[str, Any]
@@ -158,7 +164,7 @@ class Query:
     @classmethod
     def of(
         cls, reference: str | None, hold_out: Sequence[str] | str, flagged: bool, filters: Any
-    ) -> "Query":
+    ) -> Self:
         filters = filters | ({"method": reference} if reference else {})
         criteria(filters)  # so that a mistake shows before the job is queued
         names = [hold_out] if isinstance(hold_out, str) else hold_out
@@ -181,8 +187,22 @@ def export_training_set(
     seed: int = defaults.SEED,
     **filters: Any,
 ) -> TrainingSet:
-    """Write what `FineTuneMaker` would use, for ``sevennet``'s or ``fairchem``'s own trainer."""
-    query = Query.of(reference, hold_out, flagged, filters)
+    """Write the Hessians that `FineTuneMaker` would use, for a model's own trainer.
+
+    Parameters
+    ----------
+    store
+        An open store, or its location.
+    folder
+        Where to write the training and validation files.
+    format
+        ``"sevennet"`` or ``"fairchem"``.
+    reference, hold_out, flagged, filters
+        As for `FineTuneMaker.make`.
+    seed
+        Of the split between training and validation.
+    """
+    query = _HessianQuery.of(reference, hold_out, flagged, filters)
     examples, counts = query.examples(store)
     data = split(examples, counts, query.hold_out, seed)
     write_training_set(data, Path(folder).expanduser(), format)

@@ -69,6 +69,7 @@ class SellaRefineMaker(Maker):
         self.settings()
 
     def settings(self) -> SearchSettings:
+        """The Maker's fields, checked, as the result records them."""
         return SearchSettings.checked(
             **{name: getattr(self, name) for name in SearchSettings.model_fields}
         )
@@ -127,8 +128,8 @@ class SellaRefineMaker(Maker):
         calculation = SaddleCalculation(reaction, potential, self.settings())
         # A search whose first attempt fell short is stored under its second id.
         direct = stored_result(calculation.id)
-        will_do = direct and not calculation.falls_short(direct.search.verdict)
-        id = calculation.id if will_do else calculation.second_id
+        is_enough = direct and not calculation.falls_short(direct.search.verdict)
+        id = calculation.id if is_enough else calculation.second_id
         return result(id, labels, lambda: calculation.run(source))
 
     def _reaction(

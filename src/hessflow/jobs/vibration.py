@@ -67,6 +67,7 @@ class MLVibrationMaker(Maker):
         self.settings()
 
     def settings(self) -> VibrationSettings:
+        """The Maker's fields, checked, as the result records them."""
         if self.relax and self.transition_state:
             raise SettingsError("relaxing would slide a transition state downhill; choose one")
         relax = RelaxSettings.checked(

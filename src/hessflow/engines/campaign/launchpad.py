@@ -9,20 +9,18 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import jobflow
-from fireworks import FWorker, LaunchPad, fw_config
+from fireworks import LaunchPad, fw_config
 from monty.serialization import loadfn
 from pymongo.errors import DuplicateKeyError
 from ruamel.yaml import YAML
 
-from hessflow.engines.campaign.ownership import Owner
-from hessflow.errors import SettingsError, StoreError, refuse_blanks
-from hessflow.potentials.loading import missing_backends
+from hessflow.errors import SettingsError, StoreError, action, refuse_blanks, setting
 from hessflow.store import open_store
 from hessflow.store.errors import store_errors
 from hessflow.store.opening import is_uri, job_store_settings, mongodb_options, named_location
 from hessflow.store.writers import journalled
 
-INDEXES = {
+_INDEXES = {
     "fireworks": (
         "spec._hessflow.key",
         [("state", -1), ("spec._category", 1), ("spec._priority", -1)],
@@ -31,7 +29,7 @@ INDEXES = {
 }
 
 
-def uri_settings(uri: str) -> dict[str, object]:
+def _uri_settings(uri: str) -> dict[str, object]:
     """A launchpad in the database of ``uri``, as my_launchpad.yaml would describe it."""
     database, options = mongodb_options(uri)
     return {"host": uri, "name": database, "uri_mode": True, "mongoclient_kwargs": options}
@@ -41,7 +39,7 @@ def uri_settings(uri: str) -> dict[str, object]:
 def open_launchpad(
     launchpad: LaunchPad | str | Path | None = None, store: str | Path | None = None
 ) -> Iterator[LaunchPad]:
-    """``launchpad`` (a file or URI), else the usual my_launchpad.yaml, else the store's URI.
+    """Open ``launchpad`` (a file or URI), else the usual my_launchpad.yaml, else the store's URI.
 
     Database errors inside the block become a `StoreError`.
     """
@@ -55,6 +53,7 @@ def open_launchpad(
 
 
 def describe(launchpad: LaunchPad) -> str:
+    """The launchpad's host and database, without a user or password."""
     host = re.split("[/?]", launchpad.host.rpartition("://")[2].rpartition("@")[2])[0]
     return f"the launchpad {host}/{launchpad.name}"
 
@@ -66,19 +65,19 @@ def prepare(launchpad: LaunchPad) -> None:
         launchpad.fw_id_assigner.update_one({"_id": -1}, first_ids, upsert=True)
     if "locked_1" not in launchpad.workflows.index_information():  # the last index to be made
         launchpad.tuneup()
-        for collection, indexes in INDEXES.items():
+        for collection, indexes in _INDEXES.items():
             for index in indexes:
                 launchpad.db[collection].create_index(index)
     keep_ids_unique(launchpad)
 
 
 def keep_ids_unique(launchpad: LaunchPad) -> None:
-    """If a crash of mongod undid an id, two launches would share it and one finish the other."""
+    """Journal each id that is given out: if a crash undid one, two launches would share it."""
     launchpad.fw_id_assigner = journalled(launchpad.fw_id_assigner)
 
 
 def claim_turn(launchpad: LaunchPad, name: str, seconds: float) -> bool:
-    """True for one caller, then false for all until ``seconds`` have passed or `end_turn`."""
+    """Try to take a lock that all users of the launchpad share. It lapses after ``seconds``."""
     now = datetime.now(UTC)
     due = {"_id": name, "at": {"$lt": now - timedelta(seconds=seconds)}}
     try:
@@ -89,27 +88,8 @@ def claim_turn(launchpad: LaunchPad, name: str, seconds: float) -> bool:
 
 
 def end_turn(launchpad: LaunchPad, name: str) -> None:
+    """Release the lock that `claim_turn` took."""
     launchpad.db.hessflow_turns.delete_one({"_id": name})
-
-
-def load_fworker(file: Path | None, categories: list[str], owner: Owner) -> FWorker:
-    """``file``, else the usual my_fworker.yaml, narrowed to hessflow's jobs for this store.
-
-    Jobs whose potential needs packages that are not installed here are left to other workers.
-    """
-    location = file or fw_config.FWORKER_LOC
-    try:
-        fworker = FWorker.from_file(str(location)) if location else FWorker("hessflow")
-    except Exception as error:
-        raise SettingsError(f"cannot read the worker file {location} ({error!r})") from None
-    missing, category = missing_backends(), categories or fworker.category
-    if category in ("ocp", ["ocp"]) and "ocp" in missing:
-        raise SettingsError(
-            "jobs of the category ocp need fairchem-core 1.10; start this worker in the "
-            "environment that docs/ocp.md describes"
-        )
-    query = {"$and": [fworker._query, owner.query, {"spec._hessflow_backend": {"$nin": missing}}]}
-    return FWorker(fworker.name, category, query, fworker.env)
 
 
 def _connect(launchpad: str | Path | None, store: str | Path | None) -> LaunchPad:
@@ -118,10 +98,11 @@ def _connect(launchpad: str | Path | None, store: str | Path | None) -> LaunchPa
     location = launchpad or fw_config.LAUNCHPAD_LOC or (store if is_uri(store) else None)
     if not location:
         raise SettingsError(
-            "no launchpad is configured; run `hessflow setup`, or give a mongodb:// URI as --store"
+            f"no launchpad is configured; run {action('setup')}, or give a mongodb:// URI as "
+            f"{setting('store')}"
         )
     if is_uri(location):
-        return LaunchPad.from_dict(uri_settings(str(location)) | {"strm_lvl": "ERROR"})
+        return LaunchPad.from_dict(_uri_settings(str(location)) | {"strm_lvl": "ERROR"})
     try:
         settings = loadfn(location)
         if is_uri(host := settings.get("host")) and "@" in host:
@@ -135,17 +116,16 @@ def _connect(launchpad: str | Path | None, store: str | Path | None) -> LaunchPa
 def set_up(uri: str, folder: Path | None = None, replace: bool = False) -> list[Path]:
     """Prepare the database, and write the files where the tools look, or into ``folder``."""
     files = {path: _yaml(content) for path, content in _configuration(uri, folder).items()}
-    if (
-        not folder
-        and (current := fw_config.LAUNCHPAD_LOC)
-        and Path(current).absolute() not in files
-    ):
-        raise SettingsError(f"FireWorks would go on using {current}; move that, or use --folder")
+    current = fw_config.LAUNCHPAD_LOC
+    if not folder and current and Path(current).absolute() not in files:
+        raise SettingsError(
+            f"FireWorks would go on using {current}; move that, or use {setting('folder')}"
+        )
     different = [path for path, text in files.items() if path.exists() and path.read_text() != text]
     if different and not replace:
         raise SettingsError(
-            f"{different[0]} exists with other settings; use --folder, or --replace, which keeps "
-            "a copy"
+            f"{different[0]} exists with other settings; use {setting('folder')}, or "
+            f"{setting('replace', True)}, which keeps a copy"
         )
     with open_store(uri), open_launchpad(uri) as launchpad:
         prepare(launchpad)
@@ -164,12 +144,12 @@ def _configuration(uri: str, folder: Path | None) -> dict[Path, object]:
     store = job_store_settings(uri)
     if folder is None:
         return {
-            Path.home() / ".fireworks" / "my_launchpad.yaml": uri_settings(uri),
+            Path.home() / ".fireworks" / "my_launchpad.yaml": _uri_settings(uri),
             Path(jobflow.SETTINGS.CONFIG_FILE): {"JOB_STORE": store},
         }
     folder = folder.absolute()
     return {
-        folder / "my_launchpad.yaml": uri_settings(uri),
+        folder / "my_launchpad.yaml": _uri_settings(uri),
         folder / "jobflow.yaml": {"JOB_STORE": store},
         folder / "FW_config.yaml": {"LAUNCHPAD_LOC": str(folder / "my_launchpad.yaml")}
         | {"CONFIG_FILE_DIR": str(folder)},

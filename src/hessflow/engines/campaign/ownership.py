@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, Self
 
 from fireworks import LaunchPad
 
-from hessflow.errors import NoStoreError, SettingsError
+from hessflow.errors import NoStoreError, SettingsError, action
 from hessflow.schemas.document import id_of
 from hessflow.store import ResultStore
 from hessflow.store.opening import open_configured_store
 
 OURS = {"spec._hessflow.key": {"$exists": True}}
-UNFINISHED = ["WAITING", "READY", "RESERVED", "RUNNING", "FIZZLED", "PAUSED", "DEFUSED"]
+_UNFINISHED = ["WAITING", "READY", "RESERVED", "RUNNING", "FIZZLED", "PAUSED", "DEFUSED"]
 
 
 class Owner(NamedTuple):
@@ -40,7 +40,7 @@ class Owner(NamedTuple):
 
     @property
     def handle(self) -> str:
-        """A short name to type."""
+        """A short name for the store, by which a user can take its jobs over."""
         return id_of([self.store, self.places])[:8]
 
     @property
@@ -52,6 +52,7 @@ class Owner(NamedTuple):
         }
 
     def takes_jobs_of(self, other: "Owner") -> bool:
+        """Whether this store's workers run the jobs that were submitted for ``other``."""
         is_here = not other.places or bool(set(other.places) & set(self.places or ()))
         return other.store in (None, self.store) and is_here
 
@@ -70,7 +71,7 @@ def configured_owner(location: str | Path | None) -> Owner | None:
 
 def other_owners(launchpad: LaunchPad, owner: Owner) -> list[tuple[Owner, int]]:
     """The other stores that have unfinished jobs here, and how many."""
-    others = OURS | {"state": {"$in": UNFINISHED}, "$nor": [owner.query]}
+    others = OURS | {"state": {"$in": _UNFINISHED}, "$nor": [owner.query]}
     group = {
         "_id": {field: f"$spec._hessflow.{field}" for field in ("store", "places")},
         "store_name": {"$first": "$spec._hessflow.store_name"},
@@ -90,7 +91,7 @@ def take_over(launchpad: LaunchPad, owner: Owner, handle: str) -> list[int]:
     former = {other.handle: other for other, _ in other_owners(launchpad, owner)}.get(handle)
     if former is None:
         raise SettingsError(
-            f"no other store {handle!r} has unfinished jobs; `hessflow status` names those that do"
+            f"no other store {handle!r} has unfinished jobs; {action('status')} names those that do"
         )
     theirs = {"spec._hessflow.store": former.store, "spec._hessflow.places": former.places}
 
@@ -98,7 +99,7 @@ def take_over(launchpad: LaunchPad, owner: Owner, handle: str) -> list[int]:
         matching = theirs | {"state": {"$in": states}}
         return set(launchpad.fireworks.distinct("spec._hessflow.key", matching))
 
-    movable = list(keys(*UNFINISHED) - keys("RUNNING"))
+    movable = list(keys(*_UNFINISHED) - keys("RUNNING"))
     jobs = theirs | {"spec._hessflow.key": {"$in": movable}, "state": {"$ne": "ARCHIVED"}}
     # Later jobs read the records of earlier ones, which are in the other store.
     while done := launchpad.fireworks.find_one(jobs | {"state": "COMPLETED"}, ["fw_id"]):

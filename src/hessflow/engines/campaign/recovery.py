@@ -17,7 +17,7 @@ from hessflow.errors import SettingsError
 
 MOST_LOSSES = 5  # a job that kills its worker, by using all memory, must not go on for ever
 LONGEST_LOCK = 5.0  # seconds; a live worker holds a workflow's lock for milliseconds
-UNSETTLED = ["RESERVED", "RUNNING", "FIZZLED"]
+_UNSETTLED = ["RESERVED", "RUNNING", "FIZZLED"]
 
 logger = logging.getLogger(__name__)
 
@@ -32,13 +32,13 @@ def recover(
     """
     _break_stale_locks(launchpad)
     requeued = 0
-    for job in job_statuses(launchpad, UNSETTLED):
+    for job in job_statuses(launchpad, _UNSETTLED):
         folder = (job.launch_dir or "") if job.state is State.RUNNING else ""
         if job.state is not State.LOST and not folder.startswith(crashed + stopped):
             continue
         if _delete_if_orphan(launchpad, job.fw_id):
             continue
-        losses = job.losses + (not folder.startswith(stopped))
+        losses = job.losses if folder.startswith(stopped) else job.losses + 1
         if losses >= MOST_LOSSES and job.launch_id and not _has_finished(launchpad, job):
             _give_up(launchpad, job)
         elif _requeue(launchpad, job, losses):
@@ -52,10 +52,11 @@ def rerun(
 ) -> list[JobStatus]:
     """Requeue all failed and lost jobs, or those with ``fw_ids``. Returns them as they were."""
     _break_stale_locks(launchpad)
-    jobs = [job for job in job_statuses(launchpad, UNSETTLED, owner) if job.error]
+    jobs = [job for job in job_statuses(launchpad, _UNSETTLED, owner) if job.error]
     if others := set(fw_ids) - {job.fw_id for job in jobs}:
         raise SettingsError(f"job {min(others)} is not a failed or lost job of this store")
-    return [job for job in jobs if (not fw_ids or job.fw_id in fw_ids) and _requeue(launchpad, job)]
+    wanted = [job for job in jobs if not fw_ids or job.fw_id in fw_ids]
+    return [job for job in wanted if _requeue(launchpad, job)]
 
 
 def give_back(launchpad: LaunchPad, fw_ids: list[int]) -> None:
@@ -71,10 +72,11 @@ def give_back(launchpad: LaunchPad, fw_ids: list[int]) -> None:
 
 
 def _requeue(launchpad: LaunchPad, job: JobStatus, losses: int = 0) -> bool:
+    """Queue the job again, unless someone else is dealing with it. Returns whether it was."""
     if not _is_unchanged(launchpad, job):
         return False
     if _has_finished(launchpad, job):
-        launchpad._refresh_wf(job.fw_id)  # only the bookkeeping was cut off
+        launchpad._refresh_wf(job.fw_id)  # only the bookkeeping was cut off; no public call does it
         return True
     stale = {"fw_id": job.fw_id, "state": "RUNNING"}
     launchpad.launches.update_many(stale, {"$set": {"state": "FIZZLED"}})
@@ -103,7 +105,7 @@ def _is_unchanged(launchpad: LaunchPad, job: JobStatus) -> bool:
     """False if someone else has acted since ``job`` was read, or still holds its workflow."""
     firework = launchpad.fireworks.find_one({"fw_id": job.fw_id}, ["launches", "state"])
     return (
-        firework["state"] in UNSETTLED
+        firework["state"] in _UNSETTLED
         and max(firework["launches"], default=None) == job.launch_id
         and bool(launchpad.workflows.find_one({"nodes": job.fw_id, "locked": {"$exists": False}}))
     )
@@ -118,6 +120,7 @@ def _delete_if_orphan(launchpad: LaunchPad, fw_id: int) -> bool:
 
 
 def _break_stale_locks(launchpad: LaunchPad) -> None:
+    """Unlock the workflows that a dead worker held, and finish the step that it was taking."""
     locked = [
         (workflow, first["spec"]["_hessflow"]["key"])
         for workflow in launchpad.workflows.find({"locked": True})

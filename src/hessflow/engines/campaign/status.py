@@ -14,9 +14,9 @@ from fireworks import LaunchPad
 from hessflow.engines.campaign.ownership import OURS, Owner
 from hessflow.engines.campaign.task import lost_after
 
-Document = dict[str, Any]
+_Row = dict[str, Any]
 
-FIREWORK_FIELDS = [
+_FIREWORK_FIELDS = [
     *("fw_id", "name", "state", "updated_on", "launches", "archived_launches"),
     *(
         "spec._category",
@@ -25,15 +25,17 @@ FIREWORK_FIELDS = [
         "spec._exception_details",
     ),
 ]
-LAUNCH_FIELDS = [
+_LAUNCH_FIELDS = [
     *("launch_id", "state", "state_history", "host", "launch_dir", "runtime_secs"),
     "action.stored_data._exception",
 ]
-TIMED = 200  # the latest finished jobs, whose launches are read for their duration
-RECENT = timedelta(minutes=15)
+_TIMED = 200  # the latest finished jobs, whose launches are read for their duration
+_RECENT = timedelta(minutes=15)
 
 
 class State(StrEnum):
+    """A job's state as users see it; FireWorks has more."""
+
     WAITING = "waiting"
     RUNNING = "running"
     DONE = "done"
@@ -42,7 +44,7 @@ class State(StrEnum):
     PAUSED = "paused"
 
 
-STATES = {
+_STATES = {
     "WAITING": State.WAITING,
     "READY": State.WAITING,
     "RESERVED": State.WAITING,
@@ -56,7 +58,10 @@ STATES = {
 
 @dataclass(frozen=True)
 class JobStatus:
-    """A *lost* job was stopped by its worker or the database, through no fault of its own."""
+    """One job on the launchpad. A *lost* job was cut off by its worker's death or an outage.
+
+    ``losses`` counts how often that happened, and ``seconds`` is the duration of its last launch.
+    """
 
     fw_id: int
     name: str
@@ -80,13 +85,13 @@ def job_statuses(
     # Asking for states uses their index, which can miss a job as its state changes. Recovery
     # looks again soon; a full count must not miss any.
     query = (owner.query if owner else OURS) | ({"state": {"$in": states}} if states else {})
-    everything = launchpad.fireworks.find(query, FIREWORK_FIELDS)
-    fireworks = [firework for firework in everything if firework["state"] in STATES]
+    everything = launchpad.fireworks.find(query, _FIREWORK_FIELDS)
+    fireworks = [firework for firework in everything if firework["state"] in _STATES]
     done = [fw for fw in fireworks if fw["state"] == "COMPLETED"]
-    latest = nlargest(TIMED, done, key=lambda firework: _moment(firework["updated_on"]))
+    latest = nlargest(_TIMED, done, key=lambda firework: _moment(firework["updated_on"]))
     wanted = [*latest, *(fw for fw in fireworks if fw["state"] != "COMPLETED")]
     ids = [id for firework in wanted for id in firework["launches"]]
-    found = launchpad.launches.find({"launch_id": {"$in": ids}}, LAUNCH_FIELDS)
+    found = launchpad.launches.find({"launch_id": {"$in": ids}}, _LAUNCH_FIELDS)
     launches = {launch["launch_id"]: launch for launch in found}
     deadline = datetime.now(UTC) - timedelta(seconds=lost_after())
     for firework in sorted(fireworks, key=lambda firework: firework["fw_id"]):
@@ -110,7 +115,7 @@ def job_statuses(
         )
 
 
-def _verdict(firework: Document, launch: Document, deadline: datetime) -> tuple[State, str | None]:
+def _verdict(firework: _Row, launch: _Row, deadline: datetime) -> tuple[State, str | None]:
     if firework["state"] == "FIZZLED":
         return _failure(firework, launch)
     # A reservation by qlaunch may wait for days; a worker's own lasts milliseconds.
@@ -122,10 +127,10 @@ def _verdict(firework: Document, launch: Document, deadline: datetime) -> tuple[
         ]
         if max(map(_moment, [firework["updated_on"], *beats])) < deadline:
             return State.LOST, "its worker died or was stopped"
-    return STATES[firework["state"]], None
+    return _STATES[firework["state"]], None
 
 
-def _failure(firework: Document, launch: Document) -> tuple[State, str]:
+def _failure(firework: _Row, launch: _Row) -> tuple[State, str]:
     stored = (launch.get("action") or {}).get("stored_data", {})
     exception = stored.get("_exception", {})
     if details := exception.get("_details"):
@@ -136,7 +141,7 @@ def _failure(firework: Document, launch: Document) -> tuple[State, str]:
     return State.LOST, f"its launch was interrupted: {_last_line(exception) or 'cause unknown'}"
 
 
-def _last_line(exception: Document) -> str:
+def _last_line(exception: _Row) -> str:
     return exception.get("_stacktrace", "").strip().rpartition("\n")[2][:300]
 
 
@@ -147,8 +152,8 @@ def _moment(value: datetime | str) -> datetime:
 
 
 @dataclass(frozen=True)
-class Progress:
-    """``counts`` are by category, and the ``causes`` of failures come commonest first."""
+class CampaignProgress:
+    """A campaign's ``counts`` by category, and ``causes`` of failures, commonest first."""
 
     counts: dict[str, Counter[State]]
     causes: dict[tuple[State, str], list[JobStatus]]
@@ -157,7 +162,7 @@ class Progress:
     as_of: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @classmethod
-    def of(cls, jobs: list[JobStatus]) -> "Progress":
+    def of(cls, jobs: list[JobStatus]) -> "CampaignProgress":
         counts: dict[str, Counter[State]] = defaultdict(Counter)
         causes = defaultdict(list)
         for job in jobs:
@@ -179,15 +184,14 @@ class Progress:
 
 
 def _forecast(jobs: list[JobStatus]) -> str:
-    """A time only if every kind of job that is left is being worked on, at a pace that is known."""
+    """The pace and the time left, if every kind of job that remains is running at a known pace."""
     kinds = defaultdict(list)
     for job in jobs:
         kinds[job.category, job.backend].append(job)
-    paces = [
-        (left, _per_minute(alike))
-        for alike in kinds.values()
-        if (left := sum(job.state in (State.WAITING, State.RUNNING, State.LOST) for job in alike))
-    ]
+    paces = []
+    for alike in kinds.values():
+        if left := sum(job.state in (State.WAITING, State.RUNNING, State.LOST) for job in alike):
+            paces.append((left, _per_minute(alike)))
     if paces and not any(job.state is State.RUNNING for job in jobs):
         return ", none running"
     if not paces or not all(pace for _, pace in paces):
@@ -197,9 +201,9 @@ def _forecast(jobs: list[JobStatus]) -> str:
 
 
 def _per_minute(jobs: list[JobStatus]) -> float:
-    """Zero if it cannot be told."""
+    """How many of these jobs finish in a minute, or zero if that cannot be told."""
     now = datetime.now(UTC)
-    recent = [job for job in jobs if job.state is State.DONE and now - job.updated_at < RECENT]
+    recent = [job for job in jobs if job.state is State.DONE and now - job.updated_at < _RECENT]
     durations = [job.seconds for job in recent if job.seconds]
     if len(recent) < 2 or not durations:
         return 0

@@ -26,9 +26,9 @@ from hessflow.store import ResultStore
 from hessflow.store.opening import open_configured_store
 from hessflow.store.writers import journalled
 
-PENDING = ["READY", "RESERVED", "RUNNING", "PAUSED", "DEFUSED"]
+_PENDING = ["READY", "RESERVED", "RUNNING", "PAUSED", "DEFUSED"]
 WORKFLOWS_AT_ONCE = 250
-ADDING = {"_id": "adding"}  # in hessflow_turns, while workflows are being added
+_ADDING = {"_id": "adding"}  # in hessflow_turns, while workflows are being added
 LONGEST_TURN = 30  # seconds; adding that many takes well under one
 
 
@@ -46,10 +46,26 @@ def submit(
 ) -> list[Submission]:
     """Submit ``work``, with one workflow for each group of jobs that depend on each other.
 
-    Workers that write to another store than ``store`` (by default, the configured one) do not
-    run these jobs. Work that finished or failed earlier is queued again, and reuses stored results.
+    Work that is waiting or running already is skipped. Work that finished or failed earlier is
+    queued again, and reuses stored results.
+
+    Parameters
+    ----------
+    work
+        A job or a flow, or any number of them.
+    store
+        The store that the results are for; by default, the configured one. Workers that write to
+        another do not run these jobs.
+    launchpad
+        A ``LaunchPad``, its file or a URI; by default my_launchpad.yaml, else the store's database.
+
+    Returns
+    -------
+    list of Submission
+        One for each workflow.
     """
-    owner, store = Owner(), store.location if isinstance(store, ResultStore) else store
+    store = store.location if isinstance(store, ResultStore) else store
+    owner = Owner()
     if results := open_configured_store(store):
         with results:
             owner = Owner.of(results)
@@ -71,7 +87,7 @@ def submit(
 
 
 def _independent_parts(workflow: Workflow) -> Iterator[Workflow]:
-    """A launch takes time in proportion to the size of its workflow."""
+    """Split a workflow, since a launch takes time in proportion to its workflow's size."""
     graph = networkx.Graph(dict(workflow.links))
     for ids in networkx.connected_components(graph):
         fireworks = [workflow.id_fw[id] for id in sorted(ids, reverse=True)]  # in order of creation
@@ -95,6 +111,7 @@ def _key(workflow: Workflow, identity: str | None) -> str:
 
 
 def _add(launchpad: LaunchPad, workflows: list[Workflow], owner: Owner) -> list[Submission]:
+    """Add those of the workflows that are not waiting or running already."""
     keys = [_key(workflow, owner.store) for workflow in workflows]
     # By key alone: a search through the index of states can miss a job as its state changes.
     known = owner.query | {"spec._hessflow.key": {"$in": keys}}
@@ -102,7 +119,7 @@ def _add(launchpad: LaunchPad, workflows: list[Workflow], owner: Owner) -> list[
     earlier = [firework for firework in found if firework["state"] != "ARCHIVED"]
     first_ids: dict[str, int] = {}
     for firework in earlier:
-        if firework["state"] in PENDING:
+        if firework["state"] in _PENDING:
             first_ids.setdefault(firework["spec"]["_hessflow"]["key"], firework["fw_id"])
     _archive(
         launchpad,
@@ -127,15 +144,15 @@ def _insert(launchpad: LaunchPad, workflows: list[Workflow]) -> None:
     batch, turns = secrets.token_hex(8), launchpad.db.hessflow_turns
     for workflow in workflows:
         workflow.metadata["hessflow_batch"] = batch
-    turns.replace_one(ADDING, {"batch": batch}, upsert=True)
+    turns.replace_one(_ADDING, {"batch": batch}, upsert=True)
     with redirect_stderr(io.StringIO()):  # FireWorks draws a progress bar for every call
         launchpad.bulk_add_wfs(workflows)
-    journalled(turns).delete_one(ADDING)  # a journalled write takes all earlier ones to disk
+    journalled(turns).delete_one(_ADDING)  # a journalled write takes all earlier ones to disk
 
 
 def _remove_half_added(launchpad: LaunchPad) -> None:
     """Delete the workflows that an interrupted submission left without all their fireworks."""
-    if not (adding := launchpad.db.hessflow_turns.find_one(ADDING)):
+    if not (adding := launchpad.db.hessflow_turns.find_one(_ADDING)):
         return
     batch = {"metadata.hessflow_batch": adding["batch"]}
     for workflow in list(launchpad.workflows.find(batch, ["nodes"])):
@@ -143,7 +160,7 @@ def _remove_half_added(launchpad: LaunchPad) -> None:
         if launchpad.fireworks.count_documents(fireworks) < len(workflow["nodes"]):
             launchpad.fireworks.delete_many(fireworks)
             launchpad.workflows.delete_one({"_id": workflow["_id"]})
-    launchpad.db.hessflow_turns.delete_one(ADDING)
+    launchpad.db.hessflow_turns.delete_one(_ADDING)
 
 
 def _archive(launchpad: LaunchPad, fw_ids: list[int]) -> None:

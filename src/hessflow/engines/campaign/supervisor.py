@@ -1,4 +1,4 @@
-"""``hessflow worker``: keep some worker processes running, and recover lost jobs meanwhile."""
+"""A node's worker: keep some worker processes running, and recover lost jobs meanwhile."""
 
 import itertools
 import logging
@@ -34,14 +34,14 @@ from hessflow.engines.campaign.worker import (
     work,
 )
 from hessflow.engines.faults import SUSPECTS_IN_A_ROW, Blame
-from hessflow.errors import NodeError, SettingsError
+from hessflow.errors import NodeError, SettingsError, action, setting
 from hessflow.potentials.loading import missing_backends
 from hessflow.store.errors import briefly
 from hessflow.store.results import LONGEST_OUTAGE
 
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-READY = {"state": "READY"}
-BUSY = {"$or": [{"state": {"$in": ["READY", "RUNNING"]}}, {"state": "RESERVED", "launches": []}]}
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_READY = {"state": "READY"}
+_BUSY = {"$or": [{"state": {"$in": ["READY", "RUNNING"]}}, {"state": "RESERVED", "launches": []}]}
 
 logger = logging.getLogger(__name__)
 
@@ -51,10 +51,12 @@ def process_environments(processes: int) -> list[dict[str, str]]:
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     if not 1 <= processes <= cores:
-        raise SettingsError(f"--processes must be from 1 to {cores}, the cores available here")
+        raise SettingsError(
+            f"{setting('processes')} must be from 1 to {cores}, the cores available here"
+        )
     limit = os.environ.get("OMP_NUM_THREADS", "")
     threads = min(cores // processes, int(limit) if limit.isdigit() and int(limit) else cores)
-    environments = [dict.fromkeys(THREAD_VARIABLES, str(threads)) for _ in range(processes)]
+    environments = [dict.fromkeys(_THREAD_VARIABLES, str(threads)) for _ in range(processes)]
     if gpus := os.environ.get("CUDA_VISIBLE_DEVICES"):
         for environment, gpu in zip(environments, itertools.cycle(gpus.split(","))):
             environment["CUDA_VISIBLE_DEVICES"] = gpu
@@ -103,7 +105,7 @@ class WorkerProcess:
             self.suspects.append(end)
 
     def kill(self) -> None:
-        """With the programs that its job started."""
+        """Kill the process, and the programs that its job started."""
         if not self.process.is_alive():
             return
         with suppress(psutil.NoSuchProcess):
@@ -131,6 +133,7 @@ class Supervisor:
         self._last_outage = -math.inf
 
     def run(self) -> None:
+        """Work until there is a reason to stop. Raises `NodeError` if the node is broken."""
         log_one_line_per_event()
         with open_launchpad(self.settings.launchpad, self.settings.store) as launchpad:
             prepare(launchpad)
@@ -151,22 +154,10 @@ class Supervisor:
                     f"this node cannot run jobs: {self._faults[-1].reason}; the "
                     f"{len(self._faults)} that it tried are queued again, so mend it or use another"
                 )
-            if stopping.is_set():
-                logger.info("stopped")
-                return
-            others = launchpad.fireworks.count_documents(ready := OURS | READY)
-            backends = launchpad.fireworks.distinct("spec._hessflow_backend", ready)
-        note = (
-            f"; {others} wait for a worker of another category or store (see `hessflow status`)"
-            if others
-            else ""
-        )
-        if extras := [name for name in missing_backends() if name in backends]:
-            note += f", or with the {' or the '.join(extras)} extra"
-        logger.info("no jobs are left for this worker%s", note)
+            logger.info("stopped" if stopping.is_set() else _why_idle(launchpad))
 
     def _tend(self, launchpad: LaunchPad) -> bool:
-        """Returns whether to go on."""
+        """Replace ended processes and recover lost jobs. Returns whether to go on."""
         if any(worker.process.exitcode == GAVE_UP for worker in self._workers):
             raise SettingsError("this worker cannot launch jobs; the lines above say why")
         try:
@@ -227,7 +218,7 @@ class Supervisor:
             "state": "RUNNING",
             "launches": {"$in": launchpad.launches.distinct("launch_id", mine)},
         }
-        return self._any_job(launchpad, READY) or self._any_job(launchpad, held)
+        return self._any_job(launchpad, _READY) or self._any_job(launchpad, held)
 
     def _is_finished(self, launchpad: LaunchPad) -> bool:
         if self._has_work(launchpad):
@@ -235,11 +226,11 @@ class Supervisor:
             return False
         # Stay long enough to see whether the jobs that others hold are still alive.
         if (
-            self._any_job(launchpad, BUSY)
+            self._any_job(launchpad, _BUSY)
             and time.monotonic() - self._last_busy < 2 * self.lost_after
         ):
             return False
-        return not recovery.recover(launchpad) and not self._any_job(launchpad, READY)
+        return not recovery.recover(launchpad) and not self._any_job(launchpad, _READY)
 
     def _stop_workers(self) -> tuple[str, ...]:
         """Give jobs ``grace`` seconds to finish. Returns the folders of those that did not."""
@@ -252,3 +243,15 @@ class Supervisor:
         for worker in late:
             worker.kill()
         return tuple(str(worker.folder_prefix) for worker in late)
+
+
+def _why_idle(launchpad: LaunchPad) -> str:
+    """Say that no jobs are left, and what the jobs that this worker cannot take wait for."""
+    ready, message = OURS | _READY, "no jobs are left for this worker"
+    if others := launchpad.fireworks.count_documents(ready):
+        message += f"; {others} wait for a worker of another category or store"
+        message += f" (see {action('status')})"
+    backends = launchpad.fireworks.distinct("spec._hessflow_backend", ready)
+    if extras := [name for name in missing_backends() if name in backends]:
+        message += f", or with the {' or the '.join(extras)} extra"
+    return message

@@ -19,7 +19,16 @@ from hessflow.engines.campaign.launchpad import keep_ids_unique
 from hessflow.engines.campaign.ownership import Owner
 from hessflow.engines.faults import Blame, blame_for
 from hessflow.engines.indexing import IndexingJobStore
-from hessflow.errors import HessflowError, SettingsError, StoreError, reason_for, without_password
+from hessflow.errors import (
+    CommandLineWording,
+    HessflowError,
+    SettingsError,
+    StoreError,
+    reason_for,
+    setting,
+    without_password,
+    worded_for,
+)
 from hessflow.store import ResultStore
 from hessflow.store.errors import is_outage
 from hessflow.store.opening import (
@@ -30,9 +39,9 @@ from hessflow.store.opening import (
 )
 from hessflow.store.writers import journal_job_records
 
-HEARTBEATS_MISSED = 6
+_HEARTBEATS_MISSED = 6
 # Fields of a firework's spec:
-ADDED_BY = "_hessflow_added_by"  # the jobs that added this one to its workflow, or its adder
+_ADDED_BY = "_hessflow_added_by"  # the jobs that added this one, directly or through others
 GIVEN_BACK = "_hessflow_given_back"  # whether a node has been taken for broken over this job
 
 logger = logging.getLogger(__name__)
@@ -67,7 +76,7 @@ def _exit_if_broken(end: JobEnd) -> None:
 on_job_end: Callable[[JobEnd], None] = _exit_if_broken  # a hessflow worker puts its own here
 
 
-class JobError(HessflowError):
+class _JobError(HessflowError):
     """A job's failure as the launchpad keeps it: FireWorks stores `to_dict` with the launch."""
 
     def __init__(self, error: Exception) -> None:
@@ -83,47 +92,56 @@ class JobError(HessflowError):
 
 @explicit_serialize
 class HessflowTask(JobFiretask):
-    """jobflow's task, with a heartbeat and a check of the store.
+    """jobflow's task, which also sends a heartbeat, checks the store and indexes the result.
 
     It never holds a store: that would put the password on the launchpad and in FW.json.
     """
 
     def run_task(self, fw_spec: dict[str, Any]) -> FWAction:
-        marker, name = fw_spec["_hessflow"], f"job {self.fw_id} ({self['job'].name})"
+        name = f"job {self.fw_id} ({self['job'].name})"
         keep_ids_unique(self.launchpad)
         try:
-            with _heartbeat(self.launchpad, self.fw_id):
-                _check_store(Owner.in_marker(marker))
+            # A failure is kept for the command line to show.
+            with _heartbeat(self.launchpad, self.fw_id), worded_for(CommandLineWording()):
+                _check_store(Owner.in_marker(fw_spec["_hessflow"]))
                 if not callable(self["job"].function):  # monty leaves what it cannot import
                     raise SettingsError("the worker cannot import this job's Maker or function")
                 action = super().run_task(fw_spec)
         except Exception as error:
             if stopping.is_set():  # the signal hit the job's DFT program too: leave it to recovery
                 os._exit(1)
-            failure = JobError(error)
+            failure = _JobError(error)
             logger.warning("%s failed: %s", name, failure.reason)
             on_job_end(JobEnd(self.fw_id, blame_for(error), failure.reason, GIVEN_BACK in fw_spec))
             raise failure from None
         on_job_end(JobEnd(self.fw_id))
         if added := action.detours + action.additions:
-            _remove_jobs_added_by(self.launchpad, self.fw_id, marker["key"])
-        for workflow in added:
-            adopt(workflow, marker)
-            for firework in workflow.fws:
-                firework.spec[ADDED_BY] = [*fw_spec.get(ADDED_BY, ()), self.fw_id]
+            self._adopt_added(added, fw_spec)
         logger.info("%s done", name)
         return action
 
+    def _adopt_added(self, workflows: list[Workflow], fw_spec: dict[str, Any]) -> None:
+        marker = fw_spec["_hessflow"]
+        _remove_jobs_added_by(self.launchpad, self.fw_id, marker["key"])
+        for workflow in workflows:
+            adopt(workflow, marker)
+            for firework in workflow.fws:
+                firework.spec[_ADDED_BY] = [*fw_spec.get(_ADDED_BY, ()), self.fw_id]
+
 
 def adopt(workflow: Workflow, marker: dict[str, Any]) -> None:
-    """Make a workflow from jobflow one of ours."""
+    """Give the jobs of a workflow from jobflow our task, a category and the ``marker``.
+
+    The marker holds the key of the submission and names its store; see `Owner`.
+    """
     for firework in workflow.fws:
         firework.tasks = [HessflowTask(job=task["job"], store=None) for task in firework.tasks]
         firework.spec["_hessflow"] = marker
         firework.spec.setdefault("_category", "ml")  # else no worker with a category would run it
         potential = getattr(firework.tasks[0]["job"].maker, "potential", None)
         if isinstance(potential, str):
-            firework.spec["_hessflow_backend"] = backend = potential.partition(":")[0]
+            backend = potential.partition(":")[0]
+            firework.spec["_hessflow_backend"] = backend
             if (backend, firework.spec["_category"]) == ("ocp", "ml"):
                 firework.spec["_category"] = "ocp"
 
@@ -144,7 +162,7 @@ def _is_store_open() -> bool:
 
 def _remove_jobs_added_by(launchpad: LaunchPad, fw_id: int, key: str) -> None:
     """A finished job that is run again adds its jobs anew, and FireWorks would keep both sets."""
-    added = {"spec._hessflow.key": key, f"spec.{ADDED_BY}": fw_id}
+    added = {"spec._hessflow.key": key, f"spec.{_ADDED_BY}": fw_id}
     if not (gone := launchpad.fireworks.distinct("fw_id", added)):
         return
     with WFLock(launchpad, fw_id):
@@ -171,14 +189,14 @@ def _check_store(expected: Owner) -> None:
     if not Owner.of(store := worker_store()).takes_jobs_of(expected):
         raise StoreError(
             f"this job was submitted for another store than the worker's, {store.name}; "
-            "give both the same --store or jobflow.yaml"
+            f"give both the same {setting('store')} or jobflow.yaml"
         )
 
 
 @contextmanager
 def _heartbeat(launchpad: LaunchPad, fw_id: int) -> Iterator[None]:
-    """FireWorks' own comes once an hour."""
-    finished, interval = threading.Event(), lost_after() / HEARTBEATS_MISSED
+    """Tell the launchpad every few seconds that the job is alive; FireWorks does so hourly."""
+    finished, interval = threading.Event(), lost_after() / _HEARTBEATS_MISSED
 
     def beat() -> None:
         while not finished.wait(interval):

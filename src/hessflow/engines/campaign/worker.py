@@ -12,22 +12,24 @@ from contextlib import chdir, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
-from fireworks import FWorker, LaunchPad
+from fireworks import FWorker, LaunchPad, fw_config
 from fireworks.core.rocket import Rocket
 
 from hessflow.engines.campaign import task
-from hessflow.engines.campaign.launchpad import keep_ids_unique, load_fworker, open_launchpad
+from hessflow.engines.campaign.launchpad import keep_ids_unique, open_launchpad
 from hessflow.engines.campaign.ownership import Owner
 from hessflow.engines.campaign.task import GIVEN_BACK, JobEnd, stopping, worker_store
 from hessflow.engines.faults import Blame
-from hessflow.errors import without_password
+from hessflow.errors import CommandLineWording, SettingsError, without_password, worded_for
+from hessflow.potentials.loading import missing_backends
 from hessflow.store.errors import briefly, is_outage
 
 POLL_SECONDS = 0.5
-MOST_FAILURES = 10  # in a row, outages apart
+_MOST_FAILURES = 10  # in a row, outages apart
 GAVE_UP = 75  # the exit status after that
-ROOM_FOR_A_LAUNCH = 1 << 14  # bytes
+_ROOM_FOR_A_LAUNCH = 1 << 14  # bytes
 CHATTY_LOGGERS = ("rocket.launcher", "launchpad", "jobflow.core.job")
 
 logger = logging.getLogger(__name__)
@@ -35,6 +37,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class WorkerSettings:
+    """Where a worker finds its jobs and its store, and which jobs it takes."""
+
     store: str | None
     launchpad: str | None
     fworker: Path | None
@@ -42,6 +46,31 @@ class WorkerSettings:
 
     def load_fworker(self) -> FWorker:
         return load_fworker(self.fworker, self.categories, Owner.of(worker_store(self.store)))
+
+
+def load_fworker(file: Path | None, categories: list[str], owner: Owner) -> FWorker:
+    """Read ``file``, else the usual my_fworker.yaml, and narrow it to this store's jobs.
+
+    Jobs whose potential needs packages that are not installed here are left to other workers.
+    """
+    location = file or fw_config.FWORKER_LOC
+    try:
+        fworker = FWorker.from_file(str(location)) if location else FWorker("hessflow")
+    except Exception as error:
+        raise SettingsError(f"cannot read the worker file {location} ({error!r})") from None
+    missing, category = missing_backends(), categories or fworker.category
+    if category in ("ocp", ["ocp"]) and "ocp" in missing:
+        raise SettingsError(
+            "jobs of the category ocp need fairchem-core 1.10; start this worker in the "
+            "environment that docs/ocp.md describes"
+        )
+    fworker.category = category
+    return _narrowed(fworker, owner.query | {"spec._hessflow_backend": {"$nin": missing}})
+
+
+def _narrowed(fworker: FWorker, query: dict[str, Any]) -> FWorker:
+    """A copy that takes only the jobs that also match ``query``."""
+    return FWorker(fworker.name, fworker.category, {"$and": [fworker.query, query]}, fworker.env)
 
 
 def stop_on(*signals: signal.Signals) -> None:
@@ -59,6 +88,7 @@ def work(settings: WorkerSettings, folder_prefix: Path, parent_pipe: Connection)
     has_succeeded = has_faulted = False
 
     def report(end: JobEnd) -> None:
+        """Tell the supervisor of the first success, and of any fault that may be the node's."""
         nonlocal has_succeeded, has_faulted
         if end.blame is Blame.INPUT or (end.blame is None and has_succeeded):
             return
@@ -71,7 +101,10 @@ def work(settings: WorkerSettings, folder_prefix: Path, parent_pipe: Connection)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent, which decides
     log_one_line_per_event()
     parent, failures = multiprocessing.parent_process(), 0
-    with open_launchpad(settings.launchpad, settings.store) as launchpad:
+    with (
+        worded_for(CommandLineWording()),
+        open_launchpad(settings.launchpad, settings.store) as launchpad,
+    ):
         keep_ids_unique(launchpad)
         fworker = None
         while not (stopping.is_set() or has_faulted) and (parent is None or parent.is_alive()):
@@ -80,24 +113,27 @@ def work(settings: WorkerSettings, folder_prefix: Path, parent_pipe: Connection)
                 launched, failures = _launch(launchpad, fworker, folder_prefix), 0
             except Exception as error:  # whatever is left half done, recovery will find
                 logger.warning("cannot launch a job: %s", briefly(error))
-                launched, failures = False, failures + (not is_outage(error))
-                if failures == MOST_FAILURES:
+                launched = False
+                if not is_outage(error):
+                    failures += 1
+                if failures == _MOST_FAILURES:
                     sys.exit(GAVE_UP)
             if not launched:
                 time.sleep(POLL_SECONDS)
 
 
 def _launch(launchpad: LaunchPad, fworker: FWorker, folder_prefix: Path) -> bool:
+    """Run one job in a new folder, which stays if the job wrote to it. False if none is ready."""
     folder = Path(tempfile.mkdtemp(prefix=folder_prefix.name, dir=folder_prefix.parent))
     try:
         with chdir(folder):
             # On a full disk FireWorks would take one job after another, and lose each.
-            Path("FW.json").write_bytes(bytes(ROOM_FOR_A_LAUNCH))
+            Path("FW.json").write_bytes(bytes(_ROOM_FOR_A_LAUNCH))
             # Jobs that were given back come last, in case it is they that break nodes.
-            untried = {"$and": [fworker._query, {f"spec.{GIVEN_BACK}": None}]}
+            untried = _narrowed(fworker, {f"spec.{GIVEN_BACK}": None})
             return any(
                 Rocket(launchpad, each, None).run(err_file=io.StringIO())
-                for each in (FWorker(fworker.name, fworker.category, untried, fworker.env), fworker)
+                for each in (untried, fworker)
             )
     finally:
         launchpad.backup_launch_data.clear()  # FireWorks keeps one entry per launch, for ever
@@ -106,6 +142,7 @@ def _launch(launchpad: LaunchPad, fworker: FWorker, folder_prefix: Path) -> bool
 
 
 def log_one_line_per_event() -> None:
+    """Silence FireWorks and jobflow, and log our own events with a time and no password."""
     for name in CHATTY_LOGGERS:
         logging.getLogger(name).disabled = True
 

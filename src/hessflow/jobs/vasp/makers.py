@@ -1,4 +1,4 @@
-"""The Makers. They are atomate2's, so its powerups and settings apply."""
+"""The VASP Makers. They are atomate2's, so its powerups and settings apply."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -41,7 +41,7 @@ Labels = Mapping[str, object] | None
 
 @dataclass
 class VaspMaker(BaseVaspMaker):
-    """What both Makers share.
+    """The settings and the job that `DFTVibrationMaker` and `DFTSinglePointMaker` share.
 
     Parameters
     ----------
@@ -102,9 +102,9 @@ class VaspMaker(BaseVaspMaker):
         source: str | None = None,
         labels: Labels = None,
     ) -> Path:
-        """A folder to run VASP in and to import later.
+        """Write VASP's inputs, and return the folder, to run by hand and import later.
 
-        One that has output is never written to; it is returned if it was given these same inputs.
+        A folder with output is never written to; it is returned if it has these same inputs.
         """
         atoms = as_atoms(structure_argument(structure))
         plan, inputs = self.prepare(atoms, adsorbate, source, label_pairs(labels))
@@ -138,7 +138,7 @@ class VaspMaker(BaseVaspMaker):
         return run_planned(plan, folder, self.run_vasp_kwargs)
 
     def _was_written_for(self, plan: Plan, folder: Path) -> bool:
-        """The id leaves out tags such as NELM, and whether there is a POTCAR."""
+        """Whether the inputs there are these, also in what the id omits: NELM, the POTCAR."""
         earlier, has_potcar = Plan.in_folder(folder), Path(zpath(folder / "POTCAR")).exists()
         is_complete = has_potcar or bool(self.write_input_set_kwargs.get("potcar_spec"))
         return earlier is not None and earlier.incar == plan.incar and is_complete
@@ -194,5 +194,6 @@ class DFTSinglePointMaker(VaspMaker):
     name: str = "VASP single points"
 
     def make(self, structure: Any, *, source: str | None = None, labels: Labels = None) -> Job:
+        """As `MLVibrationMaker.make`; the output is a `SinglePointDocument`."""
         made = self.calculate(structure_argument(structure), None, source, label_pairs(labels))
         return named(made, structure, source)

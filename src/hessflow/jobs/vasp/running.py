@@ -15,26 +15,27 @@ from atomate2.vasp.run import run_vasp
 from custodian.custodian import CustodianError
 from custodian.vasp.validators import VaspFilesValidator
 
-from hessflow.errors import NodeError, RunError
+from hessflow.errors import NodeError, RunError, action
 from hessflow.readers.runs import ImportOptions
 from hessflow.readers.vasp import read_output
 from hessflow.readers.vasp.plans import Plan
 from hessflow.schemas.document import Document
 
-QUOTED_LINES = 4
+_QUOTED_LINES = 4
 
 
 def check_command(options: dict[str, Any]) -> None:
+    """Refuse to start if this node lacks the VASP command."""
     command = os.path.expandvars(options.get("vasp_cmd", SETTINGS.VASP_CMD))
     if not shutil.which(next(iter(shlex.split(command)), "")):
         raise NodeError(
             f"cannot find the VASP command {command!r}; set ATOMATE2_VASP_CMD, or VASP_CMD in "
-            "~/.atomate2.yaml; `hessflow dft --write-only` needs none"
+            f"~/.atomate2.yaml; {action('write_only')} needs none"
         )
 
 
 def run_planned(plan: Plan, folder: Path, options: dict[str, Any]) -> Document:
-    """``options`` are those of atomate2's ``run_vasp``."""
+    """Run VASP in ``folder`` and read its result. ``options`` go to ``run_vasp``."""
     try:
         _run_in(folder, options)
         _, run = read_output(folder / "OUTCAR", single_point=plan.adsorbate is None)
@@ -55,7 +56,7 @@ def _run_in(folder: Path, options: dict[str, Any]) -> None:
     except CustodianError as error:
         logs = "\n".join((folder / name).read_text("latin-1") for name in _logs(folder))
         last = [line.strip("|- ") for line in logs.splitlines() if line.strip("|- ")]
-        raise RunError(f"{error}; it last wrote: {' '.join(last[-QUOTED_LINES:])}") from error
+        raise RunError(f"{error}; it last wrote: {' '.join(last[-_QUOTED_LINES:])}") from error
     finally:
         # custodian starts VASP in a process group of its own, which an interrupt does not reach.
         for process in set(psutil.Process().children(recursive=True)) - others:
