@@ -137,7 +137,8 @@ def test_loading_and_running_leave_logging_alone(paths, monkeypatch):
 
 
 def test_a_published_name_is_taken_from_the_cache(paths, monkeypatch, tmp_path):
-    from hessflow.potentials.ocp.checkpoints import FOR_SURFACES, published_addresses
+    from hessflow.potentials.ocp.checkpoints import FOR_SURFACES
+    from hessflow.potentials.ocp.model import published_addresses
 
     script = (Path(__file__).parents[3] / "workflows" / "table_1.py").read_text()
     offered = filter(FOR_SURFACES.fullmatch, published_addresses())
