@@ -39,7 +39,7 @@ def write(path, content):
     Path(path).write_text(content)
 
 
-def id_of(factory, stored=None):
+def id_of(factory, stored=lambda id: None):
     calculator = DFTCalculator(f"ase:{__name__}.{factory.__name__}", molecule("H2"))
     return calculator.result_id(lambda *signature: repr(signature), stored)
 

@@ -23,6 +23,7 @@ from hessflow.jobs.results import (
     calculate_share,
     join_shares,
     result,
+    stored_result,
 )
 from hessflow.methods.dft import DFTVibrationCalculation, SinglePointCalculation
 from hessflow.methods.system import System
@@ -92,7 +93,7 @@ class CalculatorVibrationMaker(Maker):
 
     def _calculation(self, structure: Any, adsorbate: Selection | None) -> DFTVibrationCalculation:
         system = System.of(as_atoms(structure), adsorbate, self.transition_state)
-        return DFTVibrationCalculation(system, self.calculator, self.step)
+        return DFTVibrationCalculation(system, self.calculator, self.step, stored_result)
 
 
 @dataclass
@@ -118,7 +119,7 @@ class CalculatorSinglePointMaker(Maker):
 
     @job(config=job_config("dft"))
     def calculate(self, structure: Any, source: str | None, labels: list[str]) -> Output:
-        calculation = SinglePointCalculation(as_atoms(structure), self.calculator)
+        calculation = SinglePointCalculation(as_atoms(structure), self.calculator, stored_result)
         return result(calculation.id, labels, lambda: calculation.run(source))
 
 

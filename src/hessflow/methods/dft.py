@@ -1,5 +1,7 @@
 """Hessians and single points from an ASE DFT calculator."""
 
+from functools import partial
+
 import numpy as np
 from ase import Atoms
 
@@ -7,7 +9,7 @@ from hessflow.methods.hessian import from_differences, stencil
 from hessflow.methods.system import Checkpoint, System, content_key, run_provenance
 from hessflow.methods.vibration import vibration_document
 from hessflow.potentials import Evaluation
-from hessflow.potentials.dft import DFTCalculator, SinglePoint
+from hessflow.potentials.dft import DFTCalculator, ResultLookup, SinglePoint
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.method import Method
@@ -22,10 +24,10 @@ def set_up_flags(method: Method) -> list[Flag]:
 
 
 class DFTVibrationCalculation:
-    def __init__(self, system: System, calculator: str, step: float) -> None:
+    def __init__(self, system: System, calculator: str, step: float, stored: ResultLookup) -> None:
         self.system, self.step = system, step
         self.calculator = DFTCalculator(calculator, system.atoms)
-        self.id = system.key(step, *self.calculator.signature)
+        self.id = self.calculator.result_id(partial(system.key, step), stored)
         self._shifts = stencil(len(system.indices), step)
 
     def advance(self, checkpoint: Checkpoint, share: slice = slice(None)) -> list[SinglePoint]:
@@ -61,9 +63,10 @@ class DFTVibrationCalculation:
 
 
 class SinglePointCalculation:
-    def __init__(self, atoms: Atoms, calculator: str) -> None:
+    def __init__(self, atoms: Atoms, calculator: str, stored: ResultLookup) -> None:
         self.atoms, self.calculator = atoms, DFTCalculator(calculator, atoms)
-        self.id = content_key(atoms, SinglePointDocument.TYPE, *self.calculator.signature)
+        key = partial(content_key, atoms, SinglePointDocument.TYPE)
+        self.id = self.calculator.result_id(key, stored)
 
     def run(self, source: str | None) -> SinglePointDocument:
         energy, forces, seconds = self.calculator.at(self.atoms.positions)

@@ -29,6 +29,8 @@ PER_STRUCTURE = re.compile(
 )
 CHARGE = re.compile(r"(?i).*(charge|nelect|excess_electrons).*")
 
+ResultLookup = Callable[[str], Document | None]  # the stored result with an id, if any
+
 
 class SinglePoint(NamedTuple):
     """The energy (eV), the forces (atom, 3; eV/Å) on fixed atoms too, and the time they took."""
@@ -81,30 +83,24 @@ class DFTCalculator:
             parameters=parameters | digests,
         )
 
-    @property
-    def signature(self) -> tuple[object, ...]:
-        """What must be equal for a stored result to stand in for a new one."""
-        return self.method.name, self.method.fingerprint, self.method.parameters
-
-    def result_id(
-        self, key: Callable[..., str], stored: Callable[[str], Document | None] | None = None
-    ) -> str:
+    def result_id(self, key: Callable[..., str], stored: ResultLookup) -> str:
         """The id of a result from this calculator, which changes with its pseudopotential files.
 
         Parameters
         ----------
         key
-            Makes an id from a `signature`.
+            Makes an id from the calculator's name, fingerprint and parameters.
         stored
             Looks an id up. A result that was stored without checksums of the pseudopotentials
             keeps its id for as long as those files and their folders are older than it is.
         """
-        without_checksums = key(self.method.name, self.method.fingerprint, self._parameters)
-        if stored and self._pseudopotentials and (earlier := stored(without_checksums)):
+        name, fingerprint = self.method.name, self.method.fingerprint
+        without_checksums = key(name, fingerprint, self._parameters)
+        if self._pseudopotentials and (earlier := stored(without_checksums)):
             changed_at = max(map(_last_change, self._pseudopotentials.values()))
             if changed_at < earlier.provenance.created_at.timestamp():
                 return without_checksums
-        return key(*self.signature)
+        return key(name, fingerprint, self.method.parameters)
 
     @property
     def folder(self) -> str | None:

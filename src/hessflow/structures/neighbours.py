@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 from ase.cell import Cell
-from scipy.spatial import KDTree
 
 from hessflow.arrays import Floats, Ints, Mask
 
@@ -68,6 +67,8 @@ class Lattice:
 
     def _search(self, centres: Floats, others: Floats, cutoff: float) -> Pairs:
         """Both are (geometry, atom, 3). Only atoms of the same geometry are paired."""
+        from scipy.spatial import KDTree  # slow to import, and reading a store does not need it
+
         reach = cutoff / self.widths  # in cell fractions
         repeats = np.where(self.periodic, np.ceil(reach), 0).astype(int)
         shifts = np.array(list(itertools.product(*(range(-n, n + 1) for n in repeats))))
