@@ -18,7 +18,6 @@ from hessflow.schemas.document import Document, label_pairs, merged
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.method import Method
 from hessflow.schemas.vibration import VibrationDocument, VibrationSettings
-from hessflow.store.digests import Digest
 from hessflow.store.opening import open_store
 from hessflow.store.results import ResultStore
 
@@ -202,8 +201,9 @@ class _Importer:
     @cached_property
     def _ids_by_structure(self) -> dict[str, list[str]]:
         ids = defaultdict(list)
-        for digest in map(Digest._make, self._store.digests()):
-            ids[digest.key].append(digest.id)
+        stored = self._store.summaries(fields=["structure_key", "id"])
+        for key, id in zip(stored["structure_key"], stored["id"], strict=True):
+            ids[key].append(id)
         return ids
 
 

@@ -20,7 +20,6 @@ from hessflow import open_store
 from hessflow.errors import RunError
 from hessflow.importing import import_runs
 from hessflow.readers.ase_scripts import step_of
-from hessflow.store.digests import Digest
 from tests.jobs.vasp.runs import finished_run
 from tests.systems import gold_on_aluminium, methoxy_on_platinum, on_platinum, vibrate
 
@@ -257,7 +256,7 @@ def test_an_export_comes_back_with_its_methods_apart(cli):
     labels = {row["method"]: row["labels"] for row in outcome.rows}
     assert labels == {"vasp:RPBE": {"study": "a"}, "emt": {}}
     with open_store("other.db") as store:
-        assert {d.method.name: Digest.of(d).is_dft for d in store.find()} == {
+        assert {d.method.name: d.summary().is_dft for d in store.find()} == {
             "vasp:RPBE": True,
             "emt": False,
         }

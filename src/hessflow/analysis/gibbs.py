@@ -16,7 +16,7 @@ from hessflow.analysis.conditions import Conditions, error_bar
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError, setting
 from hessflow.physics.thermo import Gas, ModeRule, Terms, hindered_translation, summed_terms
-from hessflow.schemas.calibration import Calibration, group_name
+from hessflow.schemas.calibration import Calibration
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import Kind, VibrationDocument, modes_of
@@ -108,7 +108,7 @@ class Motions:
 
         calibrated_as = None
         if conditions.calibration and document.kind is not Kind.GAS:
-            group = group_name(document.species, document.kind)
+            group = document.group
             document = _calibrated(document, conditions.calibration, group)
             calibrated_as = group, len(document.hessian.matrix)
         atoms = document.geometry.to_atoms(constrained=False)

@@ -183,8 +183,8 @@ def remove(
             f"to delete {short[0]!r}, type at least {ID_LENGTH} characters of its id"
         )
     with open_store(store, create=False) as results:
-        documents = map(results.get, ids) if ids else results.find(Document, **filters)
-        found = {each.id: values_by_name(each.label_pairs) for each in documents}  # all or none
+        ids = list(map(results.whole_id, ids)) if ids else results.ids(Document, **filters)
+        found = {id: values_by_name(pairs) for id, pairs in results.labels(ids).items()}
         # A result that was reused under another value of a label still belongs to that one.
         asked = filters.get("labels", {})
         shared = {
@@ -215,24 +215,19 @@ def copy(
     """Copy all results to another store. Those already there are kept."""
     from rich.progress import track
 
-    from hessflow.schemas.document import Stored
     from hessflow.store import open_store
 
     if destination and store:
         raise SettingsError("give the store to copy to once: as TO, or as --store")
     stream = console(stderr=True)
     with open_store(source, create=False) as origin:
-        if not (total := origin.count()):
+        if not origin.count():
             raise SettingsError(f"there are no results in {origin.name} to copy; check the name")
         with open_store(destination or store) as target:
             if target.name == origin.name:
                 raise SettingsError(f"cannot copy {origin.name} to itself; name another store")
-            documents = track(
-                origin.find(Stored),
-                "Copying",
-                total,
-                console=stream,
-                disable=not stream.is_terminal,
+            new, known = target.copy_from(
+                origin,
+                lambda ids: track(ids, "Copying", console=stream, disable=not stream.is_terminal),
             )
-            new, known = target.save_copies(documents)
     note(f"{new} copied, {known} already in {target.name}")

@@ -20,8 +20,7 @@ from hessflow.schemas.fields import Record
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore
-from hessflow.store.digests import Digest
-from hessflow.store.entries import Stamp
+from hessflow.store.digests import Digest, Stamp
 from hessflow.store.filters import Filters
 from hessflow.structures.bonds import parse_elements
 

@@ -12,9 +12,10 @@ from hessflow.methods.verdicts import (
     strain_flags,
 )
 from hessflow.schemas.cpes import CPESDocument
+from hessflow.schemas.document import CHECKS_VERSION
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.saddle import EndPoints, SaddleDocument
-from hessflow.schemas.vibration import CHECKS_VERSION, VibrationDocument
+from hessflow.schemas.vibration import VibrationDocument
 from hessflow.structures.changes import has_left_site
 from hessflow.structures.indices import is_fixed
 from hessflow.structures.slab import Slab

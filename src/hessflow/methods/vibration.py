@@ -21,11 +21,11 @@ from hessflow.methods.verdicts import (
 )
 from hessflow.potentials import Potential
 from hessflow.potentials.names import SURFACE_TASKS
+from hessflow.schemas.document import CHECKS_VERSION
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.method import Method
 from hessflow.schemas.vibration import (
-    CHECKS_VERSION,
     Hessian,
     Kind,
     Relaxation,

@@ -27,10 +27,9 @@ from hessflow.readers.runs import (
     coordinates_of,
 )
 from hessflow.readers.structures import refuse_other_database
-from hessflow.schemas.document import Document, label_pairs, merged
+from hessflow.schemas.document import Document, Stored, label_pairs, merged
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.method import Method
-from hessflow.schemas.registry import DOCUMENTS
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.structures.adsorbate import find_adsorbate
 from hessflow.structures.indices import Selection, is_fixed
@@ -225,7 +224,7 @@ def _whole_document(row: Any) -> Document | None:
     """The result just as it was stored, unless the row's numbers were changed afterwards."""
     if WHOLE not in row.data:
         return None
-    document: Any = DOCUMENTS[_summary_of(row)["type"]].model_validate_json(row.data[WHOLE])
+    document: Any = Stored.types()[_summary_of(row)["type"]].model_validate_json(row.data[WHOLE])
     stated = [(row.positions, document.geometry.positions), (row.get("energy"), document.energy_ev)]
     if isinstance(document, VibrationDocument):
         stated.append((row.data.get("hessian"), document.hessian.matrix))

@@ -10,7 +10,6 @@ from hessflow.arrays import Floats
 from hessflow.schemas.document import Document, Instant, Stored
 from hessflow.schemas.fields import FloatArray, Record
 from hessflow.schemas.vibration import Kind, VibrationDocument
-from hessflow.structures.species import formula_named, renamed
 
 NAMING_VERSION = 2
 
@@ -45,6 +44,8 @@ class HeldOut(Record):
 
 
 class Calibration(Stored):
+    """An adjustment of one model's Hessians, with its held-out errors."""
+
     TYPE = "calibration"
 
     method: str = Field(description="The potential's name")
@@ -65,6 +66,8 @@ class Calibration(Stored):
         """One that was stored without a ``naming_version`` has its groups under former names."""
         if "naming_version" in fields or not isinstance(stored := fields.get("adjustment"), dict):
             return fields
+        from hessflow.structures.species import renamed
+
         residuals = [
             (group if group.endswith("‡") else renamed(group), values)
             for group, values in stored.get("residuals", ())
@@ -74,8 +77,3 @@ class Calibration(Stored):
     def applies_to(self, document: Document) -> bool:
         on_a_surface = isinstance(document, VibrationDocument) and document.kind is not Kind.GAS
         return on_a_surface and document.method.model == self.model
-
-
-def group_name(species: str, kind: str) -> str:
-    """What counts as one adsorbate. Saddles have half-broken bonds, so they go by formula."""
-    return f"{formula_named(species)}‡" if kind == Kind.TRANSITION_STATE else species

@@ -1,11 +1,13 @@
 """Field types that are NumPy arrays in memory, and lists or text in a store or on a launchpad."""
 
 import base64
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     PlainSerializer,
     PlainValidator,
@@ -37,6 +39,15 @@ def _load(value: Any, info: ValidationInfo) -> Floats:
 
 FloatArray = Annotated[Floats, PlainValidator(_load), PlainSerializer(_dump)]
 
+# In summaries. Packed doubles are for what only our own statistics read, by the ten thousand.
+FloatList = Annotated[list[float], BeforeValidator(np.ndarray.tolist)]
+Packed = Annotated[bytes, BeforeValidator(lambda array: array.astype("<f8").tobytes())]
+
+
+def unpacked(column: Iterable[bytes]) -> Floats:
+    """Return the numbers in a `Packed` field of several summaries, end to end."""
+    return np.frombuffer(b"".join(column), "<f8")
+
 
 class Record(BaseModel):
     """An immutable part of a document."""
@@ -45,7 +56,7 @@ class Record(BaseModel):
 
     @classmethod
     def checked(cls, **values: Any) -> Self:
-        """From the user's settings."""
+        """Build it from the user's settings, and refuse a bad one with a `SettingsError`."""
         try:
             return cls(**values)
         except ValidationError as error:

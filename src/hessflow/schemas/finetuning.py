@@ -1,5 +1,6 @@
 """A fine-tuning run: its data, its errors epoch by epoch, and what else it changed."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
@@ -86,6 +87,11 @@ class FineTuning(Stored):
     after: Assessment
     drift: Drift
     provenance: Provenance
+
+    @property
+    def created_at(self) -> datetime:
+        """When the training ended."""
+        return self.provenance.created_at
 
     @property
     def potential(self) -> str:

@@ -1,9 +1,12 @@
 """Named reasons to doubt a result."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 
 class Flag(StrEnum):
+    """A reason to doubt a result. It is shown wherever the result's numbers are."""
+
     IMAGINARY_MODE = "imaginary_mode"
     NO_REACTION_MODE = "no_reaction_mode"
     EXTRA_IMAGINARY_MODE = "extra_imaginary_mode"
@@ -29,9 +32,11 @@ class Flag(StrEnum):
     RECONSTRUCTED = "reconstructed"
     CUT_MOLECULE = "cut_molecule"
     LEFT_SITE = "left_site"
+    MIXED_HUBBARD_U = "mixed_hubbard_u"
 
     @property
     def meaning(self) -> str:
+        """One sentence for the user."""
         return MEANINGS[self]
 
 
@@ -51,7 +56,7 @@ MEANINGS = {
     Flag.GUESSED_STEP: "The step, which scales every mode, may be a guess: import the cache again.",
     Flag.TWO_FUNCTIONALS: "VASP ran with both GGA and METAGGA, which can corrupt its energy.",
     Flag.LOST_SAMPLES: "Over 15% of the map desorbed, reacted or did not converge.",
-    Flag.DISTORTED_SLAB: "The slab is nearly periodic, but not quite; give a clean one as --slab.",
+    Flag.DISTORTED_SLAB: "The slab is nearly periodic, but not quite; give the clean slab too.",
     Flag.UNDERSAMPLED: "The map is too coarse for this temperature: its error may exceed 10 meV.",
     Flag.BARRIERLESS: "The energy has no maximum between the end points; this is no saddle.",
     Flag.SAME_END_POINTS: "The descents on both sides did not end in two different minima.",
@@ -63,7 +68,21 @@ MEANINGS = {
     Flag.RECONSTRUCTED: "A slab atom moved by over 1 Å, so this is another surface.",
     Flag.CUT_MOLECULE: "The vibrating atoms are only part of a molecule.",
     Flag.LEFT_SITE: "The adsorbate moved to another site; its label describes where it started.",
+    Flag.MIXED_HUBBARD_U: (
+        "This model learnt this metal with +U only beside O or F, so it binds them several eV too "
+        "weakly; use a model trained on surfaces."
+    ),
 }
 
 # These doubt the total energy or a label. Frequencies and Gibbs corrections still count.
-HARMLESS_TO_MODES = frozenset({Flag.STRAINED_SLAB, Flag.UNCHECKED_SLAB, Flag.LEFT_SITE})
+HARMLESS_TO_MODES = frozenset(
+    {Flag.STRAINED_SLAB, Flag.UNCHECKED_SLAB, Flag.LEFT_SITE, Flag.MIXED_HUBBARD_U}
+)
+
+
+def with_site_flag(flags: Iterable[str], label_pairs: Iterable[str]) -> list[str]:
+    """Return the flags of an adsorbate that left its site: one more if a label names that site."""
+    from hessflow.structures.changes import names_a_site
+
+    others = [flag for flag in flags if flag != Flag.LEFT_SITE]
+    return [*others, Flag.LEFT_SITE.value] if any(map(names_a_site, label_pairs)) else others

@@ -7,11 +7,11 @@ from ase import Atoms
 from pydantic import Field
 
 from hessflow.arrays import Floats
-from hessflow.schemas.document import id_of
-from hessflow.schemas.fields import FloatArray, Record
+from hessflow.schemas.document import id_of, taken_from
+from hessflow.schemas.fields import FloatArray, FloatList, Record
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.method import Method
-from hessflow.schemas.vibration import VibrationDocument
+from hessflow.schemas.vibration import VibrationDocument, VibrationSummary
 
 BAND_FMAX = 0.05  # eV/Å, the paper's criterion for a NEB
 
@@ -108,10 +108,34 @@ def second_search_id(id: str) -> str:
     return id_of([id, "on the surface"])
 
 
+class SaddleSummary(VibrationSummary):
+    """What tables and queries see of a search, besides its Hessian."""
+
+    converged: bool = taken_from("search.verdict.converged", "Whether the forces fell below fmax")
+    saddle_order: int = taken_from("search.verdict.saddle_order", "Real imaginary modes")
+    end_points: str | None = taken_from("search.verdict.end_points", "Where the descents ended")
+    verified: bool = Field(description="Whether it is a saddle between the intended minima")
+    barrier_forward_ev: float | None = taken_from("_forward_barrier", "Without ZPE, eV")
+    barrier_reverse_ev: float | None = taken_from("_reverse_barrier", "Without ZPE, eV")
+    minima_energies_ev: FloatList | None = taken_from("search.minima.energies_ev", "Both, eV")
+    broken_bonds: list[list[int]] = taken_from("search.broken_bonds", "Pairs of atoms, from 0")
+    formed_bonds: list[list[int]] = taken_from("search.formed_bonds", "Pairs of atoms, from 0")
+    start: str = taken_from("search.start", "guess, band or end_points")
+    preset: str = taken_from("search.settings.preset", "guided or paper")
+    attempts: int = taken_from("search.attempts", "Starts of Sella")
+    steps: int = taken_from("search.steps", "Of Sella, over all attempts")
+    band_converged: bool | None = taken_from("search.band.converged", "None without a band")
+    band_energies_ev: FloatList | None = taken_from("search.band.energies_ev", "By image, eV")
+    dft_method: str | None = taken_from("dft.method.name", "None without a DFT check")
+    dft_energy_ev: float | None = taken_from("dft.saddle.energy_ev", "At the saddle, eV")
+    dft_max_force_ev_per_a: float | None = taken_from("dft.saddle.max_force", "There, eV/Å")
+
+
 class SaddleDocument(VibrationDocument):
     """The Hessian where a search ended, and how it got there."""
 
     TYPE = "saddle"
+    SUMMARY = SaddleSummary
 
     search: Search
     dft: DFTCheck | None = None
@@ -131,6 +155,14 @@ class SaddleDocument(VibrationDocument):
             return None
         forward, reverse = self.search.trajectory.energies_ev[-1] - path.energies_ev[[0, -1]]
         return float(forward), float(reverse)
+
+    @property
+    def _forward_barrier(self) -> float | None:
+        return self.barriers_ev[0] if self.barriers_ev else None
+
+    @property
+    def _reverse_barrier(self) -> float | None:
+        return self.barriers_ev[1] if self.barriers_ev else None
 
     @property
     def band_top(self) -> Geometry:

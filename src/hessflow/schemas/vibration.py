@@ -2,44 +2,51 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from ase import Atoms
+from ase.data import atomic_masses
 from pydantic import Field
 
 from hessflow.arrays import Floats
-from hessflow.physics.modes import Modes, normal_modes, rigid_motions
-from hessflow.schemas.document import Document
-from hessflow.schemas.fields import FloatArray, Record
-from hessflow.schemas.flags import Flag
+from hessflow.physics.modes import Modes, frequencies_of, normal_modes, rigid_motions
+from hessflow.physics.thermo import Gas
+from hessflow.schemas.document import CHECKS_VERSION, Document, DocumentSummary, Summary, taken_from
+from hessflow.schemas.fields import FloatArray, FloatList, Packed, Record
+from hessflow.schemas.flags import Flag, with_site_flag
 from hessflow.schemas.geometry import Geometry
 from hessflow.structures.adsorbate import Evidence
 from hessflow.structures.bonds import isolated
-from hessflow.structures.changes import names_a_site
-
-# Raise it when a check or a name changes: stored results are then checked again as they are read.
-CHECKS_VERSION = 1
+from hessflow.structures.identity import surroundings
 
 
 class Kind(StrEnum):
+    """What a geometry is, which decides the modes that count."""
+
     MINIMUM = "minimum"
     TRANSITION_STATE = "transition_state"
     GAS = "gas"
 
 
 class RelaxSettings(Record):
+    """How a structure is relaxed before its Hessian is taken."""
+
     fmax: float = Field(gt=0, allow_inf_nan=False, description="eV/Å")
     max_steps: int = Field(ge=1)
     freeze_slab: bool = Field(description="Whether only the adsorbate may move")
 
 
 class VibrationSettings(Record):
+    """How a Hessian is taken."""
+
     step: float | None = Field(ge=1e-4, le=0.2, description="Å; None if a file does not say")
     relax: RelaxSettings | None = None
 
 
 class Relaxation(Record):
+    """Where a relaxation started, and how it ended."""
+
     initial_geometry: Geometry
     initial_energy_ev: float
     steps: int
@@ -65,6 +72,7 @@ class Hessian(Record):
 
     @property
     def max_force(self) -> float | None:
+        """The largest residual force along the displaced directions, in eV/Å."""
         if self.forces is None:
             return None
         free = self.forces.copy()
@@ -80,10 +88,34 @@ class Displacements(Record):
     energies_ev: FloatArray | None = Field(description="(geometry,), if the code kept them")
 
 
+class VibrationSummary(DocumentSummary):
+    """What tables and queries see of a Hessian."""
+
+    kind: str = Field(description="minimum, transition_state or gas")
+    adsorbate: str = taken_from("species", "The name of its bond graph, like COOH or CO+O")
+    adsorbate_formula: str
+    group: str = Field(description="The adsorbate; for a transition state, its formula and ‡")
+    surface_elements: list[str] = Field(description="The slab's; none for a gas")
+    adsorbate_indices: list[int] = Field(description="The vibrating atoms, from 0")
+    adsorbate_evidence: str = Field(description="How they were told from the slab")
+    relaxed: bool = Field(description="Whether hessflow relaxed it")
+    adsorbate_shift_a: float | None = Field(description="Of its centre, as it relaxed, Å")
+    left_site: bool = Field(description="Whether the relaxation took it to another site")
+    held_atoms: int | None = Field(description="How many atoms stayed fixed as it relaxed")
+    slab_force_ev_per_a: float | None = taken_from("slab_force", "On its free atoms, eV/Å")
+    frequencies_cm: FloatList = Field(description="Ascending, negative when imaginary, cm⁻¹")
+    gas: dict[str, Any] | None = taken_from("_gas", "A gas's mass, amu, moments, amu Å², and more")
+    structure_key: str = Field(description="Shared by results on this geometry and these atoms")
+    eigenvalues: Packed = taken_from("_eigenvalues", "The Hessian's, eV/Å²")
+    standard_frequencies: Packed = taken_from("_standard_frequencies", "For standard masses, cm⁻¹")
+    surroundings: Packed = taken_from("_surroundings", "Pairs geometries whose digits differ")
+
+
 class VibrationDocument(Document):
     """A Hessian and all that it depends on. Frequencies and free energies are derived on demand."""
 
     TYPE = "vibration"
+    SUMMARY: ClassVar[type[Summary]] = VibrationSummary
 
     structure_key: str = Field(description="Shared by results on this geometry and these atoms")
     kind: Kind
@@ -109,8 +141,32 @@ class VibrationDocument(Document):
     checks_version: int = Field(default=0, description="Of the checks that gave flags and species")
 
     @property
+    def needs_checking(self) -> bool:
+        return self.checks_version < CHECKS_VERSION
+
+    @property
     def energy_ev(self) -> float | None:
+        """The total energy in eV; None if an imported file lacks it."""
         return self.hessian.energy_ev
+
+    @property
+    def max_force(self) -> float | None:
+        """The largest residual force on a vibrating atom, in eV/Å."""
+        return self.hessian.max_force
+
+    @property
+    def group(self) -> str:
+        """What counts as one adsorbate in statistics; see `group_name`."""
+        return group_name(self.species, self.kind)
+
+    @property
+    def relaxed(self) -> bool:
+        """Whether hessflow relaxed the structure."""
+        return self.relaxation is not None
+
+    @property
+    def all_flags(self) -> list[Flag]:
+        return self.flags + self.site_flags(self.label_pairs)
 
     @property
     def frequencies_cm(self) -> Floats:
@@ -145,11 +201,43 @@ class VibrationDocument(Document):
 
     def site_flags(self, label_pairs: Iterable[str]) -> list[Flag]:
         """``left_site``, if one of these ``name=value`` labels names the site that it left."""
-        return [Flag.LEFT_SITE] if self.left_site and any(map(names_a_site, label_pairs)) else []
+        return list(map(Flag, with_site_flag([], label_pairs))) if self.left_site else []
 
     def modes(self) -> Modes:
-        vibrating = self.geometry.to_atoms(constrained=False)[self.adsorbate_indices]
-        return modes_of(self.hessian, vibrating, self.kind)
+        """Return the frequencies in cm⁻¹, and the atoms' displacements in each mode."""
+        return modes_of(self.hessian, self._vibrating_atoms(), self.kind)
+
+    def _vibrating_atoms(self) -> Atoms:
+        return self.geometry.to_atoms(constrained=False)[self.adsorbate_indices]
+
+    # For the summary
+
+    @property
+    def _gas(self) -> dict[str, Any] | None:
+        if self.kind is not Kind.GAS:
+            return None
+        return Gas.of(isolated(self._vibrating_atoms()), self.geometry.info["spin"])._asdict()
+
+    @property
+    def _eigenvalues(self) -> Floats:
+        return np.linalg.eigvalsh(self.hessian.matrix)
+
+    @property
+    def _standard_frequencies(self) -> Floats:
+        """So that an isotope does not count as an error when methods are compared."""
+        numbers = [self.geometry.numbers[index] for index in self.adsorbate_indices]
+        return frequencies_of(self.hessian.matrix, atomic_masses[numbers])
+
+    @property
+    def _surroundings(self) -> Floats:
+        return surroundings(self.geometry.to_atoms(constrained=False), self.adsorbate_indices)
+
+
+def group_name(species: str, kind: str) -> str:
+    """Return what counts as one adsorbate. Saddles, with half-broken bonds, go by formula."""
+    from hessflow.structures.species import formula_named
+
+    return f"{formula_named(species)}‡" if kind == Kind.TRANSITION_STATE else species
 
 
 def modes_of(hessian: Hessian, vibrating: Atoms, kind: Kind) -> Modes:

@@ -1,21 +1,31 @@
-"""What statistics need of a Hessian, kept beside it so that they need not read whole documents."""
+"""Summaries under the names that the comparison and the dashboard read."""
 
+from datetime import datetime
 from typing import Any, NamedTuple
 
-import numpy as np
-from ase.data import atomic_masses
+from hessflow.schemas.document import summary_columns
+from hessflow.schemas.fields import unpacked as numbers  # noqa: F401
 
-from hessflow.physics.modes import frequencies_of
-from hessflow.schemas.calibration import group_name
-from hessflow.schemas.vibration import VibrationDocument
-from hessflow.structures.identity import surroundings
-
-DIGEST = "digest"
+Stamp = tuple[str, ...]
+FIELDS = [
+    "id",
+    "structure_key",
+    "kind",
+    "formula",
+    "adsorbate",
+    "group",
+    "method",
+    "is_dft",
+    "model",
+    "flags",
+    "created_at",
+    "eigenvalues",
+    "standard_frequencies",
+    "surroundings",
+]
 
 
 class Digest(NamedTuple):
-    """The spectra are for standard masses, so that isotopes do not count as errors."""
-
     id: str
     key: str
     kind: str
@@ -32,31 +42,26 @@ class Digest(NamedTuple):
     surroundings: bytes
 
     @classmethod
-    def of(cls, document: VibrationDocument) -> "Digest":
-        atoms, indices = document.geometry.to_atoms(constrained=False), document.adsorbate_indices
-        matrix, method = document.hessian.matrix, document.method
-        return cls(
-            id=document.id,
-            key=document.structure_key,
-            kind=document.kind.value,
-            formula=document.formula,
-            species=document.species,
-            group=group_name(document.species, document.kind),
-            method=method.name,
-            is_dft=method.is_dft,
-            model=method.model,
-            flags=" ".join(document.flags),
-            created=document.provenance.created_at.timestamp(),
-            eigenvalues=_bytes(np.linalg.eigvalsh(matrix)),
-            frequencies=_bytes(frequencies_of(matrix, atomic_masses[atoms.numbers[indices]])),
-            surroundings=_bytes(surroundings(atoms, indices)),
-        )
+    def of(cls, document: Any) -> "Digest":
+        return cls(*digests(summary_columns([document]))[0])
 
 
-def numbers(fields: Any) -> np.ndarray:
-    """Those of one array field of several digests, end to end."""
-    return np.frombuffer(b"".join(fields), "<f8")
+def digests(columns: Any) -> list[Any]:
+    columns = columns | {
+        "flags": [" ".join(flags) for flags in columns["flags"]],
+        "created_at": [datetime.fromisoformat(at).timestamp() for at in columns["created_at"]],
+    }
+    return list(zip(*(columns[name] for name in FIELDS), strict=True))
 
 
-def _bytes(values: Any) -> bytes:
-    return np.asarray(values, "<f8").tobytes()
+def entries(columns: Any) -> list[Any]:
+    return [
+        Digest(*digest)._asdict()
+        | {
+            name: columns[name][n]
+            for name in ("type", "label_pairs", "energy_ev", "trained_on_surfaces")
+        }
+        | {"source": columns["source"][n] or "", "has_own_modes": True}
+        | {"surface_elements": frozenset(columns["surface_elements"][n])}
+        for n, digest in enumerate(digests(columns))
+    ]

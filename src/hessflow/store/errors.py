@@ -1,33 +1,46 @@
-"""Database errors in our own words, never with a password."""
+"""Database errors in our own words, never with a password.
+
+pymongo is imported only once something has failed, since a file store has no use for it.
+"""
 
 import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pymongo.errors import ConnectionFailure, PyMongoError
-
 from hessflow.errors import StoreError, StoreUnreachableError, without_password
 
-SHUTDOWN_CODES = (91, 11600)
-
-
-def briefly(error: BaseException) -> str:
-    """The cause, without the driver's account of the cluster."""
-    return without_password(re.split(r", (?:Timeout|full error):| \(configured", str(error))[0])
-
-
-def is_outage(error: BaseException) -> bool:
-    """Whether the database went away, so that trying again later may work."""
-    return isinstance(error, ConnectionFailure | StoreUnreachableError) or (
-        isinstance(error, PyMongoError) and getattr(error, "code", None) in SHUTDOWN_CODES
-    )
+_SHUTDOWN_CODES = (91, 11600)
 
 
 @contextmanager
 def store_errors(name: str) -> Iterator[None]:
+    """Turn a database's errors into a `StoreError` about the store with this name."""
     try:
         yield
-    except (PyMongoError, sqlite3.Error) as error:
+    except Exception as error:
+        if not is_database_error(error):
+            raise
         kind = StoreUnreachableError if is_outage(error) else StoreError
         raise kind(f"cannot use {name}: {briefly(error)}") from None
+
+
+def is_database_error(error: BaseException) -> bool:
+    """Whether SQLite or MongoDB's driver raised it."""
+    from pymongo.errors import PyMongoError
+
+    return isinstance(error, PyMongoError | sqlite3.Error)
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the database went away, so that trying again later may work."""
+    from pymongo.errors import ConnectionFailure, OperationFailure
+
+    if isinstance(error, OperationFailure):
+        return error.code in _SHUTDOWN_CODES
+    return isinstance(error, ConnectionFailure | StoreUnreachableError)
+
+
+def briefly(error: BaseException) -> str:
+    """Return the cause, without the driver's account of the cluster."""
+    return without_password(re.split(r", (?:Timeout|full error):| \(configured", str(error))[0])

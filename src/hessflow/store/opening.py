@@ -1,33 +1,37 @@
-"""Find the store that the user means."""
+"""Find the store that the user means.
+
+jobflow and maggma take half a second to import, so a command that only reads does without them.
+"""
 
 import inspect
 import os
 import re
-import warnings
+import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
-import jobflow
-from jobflow import JobStore
-from maggma.stores import MemoryStore
-from pymongo import uri_parser
-from pymongo.errors import PyMongoError
-
-from hessflow.errors import NoStoreError, StoreError, refuse_blanks
-from hessflow.store.embedded import EmbeddedStore
+from hessflow.errors import (
+    NoStoreError,
+    StoreError,
+    action,
+    refuse_blanks,
+    setting,
+    without_password,
+)
 from hessflow.store.errors import store_errors
 from hessflow.store.results import ResultStore
-from hessflow.store.writers import is_mongodb
+from hessflow.store.sqlite import SQLiteCollection
+
+if TYPE_CHECKING:
+    from jobflow import JobStore
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-DEFAULT_FILE = "hessflow.db"
-DEFAULT_DATABASE = "hessflow"
-TIMEOUTS = {"serverSelectionTimeoutMS": 10_000, "socketTimeoutMS": 300_000}
-LIKE_A_URI = re.compile(r"(?i)(:|^mongo).*(@|%40)|^mongodb(\+srv)?\W?//|^[\w.-]+:(\d+$|.*/)")
+_DEFAULT_FILE = "hessflow.db"
+_LIKE_A_URI = re.compile(r"(?i)(:|^mongo).*(@|%40)|^mongodb(\+srv)?\W?//|^[\w.-]+:(\d+$|.*/)")
 NO_PERSISTENT_STORE = (
     "this worker has no persistent store, so its results would be lost; "
     "run `hessflow setup`, or set HESSFLOW_STORE or JOBFLOW_CONFIG_FILE"
@@ -35,35 +39,92 @@ NO_PERSISTENT_STORE = (
 
 
 def open_store(location: str | Path | None = None, *, create: bool = True) -> ResultStore:
-    """Open a ``mongodb://`` URI or a file.
+    """Open a store of results. Use it in ``with``, or close it.
 
-    With no ``location``: the one in HESSFLOW_STORE, else jobflow's ``JOB_STORE`` if one is
-    configured, else ``./hessflow.db``. With ``create=False``, nothing is written, and a missing
-    store is an error.
+    Parameters
+    ----------
+    location
+        A ``mongodb://`` URI or a file. By default the one in HESSFLOW_STORE, else jobflow's
+        ``JOB_STORE`` if one is configured, else ``./hessflow.db``.
+    create
+        Whether to create a missing store. If not, that is an error.
+
+    Returns
+    -------
+    ResultStore
     """
     location = named_location(location)
-    if location is None and type(jobflow.SETTINGS.JOB_STORE.docs_store) is not MemoryStore:
-        job_store = jobflow.SETTINGS.JOB_STORE
-        if uri := getattr(job_store.docs_store, "uri", None):
-            mongodb_options(uri)  # refuses a malformed one
-    elif is_uri(location):
-        job_store = JobStore.from_dict_spec(job_store_settings(str(location)))
+    if location is None and (job_store := _configured_job_store()) is not None:
+        store = _open_job_store(job_store, None, create)
+    elif create:
+        store = _open_job_store(_job_store_at(location), location, create)
     else:
-        job_store = JobStore(EmbeddedStore(str(location or DEFAULT_FILE)))
-    store = ResultStore(job_store, location)
-    if create and not store.is_persistent:
-        raise StoreError(f"jobflow's JOB_STORE ({store.name}) can lose results; give --store")
-    if isinstance(rows := job_store.docs_store, EmbeddedStore):
-        _check_file(Path(rows.path), create)
+        store = _open_without_jobflow(location)
     with store_errors(store.name):
-        job_store.connect()
-        # MongoDB answers any query on a database that does not exist, with no results.
-        if not create and is_mongodb(rows) and not rows._collection.index_information():
+        if create:
+            store.collection.prepare()
+        elif not store.collection.exists():
             store.close()
             raise _no_store(store.name)
-    if create:
-        store.prepare_for_writing()
     return store
+
+
+def _configured_job_store() -> "JobStore | None":
+    """jobflow's ``JOB_STORE``, unless that is its default in memory."""
+    has_variable = any(name.upper().startswith("JOBFLOW_") for name in os.environ)
+    if not ("jobflow" in sys.modules or has_variable or (Path.home() / ".jobflow.yaml").exists()):
+        return None
+    from jobflow import SETTINGS
+    from maggma.stores import MemoryStore
+
+    return None if type(SETTINGS.JOB_STORE.docs_store) is MemoryStore else SETTINGS.JOB_STORE
+
+
+def _job_store_at(location: str | Path | None) -> "JobStore":
+    from jobflow import JobStore
+
+    from hessflow.store.embedded import EmbeddedStore
+    from hessflow.store.mongodb import job_store_settings
+
+    if is_uri(location):
+        return JobStore.from_dict_spec(job_store_settings(str(location)))
+    path = str(location or _DEFAULT_FILE)
+    return JobStore(EmbeddedStore(path), {"data": EmbeddedStore(path)})  # atomate2 needs the second
+
+
+def _open_job_store(
+    job_store: "JobStore", location: str | Path | None, create: bool
+) -> ResultStore:
+    from hessflow.store.embedded import EmbeddedStore
+    from hessflow.store.mongodb import mongodb_options
+
+    if uri := getattr(job_store.docs_store, "uri", None):
+        mongodb_options(uri)  # refuses a malformed one
+    store = ResultStore(job_store, location)
+    if create and not store.is_persistent:
+        raise StoreError(
+            f"jobflow's JOB_STORE ({store.name}) can lose results; give {setting('store')}"
+        )
+    if isinstance(job_store.docs_store, EmbeddedStore):
+        _check_file(Path(job_store.docs_store.path), create)
+    with store_errors(store.name):
+        job_store.connect()
+    return store
+
+
+def _open_without_jobflow(location: str | Path | None) -> ResultStore:
+    def job_store() -> "JobStore":
+        return _open_job_store(_job_store_at(location), location, create=False).job_store
+
+    if is_uri(location):
+        from hessflow.store.mongodb import MongoCollection
+
+        with store_errors(without_password(str(location))):
+            return ResultStore.over(MongoCollection.at(str(location)), location, job_store)
+    path = Path(location or _DEFAULT_FILE).expanduser().absolute()
+    _check_file(path, create=False)
+    with store_errors(str(path)):
+        return ResultStore.over(SQLiteCollection(str(path)), location, job_store)
 
 
 def accepts_location(query: Callable[P, R]) -> Callable[P, R]:
@@ -84,7 +145,10 @@ def accepts_location(query: Callable[P, R]) -> Callable[P, R]:
 
 def open_configured_store(location: str | Path | None, create: bool = True) -> ResultStore | None:
     """As `open_store`, but None instead of ``./hessflow.db``, which differs from node to node."""
-    if named_location(location) or ResultStore(jobflow.SETTINGS.JOB_STORE).is_persistent:
+    configured = None if named_location(location) else _configured_job_store()
+    if named_location(location) or (
+        configured is not None and ResultStore(configured).is_persistent
+    ):
         return open_store(location, create=create)
     return None
 
@@ -103,51 +167,18 @@ def is_uri(location: object) -> bool:
     text = str(location)
     if "://" in text or text.lower().startswith(("mongodb:", "mongodb+srv:")):
         return True
-    if not LIKE_A_URI.search(text):
+    if not _LIKE_A_URI.search(text):
         return False
     # os.path, since Path raises on a name that is too long, and quotes it.
     folder, name = os.path.split(os.path.expanduser(text))  # noqa: PTH111
-    is_new_file = os.path.isdir(folder) and not LIKE_A_URI.search(name)  # noqa: PTH112
+    is_new_file = os.path.isdir(folder) and not _LIKE_A_URI.search(name)  # noqa: PTH112
     return not (is_new_file or os.path.isfile(text))  # noqa: PTH113
-
-
-def job_store_settings(uri: str) -> dict[str, Any]:
-    """As in jobflow.yaml. Other packages' jobs, atomate2's among them, need the ``data`` store."""
-    database, options = mongodb_options(uri)
-
-    def store(kind: str, collection: str) -> dict[str, Any]:
-        where = {"uri": uri, "database": database, "collection_name": collection}
-        return {"type": kind, **where, "mongoclient_kwargs": dict(options)}
-
-    return {
-        "docs_store": store("MongoStore", "outputs"),
-        "additional_stores": {"data": store("GridFSStore", "outputs_blobs")},
-    }
-
-
-def mongodb_options(uri: str) -> tuple[str, dict[str, int]]:
-    """The database that ``uri`` means, and our defaults for the client."""
-    try:
-        # The driver would take the rest of an unescaped password for a host, and look it up.
-        if re.search(r"://.*[@/?].*@", uri):
-            raise ValueError
-        with warnings.catch_warnings(action="ignore"):
-            parsed = uri_parser.parse_uri(uri)
-    except (PyMongoError, ValueError):
-        # The driver's message may quote part of an unescaped password.
-        raise StoreError(
-            "cannot use that URI; write mongodb://USER:PASSWORD@HOST:PORT/DATABASE, "
-            "with any @, :, / or % in the password percent-encoded"
-        ) from None
-    given = {name.lower() for name in parsed["options"]}
-    options = {name: value for name, value in TIMEOUTS.items() if name.lower() not in given}
-    return parsed["database"] or DEFAULT_DATABASE, options
 
 
 def _check_file(path: Path, create: bool) -> None:
     if path.is_dir():
         raise StoreError(
-            f"the store {path} is a folder; name a file, such as {path / DEFAULT_FILE}"
+            f"the store {path} is a folder; name a file, such as {path / _DEFAULT_FILE}"
         )
     if not create and not (path.exists() and path.stat().st_size):
         raise _no_store(path)
@@ -156,4 +187,6 @@ def _check_file(path: Path, create: bool) -> None:
 
 
 def _no_store(name: object) -> NoStoreError:
-    return NoStoreError(f"there is no store at {name}; check the name, or run `hessflow vib` first")
+    return NoStoreError(
+        f"there is no store at {name}; check the name, or run {action('vib')} first"
+    )

@@ -1,211 +1,112 @@
 """Results in a job store, and the finished parts of those that are still being calculated."""
 
 import logging
-import socket
-from collections.abc import Iterable, Iterator, Mapping
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
-from jobflow import JobStore
-from maggma.stores import MemoryStore, MontyStore
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
-from hessflow.errors import StoreError, refuse_blanks, without_password
-from hessflow.schemas.document import Stored, news_for
-from hessflow.schemas.registry import DOCUMENTS
+from hessflow.errors import SettingsError, StoreError, action, refuse_blanks, without_password
+from hessflow.schemas.document import Stored, news_for, summary_fields
+from hessflow.schemas.flags import with_site_flag
 from hessflow.schemas.vibration import VibrationDocument
-from hessflow.store.digests import DIGEST
-from hessflow.store.embedded import EmbeddedStore
-from hessflow.store.entries import ENTRY_FIELDS, STAMP_FIELDS, Stamp, entry_of, stamp_of
+from hessflow.store import digests, upgrading, writers
+from hessflow.store.collection import Collection, MaggmaCollection
 from hessflow.store.errors import is_outage, store_errors
-from hessflow.store.filters import INDEXED, Filters, criteria
-from hessflow.store.rechecking import current_rows
+from hessflow.store.filters import Filters, criteria
 from hessflow.store.rows import (
-    IDENTITY,
-    MARKER,
+    ANY_RESULT,
+    LABELS,
+    PART_OF,
     Row,
-    from_row,
-    identity_row,
-    marked,
+    array_ids,
+    in_batches,
+    of_type,
     plain_row,
     to_rows,
-)
-from hessflow.store.writers import (
-    ANY_RESULT,
-    PART_OF,
-    add_rows,
-    in_batches,
-    is_mongodb,
-    relabel,
-    remove_results,
-    stored_labels,
+    value_at,
 )
 
-INDEXES = ("_id", "uuid", MARKER, PART_OF, *INDEXED)
+if TYPE_CHECKING:
+    from jobflow import JobStore
+
+D = TypeVar("D", bound=Stored)
+T = TypeVar("T")
+
 LONGEST_OUTAGE = 1800  # seconds that a finished result waits for the database
-COPIED_AT_ONCE = 100
+_SAVED_AT_ONCE = 100
+_IDENTITY = "hessflow store identity"
 
 logger = logging.getLogger(__name__)
 
+_through_outages = retry(
+    retry=retry_if_exception(is_outage),
+    stop=stop_after_delay(LONGEST_OUTAGE),
+    wait=wait_fixed(1),
+    before_sleep=lambda _: logger.warning("waiting for the database to store a result"),
+    reraise=True,
+)
+
 
 class ResultStore:
-    """Reads and writes results. Pass ``job_store`` to jobflow to have jobs write here."""
+    """Reads and writes results. `open_store` returns one.
 
-    def __init__(self, job_store: JobStore, location: str | Path | None = None) -> None:
+    Attributes
+    ----------
+    job_store
+        Pass it to jobflow to have jobs write here.
+    name
+        Its file or URI, without the password.
+    """
+
+    def __init__(self, job_store: "JobStore", location: str | Path | None = None) -> None:
         self.job_store, self.location = job_store, location
-        self._rows = job_store.docs_store
-        self.name = without_password(self._rows.name)
+        self.name = without_password(job_store.docs_store.name)
 
-    @property
-    def is_persistent(self) -> bool:
-        """maggma's JSON store is not: it loses writes when killed or shared."""
-        return isinstance(self._rows, MontyStore) or not isinstance(self._rows, MemoryStore)
+    @classmethod
+    def over(
+        cls,
+        collection: Collection,
+        location: str | Path | None,
+        open_job_store: Callable[[], "JobStore"],
+    ) -> Self:
+        """Use an open collection, and open its job store only if that is asked for."""
+        store = cls.__new__(cls)
+        store.collection, store.location = collection, location
+        store.name, store._open_job_store = without_password(collection.name), open_job_store
+        return store
 
-    @cached_property
-    def identity(self) -> str:
-        """A random name that the store keeps, so it is the same by whichever host or path."""
-        with store_errors(self.name):
-            add_rows(self._rows, [identity_row()])
-        return str(self.recorded_identity())
-
-    def recorded_identity(self) -> str | None:
-        """The `identity`, if the store has been given one."""
-        with store_errors(self.name):
-            return (self._rows.query_one({"_id": IDENTITY}) or {}).get("output")
+    _open_job_store: Callable[[], "JobStore"]
 
     @cached_property
-    def places(self) -> list[str]:
-        """Where the store is. A copy made by other tools has its `identity`, but none of these.
+    def job_store(self) -> "JobStore":
+        return self._open_job_store()
 
-        A file keeps its inode under any name or mount, and its path when a backup replaces it.
-        """
-        if isinstance(self._rows, EmbeddedStore):
-            path = Path(self._rows.path).resolve()
-            return [f"inode {path.stat().st_ino}", f"{socket.gethostname()} {path}"]
-        return [self._rows._collection.full_name if is_mongodb(self._rows) else self.name]
+    @cached_property
+    def collection(self) -> Collection:
+        """The rows as they are stored."""
+        from maggma.stores import MemoryStore, MongoStore
 
-    def prepare_for_writing(self) -> None:
-        """Create the indexes that our queries and jobflow's use."""
-        with store_errors(self.name):
-            for field in INDEXES:
-                self._rows.ensure_index(field)
+        from hessflow.store.embedded import EmbeddedStore
+        from hessflow.store.mongodb import MongoCollection
 
-    def save(self, *documents: Stored) -> int:
-        """Store the results, and return how many were new. Those already here only gain labels."""
-        return self.add_rows([row for document in documents for row in to_rows(document)])
-
-    @retry(
-        retry=retry_if_exception(is_outage),
-        stop=stop_after_delay(LONGEST_OUTAGE),
-        wait=wait_fixed(1),
-        before_sleep=lambda _: logger.warning("waiting for the database to store a result"),
-        reraise=True,
-    )
-    def add_rows(self, rows: list[Row]) -> int:
-        with store_errors(self.name):
-            return add_rows(self._rows, rows) if rows else 0
-
-    def save_job_record(self, record: Row) -> None:
-        """Store a job's record, and the result that is its output, if it is one."""
-        output = record["output"]
-        named = output.get("@class") if isinstance(output, dict) else None
-        kind = next((cls for cls in DOCUMENTS.values() if cls.__name__ == named), None)
-        if kind:
-            self.save(kind.model_validate(output))
-            StoredProgress(self, output["id"]).clear()
-        with store_errors(self.name):
-            self._rows.update(record, key=["uuid", "index"])
-
-    def save_all(self, documents: Iterable[Stored]) -> int:
-        """As `save`, for any number."""
-        new, remaining = 0, iter(documents)
-        while some := list(islice(remaining, COPIED_AT_ONCE)):
-            new += self.save(*some)
-        return new
-
-    def save_copies(self, documents: Iterable[Stored]) -> tuple[int, int]:
-        """Store another store's results. Returns how many were new, and how many were here.
-
-        Labels from an older copy of a result do not undo the later ones here.
-        """
-        new, total, remaining = 0, 0, iter(documents)
-        while some := list(islice(remaining, COPIED_AT_ONCE)):
-            with store_errors(self.name):
-                known = stored_labels(self._rows, [each.id for each in some if each.label_pairs])
-            for index, each in enumerate(some):
-                if each.id in known:
-                    news = news_for(known[each.id], each.label_pairs)
-                    some[index] = each.model_copy(update={"label_pairs": news})
-            new, total = new + self.save(*some), total + len(some)
-        return new, total - new
-
-    def lookup(self, content_key: str) -> Any:
-        """The result with this id, or None."""
-        return next(self._query({"_id": content_key}, limit=1), None)
-
-    def get(self, id: str) -> Any:
-        """The result with this id, or the only one whose id starts so."""
-        refuse_blanks({"the id": id})
-        start = id.strip().lower()
-        found = list(
-            self._query({"_id": {"$gte": start, "$lt": start + "g"}} | ANY_RESULT, limit=2)
-        )
-        if not found:
-            raise StoreError(f"no result {id!r} in {self.name}; `hessflow list` shows the ids")
-        if len(found) > 1:
-            raise StoreError(f"several results have an id that starts with {id!r}; type more of it")
-        return found[0]
-
-    def find(
-        self, of: type[Stored] = VibrationDocument, **filters: Unpack[Filters]
-    ) -> Iterator[Any]:
-        """The results that match all filters, in no set order; by default, all Hessians."""
-        return self._query(criteria(filters) | (ANY_RESULT if of is Stored else marked(of)))
-
-    def get_all(self, ids: list[str]) -> Iterator[Any]:
-        """In no set order."""
-        for matching in in_batches(ids):
-            yield from self._query(matching)
-
-    def digests(self, **filters: Unpack[Filters]) -> list[list[Any]]:
-        """The fields of the `Digest` of each matching Hessian."""
-        with store_errors(self.name):
-            rows = current_rows(self._rows, criteria(filters) | marked(VibrationDocument), [DIGEST])
-            return [row[DIGEST] for row in rows]
-
-    def stamps(self) -> dict[str, Stamp]:
-        """By id, for every Hessian."""
-        with store_errors(self.name):
-            return dict(map(stamp_of, self._rows.query(marked(VibrationDocument), STAMP_FIELDS)))
-
-    def entries(self, ids: list[str]) -> list[Row]:
-        """What a list needs of these Hessians, in no set order."""
-        with store_errors(self.name):
-            found = (
-                current_rows(self._rows, matching, ENTRY_FIELDS) for matching in in_batches(ids)
-            )
-            return [entry_of(row) for rows in found for row in rows]
-
-    def remove(self, ids: list[str]) -> None:
-        """Delete the results with these whole ids, and all their rows."""
-        for id in ids:
-            refuse_blanks({"the id": id})
-        with store_errors(self.name):
-            remove_results(self._rows, ids)
-
-    def remove_labels(self, id: str, pairs: list[str]) -> None:
-        """Take these labels, each as ``name=value``, off a result."""
-        with store_errors(self.name):
-            relabel(self._rows, id, lambda labels: [each for each in labels if each not in pairs])
-
-    def count(self) -> int:
-        with store_errors(self.name):
-            return self._rows.count(ANY_RESULT)
+        store = self.job_store.docs_store
+        if isinstance(store, EmbeddedStore):
+            return store.file
+        if isinstance(store, MongoStore) and not isinstance(store, MemoryStore):
+            return MongoCollection.of(store)
+        return MaggmaCollection(store)
 
     def close(self) -> None:
-        self.job_store.close()
+        """Close its connections."""
+        if "job_store" in vars(self):
+            self.job_store.close()
+        if "collection" in vars(self):
+            self.collection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -213,10 +114,304 @@ class ResultStore:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _query(self, matching: Row, limit: int = 0) -> Iterator[Any]:
+    # Reading
+
+    @overload
+    def get(self, id: str) -> Stored: ...
+    @overload
+    def get(self, id: str, of: type[D]) -> D: ...
+    def get(self, id: str, of: type[Stored] = Stored) -> Stored:
+        """Return the result with this id, or the only one whose id starts so.
+
+        Parameters
+        ----------
+        id
+            A result's id, or the start of it.
+        of
+            The class that it must have, such as `SaddleDocument`.
+        """
+        return self._document(self._row_starting(id), of)
+
+    @overload
+    def lookup(self, id: str) -> Stored | None: ...
+    @overload
+    def lookup(self, id: str, of: type[D]) -> D | None: ...
+    def lookup(self, id: str, of: type[Stored] = Stored) -> Stored | None:
+        """Return the result with this whole id, or None. ``of`` is as for `get`."""
+        row = next(self._rows({"_id": id} | ANY_RESULT, by_id=True), None)
+        return None if row is None else self._document(row, of)
+
+    @overload
+    def find(self, **filters: Unpack[Filters]) -> Iterator[VibrationDocument]: ...
+    @overload
+    def find(self, of: type[D], **filters: Unpack[Filters]) -> Iterator[D]: ...
+    def find(
+        self, of: type[Stored] = VibrationDocument, **filters: Unpack[Filters]
+    ) -> Iterator[Stored]:
+        """Yield the results that match all filters, in no set order.
+
+        Parameters
+        ----------
+        of
+            A class of documents, with its subclasses; by default, all Hessians.
+        **filters
+            ``formula``, ``adsorbate``, ``surface``, ``method``, ``kind`` and ``labels``.
+        """
+        return self._readable(self._rows(criteria(filters) | of_type(of)))
+
+    @overload
+    def get_all(self, ids: list[str]) -> Iterator[VibrationDocument]: ...
+    @overload
+    def get_all(self, ids: list[str], of: type[D]) -> Iterator[D]: ...
+    def get_all(self, ids: list[str], of: type[Stored] = VibrationDocument) -> Iterator[Stored]:
+        """Yield the results of this class among those with these whole ids, in no set order."""
+        for batch in in_batches(ids):
+            yield from self._readable(self._rows(batch | of_type(of), by_id=True))
+
+    def summaries(
+        self,
+        of: type[Stored] = VibrationDocument,
+        *,
+        ids: list[str] | None = None,
+        fields: Iterable[str] | None = None,
+        **filters: Unpack[Filters],
+    ) -> dict[str, list[Any]]:
+        """Return the summaries of the matching results as columns, without reading documents.
+
+        Parameters
+        ----------
+        of, **filters
+            As for `find`.
+        ids
+            Whole ids to choose among.
+        fields
+            The columns to return. By default all fields of the summaries, and ``label_pairs``.
+
+        Returns
+        -------
+        dict
+            For each field, one value per result, in no set order; None where a type lacks it.
+        """
+        names = [*summary_fields(of), "label_pairs"] if fields is None else list(fields)
+        paths = {LABELS if name == "label_pairs" else f"summary.{name}" for name in names}
+        if "flags" in names:
+            paths |= {LABELS, "summary.left_site"}
+        query = criteria(filters) | of_type(of)
+        columns: dict[str, list[Any]] = {name: [] for name in names}
+        for batch in [{}] if ids is None else in_batches(ids):
+            rows = self._rows(batch | query, ["summary.id", *paths])
+            for some in _in_lists((_summary(row) for row in rows if "summary" in row), 1000):
+                for name, column in columns.items():
+                    column += [summary.get(name) for summary in some]
+        return columns
+
+    def digests(self, **filters: Unpack[Filters]) -> list[Any]:
+        return digests.digests(self.summaries(fields=digests.FIELDS, **filters))
+
+    def stamps(self) -> dict[str, Any]:
+        found = self.summaries(fields=["id", "created_at", "label_pairs"])
+        return {id: (at, *pairs) for id, at, pairs in zip(*found.values(), strict=True)}
+
+    def entries(self, ids: list[str]) -> list[Row]:
+        return digests.entries(self.summaries(ids=ids))
+
+    def ids(self, of: type[Stored] = Stored, **filters: Unpack[Filters]) -> list[str]:
+        """Return the ids of the matching results; by default, of any type."""
+        return [row["_id"] for row in self._rows(criteria(filters) | of_type(of), ["_id"])]
+
+    def whole_id(self, id: str) -> str:
+        """Return the id that starts so, even if its document cannot be read."""
+        return self._row_starting(id)["_id"]
+
+    def labels(self, ids: list[str]) -> dict[str, list[str]]:
+        """Return these results' labels, each as ``name=value``, by id."""
+        found = (self._rows(batch | ANY_RESULT, [LABELS], by_id=True) for batch in in_batches(ids))
+        return {row["_id"]: value_at(row, LABELS) or [] for rows in found for row in rows}
+
+    def count(self) -> int:
+        """Return the number of results of any type."""
         with store_errors(self.name):
-            for row in current_rows(self._rows, matching, limit=limit):
-                yield from_row(row, self._rows.query_one)
+            self._upgrader.run(old_results=False)
+            return len(self.ids()) if self._upgrader.stand_in else self.collection.count(ANY_RESULT)
+
+    @cached_property
+    def _upgrader(self) -> upgrading.Upgrader:
+        return upgrading.Upgrader(self.collection)
+
+    def _rows(
+        self, query: Row, fields: list[str] | None = None, by_id: bool = False
+    ) -> Iterator[Row]:
+        """Every read comes through here. One ``by_id`` does not wait for all old results."""
+        with store_errors(self.name):
+            self._upgrader.run(old_results=not by_id)
+            if (stand_in := self._upgrader.stand_in) is None:
+                yield from self.collection.find(query, fields)
+                return
+            yield from stand_in.find(query, fields)
+            for row in self.collection.find(query, fields):
+                if not stand_in.count({"_id": row["_id"]}):
+                    yield row
+
+    def _row_starting(self, id: str) -> Row:
+        refuse_blanks({"the id": id})
+        for start in dict.fromkeys([id.strip().lower(), id.strip()]):  # a user's may have capitals
+            query = {"_id": {"$gte": start, "$lt": start + "\U0010ffff"}} | ANY_RESULT
+            found = list(islice(self._rows(query, by_id=True), 2))
+            if len(found) > 1:
+                found = list(self._rows({"_id": start} | ANY_RESULT, by_id=True))
+                if not found:
+                    raise StoreError(
+                        f"several results have an id that starts with {id!r}; type more of it"
+                    )
+            if found:
+                return found[0]
+        raise StoreError(f"no result {id!r} in {self.name}; {action('list')} shows the ids")
+
+    def _document(self, row: Row, of: type[Stored]) -> Stored:
+        with store_errors(self.name):
+            document = upgrading.checked_document(row, self._array_row)
+        if not isinstance(document, of):
+            raise SettingsError(
+                f"{document.short_id} is a {document.hessflow_type} result, not a {of.__name__}"
+            )
+        return document
+
+    def _readable(self, rows: Iterable[Row]) -> Iterator[Stored]:
+        """One result that cannot be read must not hide all the others."""
+        for row in rows:
+            with store_errors(self.name):
+                try:
+                    document = upgrading.checked_document(row, self._array_row)
+                except StoreError as error:
+                    self._upgrader.leave_out(row["_id"], error)
+                    continue
+            yield document
+
+    def _array_row(self, id: str) -> Row | None:
+        stand_in = self._upgrader.stand_in
+        return self.collection.get(id) or (stand_in.get(id) if stand_in else None)
+
+    # Writing
+
+    def save(self, *documents: Stored) -> int:
+        """Store the results, and return how many were new. Those already here only gain labels."""
+        return self.add_rows([row for document in documents for row in to_rows(document)])
+
+    def save_all(self, documents: Iterable[Stored]) -> int:
+        """As `save`, for any number."""
+        return sum(self.save(*some) for some in _in_lists(documents, _SAVED_AT_ONCE))
+
+    @_through_outages
+    def add_rows(self, rows: list[Row]) -> int:
+        """As `save`, for rows that are laid out already."""
+        with store_errors(self.name):
+            return len(writers.add_rows(self.collection, rows))
+
+    @_through_outages
+    def save_job_record(self, record: Row) -> None:
+        """Store a job's record, and the result that is its output, if it is one."""
+        with store_errors(self.name):
+            upgrading.save_job_record(self.collection, record)
+
+    def copy_from(
+        self,
+        source: "ResultStore",
+        track: Callable[[list[str]], Iterable[str]] = iter,
+        **filters: Unpack[Filters],
+    ) -> tuple[int, int]:
+        """Store another store's results as they are, so that those of any class arrive whole.
+
+        Labels from an older copy of a result do not undo the later ones here.
+
+        Parameters
+        ----------
+        source
+            The store to read.
+        track
+            Passes the ids through, as a progress bar does.
+        **filters
+            As for `find`.
+
+        Returns
+        -------
+        tuple of int
+            How many were new, and how many were here already.
+        """
+        new, total = 0, 0
+        for ids in _in_lists(track(source.ids(**filters)), _SAVED_AT_ONCE):
+            known, rows = self.labels(ids), []
+            for row in source._rows({"_id": {"$in": ids}} | ANY_RESULT, by_id=True):
+                if row["_id"] in known:
+                    news = news_for(known[row["_id"]], value_at(row, LABELS) or [])
+                    row["output"]["label_pairs"] = news
+                rows += [*source._arrays_of(row), row]
+                total += 1
+            new += self.add_rows(rows)
+        return new, total - new
+
+    def _arrays_of(self, row: Row) -> Iterator[Row]:
+        with store_errors(self.name):
+            for id in array_ids(row["output"]):
+                if (array := self._array_row(id)) is None:
+                    remedy = f"delete the rest with {action('remove', row['_id'])}"
+                    raise StoreError(f"part of result {row['_id']} has been deleted; {remedy}")
+                yield array
+
+    def remove(self, ids: list[str]) -> None:
+        """Delete the results with these whole ids, and the job records that hold them."""
+        for id in ids:
+            refuse_blanks({"the id": id})
+        with store_errors(self.name):
+            self.collection.prepare()
+            writers.remove_results(self.collection, ids)
+
+    def remove_labels(self, id: str, pairs: list[str]) -> None:
+        """Take these labels, each as ``name=value``, off a result."""
+        with store_errors(self.name):
+            self._upgrader.run(old_results=False)  # or a job's record would give them again
+            writers.relabel(self.collection, id, lambda old: [p for p in old if p not in pairs])
+
+    # Which store this is
+
+    @property
+    def is_persistent(self) -> bool:
+        """Whether results are safe here. maggma's JSON store loses writes when killed or shared."""
+        from maggma.stores import MemoryStore, MontyStore
+
+        store = self.job_store.docs_store
+        return isinstance(store, MontyStore) or not isinstance(store, MemoryStore)
+
+    @cached_property
+    def identity(self) -> str:
+        """A random name that the store keeps, so it is the same by whichever host or path."""
+        with store_errors(self.name):
+            self.collection.insert([plain_row(_IDENTITY, secrets.token_hex(8))])
+        return str(self.recorded_identity())
+
+    def recorded_identity(self) -> str | None:
+        """Return the `identity`, if the store has been given one."""
+        with store_errors(self.name):
+            return (self.collection.get(_IDENTITY) or {}).get("output")
+
+    @cached_property
+    def places(self) -> list[str]:
+        """Where the store is. A copy made by other tools has its `identity`, but none of these."""
+        return [without_password(place) for place in self.collection.places()]
+
+
+def _summary(row: Row) -> Row:
+    summary = row["summary"]
+    summary["label_pairs"] = labels = row["output"].get("label_pairs") if "output" in row else None
+    if labels and summary.get("left_site") and "flags" in summary:
+        # A worker of the first release adds labels without looking at the summary.
+        summary["flags"] = with_site_flag(summary["flags"], labels)
+    return summary
+
+
+def _in_lists(items: Iterable[T], length: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while some := list(islice(remaining, length)):
+        yield some
 
 
 class StoredProgress:
@@ -226,11 +421,13 @@ class StoredProgress:
         self._store, self._id = store, id
 
     def load(self) -> dict[str, Any]:
+        """Return the finished parts by name."""
         with store_errors(self._store.name):
-            rows = self._store.job_store.docs_store.query({PART_OF: self._id})
+            rows = self._store.collection.find({PART_OF: self._id})
             return {row["name"]: row["output"] for row in rows}
 
     def add(self, parts: Mapping[str, Any]) -> None:
+        """Store finished parts, given by name."""
         self._store.add_rows(
             [
                 plain_row(f"part {name} of {self._id}", part) | {PART_OF: self._id, "name": name}
@@ -239,5 +436,6 @@ class StoredProgress:
         )
 
     def clear(self) -> None:
+        """Delete all parts."""
         with store_errors(self._store.name):
-            self._store.job_store.docs_store.remove_docs({PART_OF: self._id})
+            self._store.collection.delete({PART_OF: self._id})

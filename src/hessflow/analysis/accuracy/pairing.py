@@ -11,11 +11,12 @@ from scipy.spatial import KDTree
 
 from hessflow.errors import SettingsError
 from hessflow.physics.thermo import Spectra
+from hessflow.readers.ase_methods import method_named
 from hessflow.schemas.flags import HARMLESS_TO_MODES, Flag
 from hessflow.schemas.vibration import Kind
 from hessflow.store import ResultStore
 from hessflow.store.digests import Digest, numbers
-from hessflow.store.filters import criteria, method_named
+from hessflow.store.filters import criteria
 from hessflow.structures.identity import SAME_SURROUNDINGS
 
 # At the reference's geometry these are the very errors being measured. Leaving such results out

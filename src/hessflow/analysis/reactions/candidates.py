@@ -18,13 +18,13 @@ from hessflow.analysis.reactions.transition_states import has_descents
 from hessflow.analysis.slabs import optimisation_of, slab_under
 from hessflow.errors import SettingsError
 from hessflow.methods.verdicts import LARGE_FORCE
+from hessflow.readers.ase_methods import method_named
 from hessflow.readers.reactions import Phase, Species
 from hessflow.schemas.document import ID_LENGTH, Document, values_by_name
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore
-from hessflow.store.filters import method_named
 from hessflow.structures.identity import structure_key
 from hessflow.structures.indices import is_fixed
 from hessflow.structures.slab import Slab

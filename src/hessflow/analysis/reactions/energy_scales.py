@@ -8,11 +8,10 @@ from pathlib import PurePath
 
 from hessflow.errors import SettingsError
 from hessflow.potentials.names import ADSORPTION
-from hessflow.readers.ase_methods import needs_name
+from hessflow.readers.ase_methods import method_named, needs_name
 from hessflow.readers.vasp.settings import IN_FINGERPRINT, TUNING, canonical, charge_of
 from hessflow.schemas.document import Document
 from hessflow.schemas.method import Method
-from hessflow.store.filters import method_named
 
 # The functional and ENCUT of the total energies that a surface task was trained on
 TRAINED_ON = {"oc20": ("vasp:RPBE", "350"), "oc25": ("vasp:RPBE-D3", "400")}

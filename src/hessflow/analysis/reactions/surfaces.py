@@ -14,6 +14,7 @@ from hessflow.analysis.reactions.energy_scales import difference, scale_of, set_
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.slabs import bare_slab, optimisation_of, slab_given, slab_under
 from hessflow.errors import SettingsError
+from hessflow.readers.ase_methods import method_named
 from hessflow.readers.reactions import Phase, Species
 from hessflow.readers.runs import DELIBERATE_MASS
 from hessflow.schemas.cpes import CPESDocument
@@ -22,7 +23,6 @@ from hessflow.schemas.flags import Flag
 from hessflow.schemas.method import Method
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore
-from hessflow.store.filters import method_named
 from hessflow.structures.bonds import parse_elements
 from hessflow.structures.slab import DIMPLE, NEXT_SITE, SAME_PLACE, Slab
 from hessflow.structures.species import formula_named

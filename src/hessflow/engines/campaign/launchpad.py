@@ -17,8 +17,8 @@ from ruamel.yaml import YAML
 from hessflow.errors import SettingsError, StoreError, action, refuse_blanks, setting
 from hessflow.store import open_store
 from hessflow.store.errors import store_errors
-from hessflow.store.opening import is_uri, job_store_settings, mongodb_options, named_location
-from hessflow.store.writers import journalled
+from hessflow.store.mongodb import job_store_settings, journalled, mongodb_options
+from hessflow.store.opening import is_uri, named_location
 
 _INDEXES = {
     "fireworks": (

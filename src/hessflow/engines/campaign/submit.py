@@ -23,8 +23,8 @@ from hessflow.engines.campaign.ownership import Owner
 from hessflow.engines.campaign.task import adopt
 from hessflow.errors import SettingsError
 from hessflow.store import ResultStore
+from hessflow.store.mongodb import journalled
 from hessflow.store.opening import open_configured_store
-from hessflow.store.writers import journalled
 
 _PENDING = ["READY", "RESERVED", "RUNNING", "PAUSED", "DEFUSED"]
 WORKFLOWS_AT_ONCE = 250

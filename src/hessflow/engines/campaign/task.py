@@ -31,13 +31,13 @@ from hessflow.errors import (
 )
 from hessflow.store import ResultStore
 from hessflow.store.errors import is_outage
+from hessflow.store.mongodb import journal_job_records
 from hessflow.store.opening import (
     NO_PERSISTENT_STORE,
     is_uri,
     named_location,
     open_configured_store,
 )
-from hessflow.store.writers import journal_job_records
 
 _HEARTBEATS_MISSED = 6
 # Fields of a firework's spec:
