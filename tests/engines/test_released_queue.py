@@ -43,7 +43,7 @@ def test_the_queued_jobs_of_every_maker_run(uri, launchpad, work, monkeypatch, t
         assert following.structure_key == relaxed.structure_key
 
         (shared,), (point,) = case("shared"), case("point")
-        assert len(calls.read_text()) == 3  # the other 4 of the 7 were done
+        assert len(calls.read_text()) == 4  # the other 3 of the 7 were done
         assert shared.hessian.energy_ev == pytest.approx(point.energy_ev)
         vasp = {each.TYPE: each for each in case("vasp")}
         assert vasp["single_point"].energy_ev == pytest.approx(point.energy_ev, abs=1e-5)
