@@ -1,4 +1,3 @@
-from .analysis.accuracy.calibration import calibrate as calibrate
 from .analysis.accuracy.calibration import next_hessians as next_hessians
 from .analysis.accuracy.comparison import Comparison as Comparison
 from .analysis.accuracy.comparison import compare as compare
@@ -30,6 +29,7 @@ from .errors import SettingsError as SettingsError
 from .errors import StoreError as StoreError
 from .errors import StoreUnreachableError as StoreUnreachableError
 from .errors import StructureError as StructureError
+from .flows.calibration import calibrate as calibrate
 from .flows.missing import missing_references as missing_references
 from .flows.paired import PairedVibrationMaker as PairedVibrationMaker
 from .flows.paired import at_geometry_of as at_geometry_of

@@ -113,7 +113,7 @@ def test_from_the_table_to_a_mode_in_motion(visit, study, documents):
     page.get_by_label("Temperature").fill("500")
     with page.expect_navigation():
         page.get_by_label("Kind").select_option("gas")
-    follow(page, "G / eV")
+    follow(page, "G corr / eV")
     assert page.locator(f"{rows} a").all_inner_texts() == ["O2(g)", "N2(g)", "H2(g)"]
     with page.expect_download() as download:
         page.get_by_text("Download CSV").click()

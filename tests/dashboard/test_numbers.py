@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hessflow import gibbs_correction
+from hessflow import gibbs_correction, results_table
+from hessflow.analysis.export import records
 from hessflow.analysis.figures.accuracy import Parity
 from hessflow.dashboard.figures.scene import scene
 from hessflow.dashboard.pages import results
@@ -29,17 +30,24 @@ def download(client, **query):
 
 
 @pytest.mark.parametrize(("kelvin", "rule"), [(300, "floor"), (20, "paper"), (900, "quasi-rrho")])
-def test_every_g_is_that_of_hessflow_gibbs(client, printed, kelvin, rule):
-    expected = pd.DataFrame(printed(f"gibbs -T {kelvin} --rule {rule}")).set_index("id")
-    assert set(expected["type"]) == {"vibration", "cpes", "saddle"}
-    table = download(client, temperature=kelvin, rule=rule).set_index("id")
-    assert sorted(table.index) == sorted(expected.index)
-    expected = expected.loc[table.index]
-    assert table[TERMS].to_numpy() == pytest.approx(expected[TERMS].to_numpy(), abs=1e-9)
-    assert table["flags"].fillna("").tolist() == expected["flags"].map(" ".join).tolist()
-    page = page_of(client, "/results", temperature=kelvin, rule=rule)
-    shown = [float(row["G / eV"]) for row in rows_of(page.get_element_by_id("results"))]
-    assert shown == pytest.approx(table["gibbs_correction_ev"].tolist(), abs=5.1e-5)
+def test_every_interface_shows_one_table(client, cli, study, printed, kelvin, rule):
+    expected = printed(f"gibbs -T {kelvin} --rule {rule}")
+    assert {row["type"] for row in expected} == {"vibration", "cpes", "saddle"}
+    cli(f"export all.csv -T {kelvin} --rule {rule} --store '{study[0]}'")
+    query = {"temperature": kelvin, "rule": rule, "descending": "false"}
+    assert client.get("/results.csv", query_string=query).text == Path("all.csv").read_text()
+    in_python = results_table(study[0], temperature=kelvin, rule=rule)
+    in_csv = pd.read_csv("all.csv")
+    assert list(in_csv) == list(in_python)
+    assert in_csv[TERMS].to_numpy() == pytest.approx(in_python[TERMS].to_numpy(), abs=1e-14)
+    for row, as_printed in zip(records(in_python), expected, strict=True):
+        labels = {f"label:{name}": value for name, value in as_printed.pop("labels").items()}
+        assert json.loads(json.dumps(row)) == dict.fromkeys(row) | as_printed | labels
+    table = page_of(client, "/results", **query).get_element_by_id("results")
+    assert [(row["G corr / eV"], row["flags"]) for row in rows_of(table)] == [
+        (f"{row['gibbs_correction_ev']:.4f}", " ".join(row["flags"]).replace("_", " "))
+        for row in expected
+    ]
 
 
 def test_a_system_shows_its_g_and_its_curve(client, printed, documents):
@@ -69,8 +77,8 @@ def test_flags_are_counted_and_explained(client, documents):
     counts = words(page_of(client, "/").get_element_by_id("flagged"))
     assert f"{len(found)}{flags[0].replace('_', ' ')}{flags[0].meaning}" in counts
     doubtful, sound = (download(client, flag=each)["flags"] for each in ("any", "none"))
-    assert doubtful.notna().all()
-    assert sound.isna().all()
+    assert (doubtful != "[]").all()
+    assert (sound == "[]").all()
     assert len(doubtful) + len(sound) == len(download(client))
 
 
@@ -86,8 +94,9 @@ def test_flags_are_counted_and_explained(client, documents):
         ({"method": '{"$ne": ""}'}, []),
     ],
 )
-def test_filters(client, documents, query, names):
+def test_filters(client, study, documents, query, names):
     found = listed_ids(page_of(client, "/results", **query))
+    assert found[::-1] == list(results_table(study[0], **query).get("id", []))
     assert sorted(found) == sorted(documents[name].id for name in names)
 
 
@@ -105,7 +114,7 @@ def test_pages_follow_the_sort_without_gaps(client, monkeypatch):
 def test_a_spreadsheet_finds_no_formula(client, documents):
     row = download(client).set_index("id").loc[documents["markup"].id]
     assert row["source"] == row["method"] == f"'{MARKUP}"
-    assert row["labels"] == f"'@note{MARKUP}"
+    assert row["label:@note"] == MARKUP[1:]
 
 
 def test_accuracy_is_that_of_hessflow_compare(client, cli, study, documents):

@@ -52,7 +52,7 @@ def test_only_known_host_names_and_reading_are_allowed(study):
     [
         ("/results?temperature=nan", "temperature is 'nan'"),
         ("/results.csv?rule=hindered", "rule is 'hindered'"),
-        ("/results?sort=$where", "sort is '$where'"),
+        ("/results?sort=$where", "no column '$where'"),
         ("/results?page=0", "page is '0'"),
         ("/results?surface=<b>", "<b>"),
         ("/system/.*", "no result '.*'"),
@@ -117,7 +117,7 @@ def test_a_bug_shows_no_traceback_and_logs_no_password(client, monkeypatch, capl
     def broken(*_):
         raise RuntimeError("mongodb://me:" + "hunter2@127.0.0.1/db")
 
-    monkeypatch.setattr(results, "listed", broken)
+    monkeypatch.setattr(results, "_selected", broken)
     assert "RuntimeError" not in words(page_of(client, "/results", 500))
     assert "me:***@" in caplog.text
     assert "me:hunter2" not in caplog.text

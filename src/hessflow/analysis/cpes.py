@@ -100,6 +100,7 @@ class MotionOverMap:
 
 
 def map_summary(document: CPESDocument, models: SurfaceModels) -> dict[str, Any]:
+    """Return the keys that a map's row has besides those of any Hessian."""
     sampling, counts = document.sampling, Counter(document.sampling.outcomes)
     row = {
         "area_a2": models.area,
@@ -130,7 +131,7 @@ def map_summary(document: CPESDocument, models: SurfaceModels) -> dict[str, Any]
 
 
 def parity(document: CPESDocument) -> tuple[Floats, Floats]:
-    """The ML and the DFT energies of the samples, each above its own lowest."""
+    """Return the ML and the DFT energies of the samples, each above its own lowest, in eV."""
     assert document.dft is not None
     ml, dft = document.sampling.energies_ev[document.sampling.relaxed], document.dft.energies_ev
     return ml - ml.min(), dft - dft.min()

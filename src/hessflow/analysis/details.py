@@ -1,12 +1,19 @@
-"""One result in words, as lines with a name. A line without one continues the last."""
+"""One result in words, and what each kind of result adds to them.
 
-from collections.abc import Iterator
+The words are lines with a name; a line without one continues the last.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from ase import Atoms
 
-from hessflow.analysis.table import Row
+from hessflow.analysis import columns
+from hessflow.analysis.columns import Column, Row, bond_changes, method_label, wavenumber
 from hessflow.potentials.names import MODEL_BACKENDS
+from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document
+from hessflow.schemas.flags import Flag
 from hessflow.schemas.saddle import EndPoints, SaddleDocument
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.structures.changes import detached_pieces
@@ -15,13 +22,13 @@ from hessflow.structures.species import species_of
 
 Lines = Iterator[tuple[str, str]]
 
-EVIDENCE = {
+_EVIDENCE = {
     "user": "your choice",
     "tags": "OC20 tags",
     "geometry": "geometry and chemistry",
     "file": "the run's displacements",
 }
-END_POINTS = {
+_END_POINTS = {
     None: "no descents",
     EndPoints.DIFFERENT: "two different minima",
     EndPoints.GIVEN: "joins the given end points",
@@ -32,15 +39,42 @@ END_POINTS = {
 }
 
 
-def wavenumber(frequency: float) -> str:
-    return f"{abs(frequency):.0f}{'i' if frequency < 0 else ''}"
+class View(NamedTuple):
+    """What a kind of result shows of itself.
+
+    Attributes
+    ----------
+    columns
+        Of the table of the command that calculates it.
+    title, lines
+        The details that it has besides `result_lines`, from its document and its row.
+    """
+
+    columns: Sequence[Column]
+    title: str = ""
+    lines: Callable[[Any, Row], Lines] = lambda _document, _row: iter(())
 
 
-def method_label(method: str, trained_on_surfaces: bool | None) -> str:
-    return f"{method} (not trained on surfaces)" if trained_on_surfaces is False else method
+def view_of(type: str) -> View:
+    """Return the view of a type of document, or else of the nearest type that it extends."""
+    return next(_VIEWS[each] for each in Document.types()[type].__mro__ if each in _VIEWS)
+
+
+def all_lines(document: Document, row: Row) -> Lines:
+    """Describe a result in full."""
+    yield "id", document.id
+    yield "structure", ", ".join(filter(None, (document.formula, document.source)))
+    for name, value in document.labels.items():
+        yield "label", f"{name}={value}"
+    for flag in row["flags"]:
+        yield "flag", f"{flag}: {Flag(flag).meaning}"
+    yield from result_lines(document, row)
+    yield from view_of(document.TYPE).lines(document, row)
+    yield from provenance_lines(document)
 
 
 def result_lines(document: Document, row: Row) -> Lines:
+    """Describe a result's energy and forces and, if it has a Hessian, its modes and G."""
     if row["energy_ev"] is not None:
         yield "energy", f"{row['energy_ev']:.4f} eV"
     if row["max_force_ev_per_a"] is not None:
@@ -52,6 +86,7 @@ def result_lines(document: Document, row: Row) -> Lines:
 
 
 def provenance_lines(document: Document) -> Lines:
+    """Say by what, when and at what cost a result was calculated."""
     method, provenance = document.method, document.provenance
     yield "method", method_label(method.name, method.trained_on_surfaces)
     yield "", f"SHA-256 {method.fingerprint[:16]}…"
@@ -70,7 +105,7 @@ def _vibration_lines(document: VibrationDocument, row: Row) -> Lines:
     hessian = document.hessian
     yield "kind", document.kind.replace("_", " ")
     atoms, evidence = format_indices(document.adsorbate_indices), document.adsorbate_evidence
-    yield "adsorbate", f"{document.species}, atoms {atoms}, by {EVIDENCE[evidence]}"
+    yield "adsorbate", f"{document.species}, atoms {atoms}, by {_EVIDENCE[evidence]}"
     yield "frequencies", " ".join([*map(wavenumber, row["frequencies_cm"]), "cm⁻¹"])
     for frequency, drop in zip(
         row["frequencies_cm"], document.imaginary_mode_drops_ev, strict=False
@@ -84,22 +119,24 @@ def _vibration_lines(document: VibrationDocument, row: Row) -> Lines:
         yield "ideal gas", _gas_state(row)
     step = f"{document.settings.step:g} Å" if document.settings.step else "not stated"
     yield "Hessian", f"step {step}, asymmetry {hessian.asymmetry:.1e} eV/Å²"
-    if (relaxation := document.relaxation) and (settings := document.settings.relax):
-        assert document.energy_ev is not None
-        yield (
-            "relaxation",
-            f"{'adsorbate' if settings.freeze_slab else 'free atoms'}, {relaxation.steps} steps "
-            f"towards {settings.fmax:g} eV/Å, "
-            f"{document.energy_ev - relaxation.initial_energy_ev:+.4f} eV; "
-            f"the adsorbate moved {document.adsorbate_shift_a:.2f} Å"
-            + ", to another site"
-            * document.left_site,
-        )
+    if document.relaxation:
+        yield from _relaxation_lines(document)
     if document.held_atoms is not None:
         yield "held atoms", str(document.held_atoms or "none")
 
 
-def map_lines(row: Row) -> Lines:
+def _relaxation_lines(document: VibrationDocument) -> Lines:
+    relaxation, settings = document.relaxation, document.settings.relax
+    if relaxation is None or settings is None or document.energy_ev is None:
+        return
+    moved = "adsorbate" if settings.freeze_slab else "free atoms"
+    change = document.energy_ev - relaxation.initial_energy_ev
+    text = f"{moved}, {relaxation.steps} steps towards {settings.fmax:g} eV/Å, {change:+.4f} eV; "
+    text += f"the adsorbate moved {document.adsorbate_shift_a:.2f} Å"
+    yield "relaxation", f"{text}, to another site" if document.left_site else text
+
+
+def _map_lines(_document: CPESDocument, row: Row) -> Lines:
     others = (
         f"{name} {value:.4f}"
         for name in ("harmonic", "hindered", "free")
@@ -130,26 +167,21 @@ def _gas_state(row: Row) -> str:
     )
 
 
-def bond_changes(row: Row) -> str:
-    bonds = (("breaks", row["broken_bonds"]), ("forms", row["formed_bonds"]))
-    return ", ".join(f"{verb} {i}-{j}" for verb, pairs in bonds for i, j in pairs)
-
-
 def _state(atoms: Atoms, adsorbate: list[int]) -> str:
-    """Like ``O* + CO(g)``."""
+    """Name the molecules on and above the surface, as in ``O* + CO(g)``."""
     gases = detached_pieces(atoms, adsorbate)
     bound = sorted(set(adsorbate).difference(*gases))
     names = [f"{name}*" for name in species_of(atoms[bound]).split("+")] if bound else []
     return " + ".join(names + [f"{species_of(atoms[gas])}(g)" for gas in gases])
 
 
-def search_lines(document: SaddleDocument, row: Row) -> Lines:
+def _search_lines(document: SaddleDocument, row: Row) -> Lines:
     search, verdict = document.search, document.search.verdict
     yield "verified", "yes" if verdict.verified else "no"
     forces = (
         f"{'converged' if verdict.converged else 'unconverged'} at {verdict.max_force:.4f} eV/Å"
     )
-    yield "", f"{forces}; saddle order {verdict.saddle_order}; {END_POINTS[verdict.end_points]}"
+    yield "", f"{forces}; saddle order {verdict.saddle_order}; {_END_POINTS[verdict.end_points]}"
     if changes := bond_changes(row):
         yield "bonds", changes
     if search.minima:
@@ -175,3 +207,11 @@ def search_lines(document: SaddleDocument, row: Row) -> Lines:
             if point:
                 numbers = f"{point.energy_ev:.4f} eV, {point.max_force:.3f} eV/Å"
                 yield "DFT check", f"{numbers} {place}, by {dft.method.name}"
+
+
+_VIEWS: dict[type, View] = {
+    Document: View(columns.SINGLE_POINT),
+    VibrationDocument: View(columns.VIB),
+    CPESDocument: View(columns.CPES, "Translation", _map_lines),
+    SaddleDocument: View(columns.REFINE, "Saddle search", _search_lines),
+}

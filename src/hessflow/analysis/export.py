@@ -1,30 +1,29 @@
 """Stored results and other tables as files, for other programs and for a paper."""
 
-import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import ase.db
 import numpy as np
-import pandas as pd
-from ase.calculators.singlepoint import SinglePointCalculator
-from ase.symbols import Symbols
-from pandas.api.types import is_numeric_dtype
-from tabulate import LATEX_ESCAPE_RULES, tabulate
+import orjson
 
+from hessflow.analysis.columns import FOR_A_PAPER, Row, wavenumber
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.table import as_frame, matching, split_options, summarise
+from hessflow.analysis.table import read_rows, split_options, summarise, with_label_columns
 from hessflow.errors import SettingsError
 from hessflow.files import TABLES, check_output, replacing
-from hessflow.readers.ase_database import SUMMARY, WHOLE
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore, accepts_location
 
-FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # a spreadsheet would run text that starts so
-UNITS = {
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS_AT_ONCE = 2000  # a long table is never in memory as one text
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # a spreadsheet would run text that starts so
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_UNITS = {
     "_ev_per_a2": "eV/Å²",
     "_ev_per_a": "eV/Å",
     "_ev": "eV",
@@ -33,8 +32,8 @@ UNITS = {
     "_bar": "bar",
     "_a2": "Å²",
 }
-WORDS = {"zpe": "ZPE", "ts": "TS", "cp": "Cp", "mae": "MAE", "gibbs": "Gibbs"}
-LATEX = LATEX_ESCAPE_RULES | {
+_WORDS = {"zpe": "ZPE", "ts": "TS", "cp": "Cp", "mae": "MAE", "gibbs": "Gibbs"}
+_LATEX = {
     "Å": r"\AA{}",
     "²": "$^2$",
     "⁻¹": "$^{-1}$",
@@ -48,142 +47,215 @@ LATEX = LATEX_ESCAPE_RULES | {
     "[": "{[}",
     "*": "{*}",
 }
-FOR_A_PAPER = (
-    *("formula", "adsorbate", "kind", "method", "energy_ev", "zpe_ev", "cp_integral_ev", "ts_ev"),
-    *("gibbs_correction_ev", "error_ev", "area_a2", "frequencies_cm", "flags"),
-)
-SEARCHABLE = (
+_SEARCHABLE = (
     *("adsorbate", "kind", "method", "gibbs_correction_ev", "zpe_ev", "cp_integral_ev", "ts_ev"),
     *("error_ev", "calibration", "temperature_k", "mode_rule"),
 )
 
 
-def write_table(table: pd.DataFrame, path: str | Path, caption: str = "") -> None:
-    """By the name's ending: .csv and .json in full; .md and .tex rounded, with the ``caption``."""
-    writers = dict(zip(TABLES, (_csv, _json, _markdown, _latex), strict=True))
-    with replacing(path) as draft:
-        draft.write_text(writers[draft.suffix.lower()](table, caption), encoding="utf-8")
+@accepts_location
+def export(store: ResultStore, path: str | Path, *, overwrite: bool = False, **options: Any) -> int:
+    """Write results and their Gibbs corrections to a file.
+
+    Parameters
+    ----------
+    store
+        An open store, a file or a URI.
+    path
+        Ending in .csv or .json (in full), .md or .tex (rounded), or .db (an ASE database).
+    overwrite
+        Whether an existing file may be replaced.
+    **options
+        As for `results_table`.
+
+    Returns
+    -------
+    int
+        The number of results.
+    """
+    path = Path(path)
+    conditions, selection, filters = split_options(store, options)
+    if path.exists() and Path(store.name).exists() and path.samefile(store.name):
+        raise SettingsError(f"{path} is the store itself; choose another name")
+    check_output(path, (*TABLES, ".db"), overwrite)
+    rows = read_rows(store, conditions, selection, filters)
+    if not rows:
+        raise SettingsError(f"no results in {store.name} match, so nothing was written")
+    if path.suffix.lower() == ".db":
+        _write_database(path, rows, store)
+    elif path.suffix.lower() in (".md", ".tex"):
+        write_table(_for_a_paper(with_label_columns(rows)), path, _caption(rows, conditions))
+    else:
+        write_table(with_label_columns(rows), path)
+    return len(rows)
 
 
-def records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """With None for what is missing."""
+def write_table(table: "list[Row] | pd.DataFrame", path: str | Path, caption: str = "") -> None:
+    """Write any table, in the format that its name's ending says.
+
+    .csv and .json are in full precision; .md and .tex are rounded, and have the ``caption``.
+    """
+    rows = table if isinstance(table, list) else records(table)
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        match draft.suffix.lower():
+            case ".csv":
+                file.writelines(csv_text(rows))
+            case ".json":
+                blank = dict.fromkeys(_keys_of(rows))
+                file.writelines(json_text(blank | row for row in rows))
+            case ".md":
+                file.write(_markdown(rows, caption))
+            case ".tex":
+                file.write(_latex(rows, caption))
+            case _:
+                raise SettingsError(
+                    f"cannot write {path}: its name must end in {', '.join(TABLES)}"
+                )
+
+
+def records(table: "pd.DataFrame") -> list[Row]:
+    """Return a DataFrame's rows, with None for what is missing."""
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
-def _csv(table: pd.DataFrame, _caption: str) -> str:
-    def inert(value: Any) -> Any:
-        if isinstance(value, str):
-            return f"'{value}" if FORMULA.match(value) else value
-        if isinstance(value, list | tuple | dict):
-            return json.dumps(value, ensure_ascii=False)
-        return value
-
-    cells = table.apply(lambda column: column if is_numeric_dtype(column) else column.map(inert))
-    return cells.rename(columns=inert).to_csv(index=False, lineterminator="\n")
+def json_text(rows: Iterable[Row]) -> Iterator[str]:
+    """Yield the parts of a JSON list that has one row on each line."""
+    before = "[\n"
+    for row in rows:
+        yield before + _json(row)
+        before = ",\n"
+    yield "[]\n" if before == "[\n" else "\n]\n"
 
 
-def _json(table: pd.DataFrame, _caption: str) -> str:
-    return json.dumps(records(table), indent=1, allow_nan=False) + "\n"
+def csv_text(rows: list[Row]) -> Iterator[str]:
+    """Yield the parts of a CSV file, in which lists are JSON and no text acts as a formula."""
+    keys = _keys_of(rows)
+    yield ",".join(map(_csv_cell, keys)) + "\n"
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        cells = [_csv_column([row.get(key) for row in some]) for key in keys]
+        yield "\n".join(map(",".join, zip(*cells, strict=True))) + "\n"
 
 
-def _markdown(table: pd.DataFrame, caption: str) -> str:
+def _csv_column(values: list[Any]) -> list[str]:
+    """Python's csv module takes four times as long, as it formats and scans each cell apart."""
+    types = set(map(type, values)) - {type(None)}
+    if types <= {float, int}:
+        return _json(values)[1:-1].replace("null", "").split(",")
+    if all(issubclass(each, str) for each in types) or types == {bool}:
+        cells = {value: _csv_cell(value) for value in set(values)}
+        return [cells[value] for value in values]
+    return list(map(_csv_cell, values))
+
+
+def _csv_cell(value: Any) -> str:
+    if isinstance(value, list | tuple | dict):
+        text = _json(value)
+    elif isinstance(value, str):
+        text = f"'{value}" if _FORMULA.match(value) else str(value)
+    else:
+        return "" if value is None else str(value)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _json(value: Any) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
+def _keys_of(rows: list[Row]) -> list[str]:
+    """The keys of all rows, in the order in which they appear."""
+    layouts = dict.fromkeys(map(tuple, rows))
+    return list(dict.fromkeys(key for keys in layouts for key in keys))
+
+
+def _for_a_paper(rows: list[Row]) -> list[Row]:
+    labels = [key for key in _keys_of(rows) if key.startswith("label:")]
+    keys = [key for key in (*FOR_A_PAPER, *labels) if any(row.get(key) is not None for row in rows)]
+    return [{key: row.get(key) for key in keys} for row in rows]
+
+
+def _markdown(rows: list[Row], caption: str) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|$&~#]", r"\\\g<0>", text)
 
-    return f"{escaped(caption)}\n\n{_printed(table, escaped, 'github')}\n".lstrip()
+    return f"{escaped(caption)}\n\n{_printed(rows, escaped, 'github')}\n".lstrip()
 
 
-def _latex(table: pd.DataFrame, caption: str) -> str:
+def _latex(rows: list[Row], caption: str) -> str:
+    from tabulate import LATEX_ESCAPE_RULES
+
+    rules = LATEX_ESCAPE_RULES | _LATEX
+
     def escaped(text: str) -> str:
-        return re.sub("|".join(map(re.escape, LATEX)), lambda found: LATEX[found[0]], text)
+        return re.sub("|".join(map(re.escape, rules)), lambda found: rules[found[0]], text)
 
-    body = _printed(table, escaped, "latex_raw").replace("{tabular}", "{longtable}")
+    body = _printed(rows, escaped, "latex_raw").replace("{tabular}", "{longtable}")
     opening, rest = body.split("\n", 1)
     title = rf"\caption{{{escaped(caption)}}} \\"
     return "\n".join([r"% needs \usepackage{longtable}", opening, title, rest, ""])
 
 
-def _printed(table: pd.DataFrame, escaped: Any, style: str) -> str:
+def _printed(rows: list[Row], escaped: Callable[[str], str], style: str) -> str:
+    from tabulate import tabulate
+
     def cell(value: Any, column: str) -> str:
         if isinstance(value, list | tuple):
             return ", ".join(cell(each, column) for each in value)
         if isinstance(value, float) and column.endswith("_cm"):
-            return f"{abs(value):.0f}{'i' * (value < 0)}"
+            return wavenumber(value)
         if isinstance(value, float):
             return f"{value:.3f}" if column.endswith(("_ev", "_a2")) else f"{value:.4g}"
         if column in ("kind", "flags"):
             return str(value).replace("_", " ")
         return "" if value is None else escaped(" ".join(str(value).split()))
 
-    cells = [[cell(value, column) for column, value in row.items()] for row in records(table)]
-    return tabulate(cells, [escaped(_title(name)) for name in table], style, disable_numparse=True)
+    keys = _keys_of(rows)
+    cells = [[cell(row.get(key), key) for key in keys] for row in rows]
+    return tabulate(cells, [escaped(_title(name)) for name in keys], style, disable_numparse=True)
 
 
 def _title(column: str) -> str:
-    ending = next((ending for ending in UNITS if column.endswith(ending)), "")
-    name = " ".join(WORDS.get(word, word) for word in column.removesuffix(ending).split("_"))
-    return f"{name} ({UNITS[ending]})" if ending else name
+    ending = next((ending for ending in _UNITS if column.endswith(ending)), "")
+    name = " ".join(_WORDS.get(word, word) for word in column.removesuffix(ending).split("_"))
+    return f"{name} ({_UNITS[ending]})" if ending else name
 
 
-@accepts_location
-def export(store: ResultStore, path: str | Path, *, overwrite: bool = False, **options: Any) -> int:
-    """Write results as .csv, .json, .db (ASE), .md or .tex, and return their number.
+def _write_database(path: Path, rows: list[Row], store: ResultStore) -> None:
+    """Also write the single points that reactions need: clean slabs, and other methods' energies.
 
-    ``options`` are the filters of ``store.find`` and the conditions of `gibbs_correction`.
+    No filter applies to those.
     """
-    path, (conditions, filters) = Path(path), split_options(store, options)
-    if path.exists() and Path(store.name).exists() and path.samefile(store.name):
-        raise SettingsError(f"{path} is the store itself; choose another name")
-    check_output(path, (*TABLES, ".db"), overwrite)
-    documents = matching(store, conditions, filters)
-    if path.suffix.lower() == ".db":
-        return _write_database(path, documents, store, conditions)
-    table = as_frame([summarise(document, conditions) for document in documents])
-    _require_some(len(table), store)
-    if path.suffix.lower() in (".md", ".tex"):
-        labels = [column for column in table if column.startswith("label:")]
-        shown = table.reindex(columns=[*FOR_A_PAPER, *labels]).dropna(axis=1, how="all")
-        write_table(shown, path, _caption(table, conditions))
-    else:
-        write_table(table, path)
-    return len(table)
+    import ase.db
+    from ase.symbols import Symbols
 
-
-def _require_some(count: int, store: ResultStore) -> None:
-    if not count:
-        raise SettingsError(f"no results in {store.name} match, so nothing was written")
-
-
-def _write_database(
-    path: Path, documents: Iterable[VibrationDocument], store: ResultStore, conditions: Conditions
-) -> int:
-    """With the single points that their reactions need: clean slabs, and other methods' energies.
-
-    Those are not counted, and no filter applies to them.
-    """
-    count, formulas = 0, set()
+    formulas = set()
     with replacing(path) as draft, ase.db.connect(draft, "db") as database:
-        for count, document in enumerate(documents, start=1):  # noqa: B007
-            _write_row(database, document, conditions)
-            slab = np.delete(document.geometry.numbers, document.adsorbate_indices)
-            formulas |= {document.formula, Symbols(slab).get_chemical_formula()}
-        _require_some(count, store)
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = {row["id"]: row for row in rows[start : start + _ROWS_AT_ONCE]}
+            documents = {each.id: each for each in store.get_all(list(some), VibrationDocument)}
+            for document in (documents[id] for id in some if id in documents):
+                _write_row(database, document, some[document.id])
+                slab = np.delete(document.geometry.numbers, document.adsorbate_indices)
+                formulas |= {document.formula, Symbols(slab).get_chemical_formula()}
         for point in store.find(SinglePointDocument):
             if point.formula in formulas:
-                _write_row(database, point, conditions)
-    return count
+                _write_row(database, point, summarise(point, Conditions()))
 
 
-def _write_row(
-    database: Any, document: VibrationDocument | SinglePointDocument, conditions: Conditions
-) -> None:
-    row, atoms = summarise(document, conditions), document.geometry.to_atoms()
+def _write_row(database: Any, document: VibrationDocument | SinglePointDocument, row: Row) -> None:
+    from ase.calculators.singlepoint import SinglePointCalculator
+
+    from hessflow.readers.ase_database import SUMMARY, WHOLE
+
+    atoms = document.geometry.to_atoms()
     if document.energy_ev is not None:
         atoms.calc = SinglePointCalculator(atoms, energy=document.energy_ev)
-    keys = {key: row[key] for key in SEARCHABLE if row.get(key) is not None}
+    keys = {key: row[key] for key in _SEARCHABLE if row.get(key) is not None}
     # ASE refuses text that looks like a number, which an id may.
-    keys |= {"calibration": f"id:{keys['calibration']}"} if "calibration" in keys else {}
-    keys |= {"flags": ",".join(row["flags"])} if row["flags"] else {}
+    if "calibration" in keys:
+        keys["calibration"] = f"id:{keys['calibration']}"
+    if row["flags"]:
+        keys["flags"] = ",".join(row["flags"])
     data: dict[str, Any] = {
         "method": document.method.model_dump(),
         SUMMARY: {key: value for key, value in row.items() if value is not None},
@@ -198,17 +270,18 @@ def _write_row(
     database.write(atoms, keys, data)
 
 
-def _caption(table: pd.DataFrame, conditions: Conditions) -> str:
+def _caption(rows: list[Row], conditions: Conditions) -> str:
+    methods = dict.fromkeys(row["method"] for row in rows)
     parts = [
         f"Gibbs corrections G = ZPE + ∫Cp dT − TS at {conditions.temperature:g} K from "
-        f"{', '.join(table['method'].unique())}, with hessflow's {conditions.rule} rule "
+        f"{', '.join(methods)}, with hessflow's {conditions.rule} rule "
         "for soft modes."
     ]
-    if (table["kind"] == "gas").any():
+    if any(row["kind"] == "gas" for row in rows):
         parts.append(f"Gases are ideal, at {conditions.pressure:g} bar.")
     if conditions.isotopes:
         parts.append(f"Isotopes: {', '.join(conditions.isotopes)}.")
-    if "area_a2" in table:
+    if any("area_a2" in row for row in rows):
         parts.append("Rows with an area include translation over it, by CPES.")
     if calibration := conditions.calibration:
         parts.append(

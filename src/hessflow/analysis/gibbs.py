@@ -117,7 +117,7 @@ class Motions:
         motions = cls(
             modes_of(document.hessian, vibrating, document.kind).frequencies_cm.tolist(),
             is_saddle=document.kind is Kind.TRANSITION_STATE,
-            flags=document.flags + document.site_flags(document.label_pairs),
+            flags=document.all_flags,
             calibrated_as=calibrated_as,
         )
         if isinstance(document, CPESDocument):

@@ -12,7 +12,7 @@ from ase.data import atomic_masses
 from hessflow.analysis.accuracy.pairing import pair, spectra_of
 from hessflow.analysis.conditions import Conditions
 from hessflow.arrays import Floats
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, action
 from hessflow.methods.system import System
 from hessflow.physics import thermo
 from hessflow.readers.runs import DELIBERATE_MASS
@@ -24,19 +24,35 @@ from hessflow.structures.species import formula_named, species_named, species_of
 
 CREDIT = "RPBE means over OC20, from Wander, Musielewicz, Cheula and Kitchin, arXiv:2410.01650"
 
-Table = Mapping[str, Floats]
+MeanFrequencies = Mapping[str, Floats]
 
 
 @cache
-def published_table() -> Table:
+def published_table() -> MeanFrequencies:
+    """Return the mean frequencies (cm⁻¹) by adsorbate of the source in `CREDIT`."""
     lines = files(__package__).joinpath("mean_frequencies.csv").read_text("utf-8").splitlines()
     rows = csv.reader(line for line in lines if not line.startswith("#"))
     return {name: np.array(frequencies, dtype=float) for name, *frequencies in rows}
 
 
 @accepts_location
-def lookup_table(store: ResultStore, method: str | None = None, **filters: Any) -> Table:
-    """Mean sorted frequencies by adsorbate, over a method's unflagged minima; by default DFT's."""
+def lookup_table(store: ResultStore, method: str | None = None, **filters: Any) -> MeanFrequencies:
+    """Make a table for `look_up` from your own results.
+
+    Parameters
+    ----------
+    store
+        An open store, a file or a URI.
+    method
+        Whose unflagged minima to average; by default the store's one DFT method.
+    **filters
+        Those of ``store.find``.
+
+    Returns
+    -------
+    Mapping
+        Each adsorbate's mean frequencies, ascending, in cm⁻¹.
+    """
     minima = pair(store, method, kind="minimum", **filters).truths
     return {
         species: spectra_of(own).frequencies.reshape(len(own), -1).mean(axis=0)
@@ -46,15 +62,29 @@ def lookup_table(store: ResultStore, method: str | None = None, **filters: Any) 
 
 def look_up(
     what: Any,
-    table: Table | None = None,
+    table: MeanFrequencies | None = None,
     *,
     adsorbate: Selection | None = None,
     temperature: float = 300.0,
     rule: str = "floor",
 ) -> dict[str, Any]:
-    """The correction for a name, like ``"OCH3"`` or ``"{C[O]}"``, or for a structure.
+    """Return an adsorbate's Gibbs correction from mean frequencies, with no calculation.
 
-    Coadsorbates' modes are added up.
+    Parameters
+    ----------
+    what
+        A name, like ``"OCH3"`` or ``"{C[O]}"``, or a structure. Coadsorbates' modes are added up.
+    table
+        From `lookup_table`; by default the published one.
+    adsorbate
+        A structure's adsorbate atoms, if they are not to be found automatically.
+    temperature, rule
+        As for `gibbs_correction`; in K.
+
+    Returns
+    -------
+    dict
+        The adsorbate, its frequencies, and G with its terms. Key names end in their unit.
     """
     if rule == thermo.ModeRule.HINDERED:
         raise SettingsError("the hindered rule needs a Hessian; choose another rule")
@@ -88,12 +118,12 @@ def _species_in(structure: Any, adsorbate: Selection | None) -> str:
     molecule = system.atoms[system.indices]
     if abs(molecule.get_masses() / atomic_masses[molecule.numbers] - 1).max() > DELIBERATE_MASS:
         raise SettingsError(
-            "the table is for ordinary isotopes; calculate this with `hessflow vib`"
+            f"the table is for ordinary isotopes; calculate this with {action('vib')}"
         )
     return species_of(molecule)
 
 
-def _entries(name: str, table: Table) -> list[str]:
+def _entries(name: str, table: MeanFrequencies) -> list[str]:
     """The standard name of each of its molecules, all of which the table must have."""
     species = species_named(name)
     names = species.split("+") if species else []
@@ -102,7 +132,7 @@ def _entries(name: str, table: Table) -> list[str]:
     lacking = next((each for each in names if each not in table), name)
     isomers = [entry for entry in table if formula_named(entry) == formula_named(lacking)]
     if not isomers:
-        raise SettingsError(f"the table has no {lacking}; `hessflow lookup` lists what it has")
+        raise SettingsError(f"the table has no {lacking}; {action('lookup')} lists what it has")
     problem = lacking if species else f"one entry for the sum formula {name}"
     raise SettingsError(
         f"the table has no {problem}; with that formula it has {', '.join(isomers)}"

@@ -1,4 +1,4 @@
-"""What the stored transition-state searches show."""
+"""Success rates of the stored transition-state searches."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from math import isfinite
 from statistics import mean, pstdev
 from typing import Any, NamedTuple
 
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, action, setting
 from hessflow.schemas.document import values_by_name
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.saddle import DFTCheck, DFTPoint, SaddleDocument, second_search_id
@@ -15,45 +15,28 @@ from hessflow.store import ResultStore, accepts_location
 
 REFERENCE = "reference_ev"  # the label that holds the DFT total energy of the true saddle
 SUCCESS = 0.1  # eV
-ANOTHER_STATE = {Flag.DESORBED, Flag.RECONSTRUCTED, Flag.CUT_MOLECULE}
-
-
-def search_summary(document: SaddleDocument) -> dict[str, Any]:
-    search, verdict, band = document.search, document.search.verdict, document.search.band
-    forward, reverse = document.barriers_ev or (None, None)
-    row = {
-        "converged": verdict.converged,
-        "saddle_order": verdict.saddle_order,
-        "end_points": verdict.end_points,
-        "verified": verdict.verified,
-        "barrier_forward_ev": forward,
-        "barrier_reverse_ev": reverse,
-        "minima_energies_ev": search.minima and search.minima.energies_ev.tolist(),
-        "broken_bonds": search.broken_bonds,
-        "formed_bonds": search.formed_bonds,
-        "start": search.start,
-        "preset": search.settings.preset,
-        "attempts": search.attempts,
-        "steps": search.steps,
-        "band_converged": band and band.converged,
-        "band_energies_ev": band and band.energies_ev.tolist(),
-    }
-    if dft := document.dft:
-        row["dft_method"] = dft.method.name
-        row |= {
-            "dft_energy_ev": dft.saddle.energy_ev,
-            "dft_max_force_ev_per_a": dft.saddle.max_force,
-        }
-    return row
+_ANOTHER_STATE = {Flag.DESORBED, Flag.RECONSTRUCTED, Flag.CUT_MOLECULE}
 
 
 @accepts_location
 def search_statistics(
     store: ResultStore, dft: str | None = None, **filters: Any
 ) -> list[dict[str, Any]]:
-    """The paper's table 2 and the verified yield, for each potential and preset.
+    """Return how many searches succeeded, as in the paper's table 2, and how many were verified.
 
-    ``filters`` are those of ``store.find``; ``dft`` names the checks to use, if there are several.
+    Parameters
+    ----------
+    store
+        An open store, a file or a URI.
+    dft
+        The method of the DFT checks to use, if there are several.
+    **filters
+        Those of ``store.find``.
+
+    Returns
+    -------
+    list of dict
+        One for each potential, preset and rule of selection. Key names end in their unit.
     """
     documents = list(store.find(SaddleDocument, **filters))
     checks = _checks([each.dft for each in documents if each.dft], dft)
@@ -69,8 +52,8 @@ def search_statistics(
         shared["barrierless"] = len(searches) - len(with_barrier)
         selections = defaultdict(list)
         for document in with_barrier:
-            for name, choice in _choices(document, checks.get(document.id)).items():
-                selections[name].append(choice)
+            for name, judgement in _judgements(document, checks.get(document.id)).items():
+                selections[name].append(judgement)
         rows += [
             shared | {"selection": name} | _statistics(selections[name])
             for name in ("NEB alone", "any converged", "both converged", "verified")
@@ -79,7 +62,7 @@ def search_statistics(
     return rows
 
 
-class Choice(NamedTuple):
+class _Judgement(NamedTuple):
     """Whether a rule keeps a search, and what DFT says of the geometry that it would keep."""
 
     kept: bool
@@ -90,25 +73,28 @@ class Choice(NamedTuple):
 def _checks(checks: list[DFTCheck], wanted: str | None) -> dict[str, DFTCheck]:
     names = sorted({check.method.name for check in checks})
     if wanted not in names and (wanted or len(names) > 1):
-        raise SettingsError(f"choose --dft among the stored checks: {', '.join(names) or 'none'}")
+        stored = ", ".join(names) or "none"
+        raise SettingsError(f"choose {setting('dft')} among the stored checks: {stored}")
     return {check.of: check for check in checks if wanted in (None, check.method.name)}
 
 
-def _choices(document: SaddleDocument, check: DFTCheck | None) -> dict[str, Choice]:
+def _judgements(document: SaddleDocument, check: DFTCheck | None) -> dict[str, _Judgement]:
     band, sella = document.search.band, document.search.verdict.converged
     saddle, top = (check.saddle, check.band_top) if check else (None, None)
-    choices = {
+    judgements = {
         "any converged": (sella or bool(band and band.converged), saddle if sella else top),
-        "verified": (document.verified and not ANOTHER_STATE & set(document.flags), saddle),
+        "verified": (document.verified and not _ANOTHER_STATE & set(document.flags), saddle),
     }
     if band:
-        choices["NEB alone"] = band.converged, top
-        choices["both converged"] = band.converged and sella, saddle
-    return {name: Choice(*choice, _reference(document)) for name, choice in choices.items()}
+        judgements["NEB alone"] = band.converged, top
+        judgements["both converged"] = band.converged and sella, saddle
+    return {
+        name: _Judgement(*judgement, _reference(document)) for name, judgement in judgements.items()
+    }
 
 
 def _reference(document: SaddleDocument) -> float | None:
-    """The value that was given last counts."""
+    """The true saddle's DFT energy, from its label; the value that was given last counts."""
     if not (texts := values_by_name(document.label_pairs).get(REFERENCE)):
         return None
     with suppress(ValueError):
@@ -116,12 +102,12 @@ def _reference(document: SaddleDocument) -> float | None:
             return energy
     raise SettingsError(
         f"the label {REFERENCE} of {document.short_id} must be one energy, not {texts[-1]!r}; "
-        "run that `refine` again with the right one"
+        f"run that {action('refine')} again with the right one"
     )
 
 
-def _statistics(choices: list[Choice]) -> dict[str, Any]:
-    kept = [choice for choice in choices if choice.kept]
+def _statistics(judgements: list[_Judgement]) -> dict[str, Any]:
+    kept = [judgement for judgement in judgements if judgement.kept]
     forces = [point.max_force for _, point, _ in kept if point]
     errors = [
         abs(point.energy_ev - reference)
@@ -129,9 +115,9 @@ def _statistics(choices: list[Choice]) -> dict[str, Any]:
         if point and reference is not None
     ]
     return {
-        "searches": len(choices),
+        "searches": len(judgements),
         "kept": len(kept),
-        "kept_percent": _percent(choice.kept for choice in choices),
+        "kept_percent": _percent(judgement.kept for judgement in judgements),
         "with_dft": len(forces),
         "mean_fmax_ev_per_a": mean(forces) if forces else None,
         "std_fmax_ev_per_a": pstdev(forces) if forces else None,

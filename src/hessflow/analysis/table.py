@@ -1,101 +1,381 @@
-"""A result as one flat row, with units in the key names: what every table and ``--json`` shows."""
+"""The one table of results, which Python, the command line, exports and the dashboard all show.
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+A row is a result's stored summary and its Gibbs correction, with units in the key names.
+"""
 
+import dataclasses
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import ConfigDict, Field
+
+from hessflow.analysis import columns
+from hessflow.analysis.columns import DERIVED, Row
 from hessflow.analysis.conditions import Conditions, load_calibration
 from hessflow.analysis.cpes import map_summary
-from hessflow.analysis.gibbs import corrections_over
-from hessflow.analysis.saddles import search_summary
+from hessflow.analysis.gibbs import GibbsCorrection, Motions, gibbs_corrections, gibbs_terms
+from hessflow.errors import SettingsError
+from hessflow.physics.thermo import Gas, ModeRule
 from hessflow.schemas.cpes import CPESDocument
-from hessflow.schemas.document import Document
-from hessflow.schemas.saddle import SaddleDocument
-from hessflow.schemas.single_point import SinglePointDocument
-from hessflow.schemas.vibration import VibrationDocument
+from hessflow.schemas.document import Document, by_name, summary_columns, summary_fields
+from hessflow.schemas.fields import Record
+from hessflow.schemas.flags import Flag
+from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore, accepts_location
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Row = dict[str, Any]
+# Fields of a summary that serve filters, `compare` or the Gibbs correction, and are in no row
+_NEVER_READ = {"version", "group", "is_dft", "structure_key", "surface_elements", "model"}
+_NEVER_READ |= {"eigenvalues", "standard_frequencies", "surroundings"}
+_NOT_IN_ROWS = _NEVER_READ | {"gas", "label_pairs"}
+_GIBBS_KEYS = [each.name for each in dataclasses.fields(GibbsCorrection) if each.name != "models"]
+_TERM_KEYS = ["zpe_ev", "cp_integral_ev", "ts_ev", "gibbs_correction_ev"]  # as `gibbs_terms`
+_LAST_KEYS = ["labels", "tuned", "force_calls", "compute_seconds", "created_at"]
+_SORT_ALIASES = {
+    "correction": "gibbs_correction_ev",
+    "created": "created_at",
+    "species": "adsorbate",
+}
+_UNIT = re.compile(r"_(ev_per_a|ev|cm|k|bar|a2|a)$")
+_SHORTEST_ID = 4
+_ROWS_AT_ONCE = 5000  # bounds the memory of the vectorised sums
+
+
+class Selection(Record):
+    """Which of the results that pass the store's filters a table shows, and in what order."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    flag: Flag | Literal["any", "none"] | None = Field(
+        default=None, description="At the table's temperature, which may leave a map undersampled"
+    )
+    search: str | None = Field(
+        default=None,
+        max_length=200,
+        description="Each word must start the id, or be in a name, the source, a label or a flag",
+    )
+    sort: str | None = Field(default=None, description="As for `sort_key`; oldest first by default")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Results, ready to be shown at any temperature.
+
+    Attributes
+    ----------
+    summaries
+        Each field's values, one for each result.
+    motions
+        One for each result; None if it has no Hessian.
+    """
+
+    summaries: dict[str, list[Any]]
+    motions: list[Motions | None]
+
+    @classmethod
+    def of(cls, documents: Sequence[Document], conditions: Conditions) -> Self:
+        """Make the table of results that are in hand."""
+        motions = [
+            Motions.of(each, conditions) if isinstance(each, VibrationDocument) else None
+            for each in documents
+        ]
+        return cls(summary_columns(documents), motions)
+
+    @classmethod
+    def read(
+        cls,
+        store: ResultStore,
+        conditions: Conditions,
+        of: type[Document] = VibrationDocument,
+        **filters: Any,
+    ) -> Self:
+        """Read the results that match the filters; with a calibration, only those of its model."""
+        fields = {*summary_fields(of), *summary_fields(VibrationDocument), "label_pairs"}
+        fields -= _NEVER_READ
+        if conditions.calibration:
+            fields.add("model")
+        summaries = store.summaries(of, fields=sorted(fields), **filters)
+        if calibration := conditions.calibration:
+            models = summaries["model"]
+            summaries = _take(
+                summaries, [n for n, m in enumerate(models) if m == calibration.model]
+            )
+        return cls.from_summaries(summaries, store, conditions)
+
+    @classmethod
+    def from_summaries(
+        cls, summaries: dict[str, list[Any]], store: ResultStore, conditions: Conditions
+    ) -> Self:
+        """Make the table, reading only those documents whose summaries do not give their G."""
+        motions: list[Motions | None] = []
+        to_read: dict[str, int] = {}
+        changed_kinds = _kinds_changed_by(conditions)
+        maps = CPESDocument.types()
+        saddle = Kind.TRANSITION_STATE.value
+        names = "id", "type", "kind", "frequencies_cm", "flags", "gas"
+        for id, type, kind, frequencies, flags, gas in zip(
+            *map(summaries.__getitem__, names), strict=True
+        ):
+            if kind is None:
+                motions.append(None)
+            elif kind in changed_kinds or type in maps:
+                to_read[id] = len(motions)
+                motions.append(None)
+            else:
+                motions.append(Motions(frequencies, kind == saddle, flags, gas and Gas(**gas)))
+        for document in store.get_all(list(to_read), VibrationDocument):
+            motions[to_read.pop(document.id)] = Motions.of(document, conditions)
+        table, removed_meanwhile = cls(summaries, motions), set(to_read.values())
+        if removed_meanwhile:
+            return table.take([n for n in range(len(motions)) if n not in removed_meanwhile])
+        return table
+
+    def __len__(self) -> int:
+        return len(self.motions)
+
+    def __add__(self, other: "Table") -> "Table":
+        joined = {name: values + other.summaries[name] for name, values in self.summaries.items()}
+        return Table(joined, self.motions + other.motions)
+
+    def take(self, positions: Sequence[int]) -> Self:
+        """Return the table of the results at these positions."""
+        return type(self)(_take(self.summaries, positions), [self.motions[n] for n in positions])
+
+    def select(
+        self, selection: Selection, conditions: Conditions, ids: set[str] | None = None
+    ) -> list[int]:
+        """Return the positions of the selected results in order; only of ``ids``, if given."""
+        positions, own_ids = self._oldest_first, self.summaries["id"]
+        if ids is not None:
+            positions = [n for n in positions if own_ids[n] in ids]
+        for word in (selection.search or "").casefold().split():
+            texts, may_be_id = self._searched_texts, len(word) >= _SHORTEST_ID
+            positions = [
+                n
+                for n in positions
+                if word in texts[n] or (may_be_id and own_ids[n].startswith(word))
+            ]
+        if wanted := selection.flag:
+            flagged = zip(positions, self.values("flags", conditions, positions), strict=True)
+            if wanted in ("any", "none"):
+                positions = [n for n, flags in flagged if bool(flags) == (wanted == "any")]
+            else:
+                positions = [n for n, flags in flagged if wanted in flags]
+        if not selection.sort:
+            return positions
+        key, descending = sort_key(selection.sort)
+        if key == "created_at":
+            return positions[::-1] if descending else positions
+        return _in_order(positions, self.values(key, conditions, positions), descending)
+
+    def rows(self, conditions: Conditions, positions: Sequence[int] | None = None) -> list[Row]:
+        """Return the rows at these positions; by default, all."""
+        positions = range(len(self)) if positions is None else positions
+        rows = []
+        for start in range(0, len(positions), _ROWS_AT_ONCE):
+            rows += self._rows(conditions, positions[start : start + _ROWS_AT_ONCE])
+        return rows
+
+    def values(self, key: str, conditions: Conditions, positions: Sequence[int]) -> list[Any]:
+        """Return one key of `rows`, without making the rows where that can be avoided."""
+        if key in self.summaries and key not in _GIBBS_KEYS:
+            return [self.summaries[key][n] for n in positions]
+        if key == "flags":
+            flags = self.summaries["flags"].copy()
+            for n, row in zip(self._maps, self.rows(conditions, self._maps), strict=True):
+                flags[n] = row["flags"]
+            return [flags[n] for n in positions]
+        if key in _TERM_KEYS:
+            motions = [self.motions[n] for n in positions]
+            terms = gibbs_terms([each for each in motions if each], conditions)
+            values = iter(terms[_TERM_KEYS.index(key)].tolist())
+            return [next(values) if each else None for each in motions]
+        return [_value(row, key) for row in self.rows(conditions, positions)]
+
+    def _rows(self, conditions: Conditions, positions: Sequence[int]) -> list[Row]:
+        # Results of one type have the same keys, so each type's rows are made column by column.
+        by_type: dict[str, list[int]] = {}
+        for n in positions:
+            by_type.setdefault(self.summaries["type"][n], []).append(n)
+        rows: dict[int, Row] = {}
+        for type, alike in by_type.items():
+            rows.update(zip(alike, self._rows_of_type(type, conditions, alike), strict=True))
+        return [rows[n] for n in positions]
+
+    def _rows_of_type(self, type: str, conditions: Conditions, positions: list[int]) -> list[Row]:
+        keys = _keys_of(type)
+        stored = {key: self.summaries[key] for key in keys if key in self.summaries}
+        values = _take(stored, positions)
+        pairs = (self.summaries["label_pairs"][n] for n in positions)
+        values["labels"] = [by_name(each) if each else {} for each in pairs]
+        motions = [each for n in positions if (each := self.motions[n])]
+        corrections = gibbs_corrections(motions, conditions)
+        if corrections:
+            values |= {key: [getattr(each, key) for each in corrections] for key in _GIBBS_KEYS}
+            values |= dict.fromkeys(DERIVED, [None] * len(positions))
+        in_order = zip(*(values[key] for key in keys), strict=True)
+        rows = [dict(zip(keys, each, strict=True)) for each in in_order]
+        for row, own, correction in zip(rows, motions, corrections, strict=False):
+            if own.over_map and correction.models:
+                row |= map_summary(own.over_map.document, correction.models)
+            for key, derive in DERIVED.items():
+                row[key] = derive(row)
+        return rows
+
+    @cached_property
+    def _oldest_first(self) -> list[int]:
+        return sorted(range(len(self)), key=self.summaries["created_at"].__getitem__)
+
+    @cached_property
+    def _maps(self) -> list[int]:
+        return [n for n, motions in enumerate(self.motions) if motions and motions.over_map]
+
+    @cached_property
+    def _searched_texts(self) -> list[str]:
+        names = "adsorbate", "formula", "source", "method", "flags", "label_pairs"
+        return [
+            " ".join([adsorbate or "", formula, source or "", method, *flags, *labels]).casefold()
+            for adsorbate, formula, source, method, flags, labels in zip(
+                *(self.summaries[name] for name in names), strict=True
+            )
+        ]
 
 
 @accepts_location
 def results_table(store: ResultStore, **options: Any) -> "pd.DataFrame":
-    """One row per Hessian, oldest first.
+    """Return one row for each stored Hessian, with its Gibbs correction.
 
-    ``options`` are the filters of ``store.find`` and the conditions of `gibbs_correction`.
+    Parameters
+    ----------
+    store
+        An open store, a file or a URI.
+    **options
+        The filters of ``store.find``; ``flag`` (a flag's name, "any" or "none") and ``search``
+        (words); the conditions of `gibbs_correction`; and ``sort``, such as "energy" or "-ts_ev".
+
+    Returns
+    -------
+    pandas.DataFrame
+        Oldest first, unless sorted. Column names end in their unit; each label is ``label:NAME``.
     """
-    conditions, filters = split_options(store, options)
-    return as_frame([summarise(each, conditions) for each in matching(store, conditions, filters)])
-
-
-def split_options(store: ResultStore, options: dict[str, Any]) -> tuple[Conditions, dict[str, Any]]:
-    if isinstance(id := options.get("calibration"), str):
-        options = options | {"calibration": load_calibration(store, id)}
-    filters = {
-        name: value for name, value in options.items() if name not in Conditions.model_fields
-    }
-    return Conditions.checked(**{n: v for n, v in options.items() if n not in filters}), filters
-
-
-def matching(store: ResultStore, conditions: Conditions, filters: dict[str, Any]) -> Iterator[Any]:
-    """With a calibration, only the results of its model."""
-    model = conditions.calibration and conditions.calibration.model
-    return (each for each in store.find(**filters) if model in (None, each.method.model))
-
-
-def as_frame(rows: list[Row]) -> "pd.DataFrame":
-    """Each label gets a column, ``label:NAME``."""
     import pandas as pd
 
-    for row in rows:
-        row |= {f"label:{name}": value for name, value in row.pop("labels").items()}
-    return pd.DataFrame(sorted(rows, key=lambda row: row["created_at"]))
+    return pd.DataFrame(with_label_columns(read_rows(store, *split_options(store, options))))
+
+
+def split_options(
+    store: ResultStore, options: dict[str, Any]
+) -> tuple[Conditions, Selection, dict[str, Any]]:
+    """Sort the options of `results_table` into conditions, a selection and the store's filters."""
+    filters = dict(options)
+    if isinstance(filters.get("calibration"), str):
+        filters["calibration"] = load_calibration(store, filters["calibration"])
+    conditions = {name: filters.pop(name) for name in Conditions.model_fields if name in filters}
+    selection = {name: filters.pop(name) for name in Selection.model_fields if name in filters}
+    return Conditions.checked(**conditions), Selection.checked(**selection), filters
+
+
+def read_rows(
+    store: ResultStore,
+    conditions: Conditions,
+    selection: Selection,
+    filters: dict[str, Any],
+    of: type[Document] = VibrationDocument,
+) -> list[Row]:
+    """Return the rows of the stored results that match, in the selection's order."""
+    table = Table.read(store, conditions, of, **filters)
+    return table.rows(conditions, table.select(selection, conditions))
 
 
 def summarise(document: Document, conditions: Conditions) -> Row:
-    row: Row = {
-        "id": document.id,
-        "type": document.TYPE,
-        "source": document.source,
-        "formula": document.formula,
-        "method": document.method.name,
-        "trained_on_surfaces": document.method.trained_on_surfaces,
-        "flags": document.flags,
-    }
-    if isinstance(document, SinglePointDocument):
-        row |= {"energy_ev": document.energy_ev, "max_force_ev_per_a": document.max_force}
-    if isinstance(document, VibrationDocument):
-        row |= _vibrations(document, conditions)
-    if isinstance(document, SaddleDocument):
-        row |= search_summary(document)
-    return row | {
-        "labels": document.labels,
-        "tuned": document.provenance.tuned,
-        "force_calls": document.provenance.force_calls,
-        "compute_seconds": document.provenance.compute_seconds,
-        "created_at": document.provenance.created_at.isoformat(),
-    }
+    """Return the row of a result that is in hand."""
+    return Table.of([document], conditions).rows(conditions)[0]
 
 
-def _vibrations(document: VibrationDocument, conditions: Conditions) -> Row:
-    correction = dict(vars(corrections_over(document, conditions, [conditions.temperature])[0]))
-    if models := correction.pop("models"):
-        assert isinstance(document, CPESDocument)
-        correction |= map_summary(document, models)
-    return {
-        "kind": document.kind,
-        "adsorbate": document.species,
-        "adsorbate_formula": document.adsorbate_formula,
-        "adsorbate_indices": document.adsorbate_indices,
-        "adsorbate_evidence": document.adsorbate_evidence,
-        "relaxed": document.relaxation is not None,
-        "adsorbate_shift_a": document.adsorbate_shift_a,
-        "left_site": document.left_site,
-        "held_atoms": document.held_atoms,
-        "energy_ev": document.energy_ev,
-        "max_force_ev_per_a": document.hessian.max_force,
-        "slab_force_ev_per_a": document.slab_force,
-        **correction,
-    }
+def with_label_columns(rows: list[Row]) -> list[Row]:
+    """Replace each row's ``labels`` by one key for each, ``label:NAME``."""
+    for row in rows:
+        for name, value in row.pop("labels").items():
+            row[f"label:{name}"] = value
+    return rows
+
+
+def sort_key(sort: str) -> tuple[str, bool]:
+    """Return the key that the user's ``sort`` names, and whether the highest comes first.
+
+    It may be a row's key, with or without its unit, a column's heading, or ``label:NAME``. A minus
+    sign before it reverses the order.
+    """
+    name, descending = sort.strip().removeprefix("-"), sort.strip().startswith("-")
+    if name.startswith("label:"):
+        return name, descending
+    keys = {key for type in Document.types() for key in _keys_of(type)} - {"labels"}
+    shown = *columns.LIST, *columns.GIBBS, *columns.ON_THE_DASHBOARD, *columns.VIB, *columns.CPES
+    keys.update(column.key for column in shown)
+    names = _SORT_ALIASES | {_UNIT.sub("", key): key for key in keys} | {key: key for key in keys}
+    for column in shown:
+        names.setdefault(column.title.lower(), column.key)
+        names.setdefault(column.title.lower().partition("/")[0], column.key)
+    if name.lower() not in names:
+        raise SettingsError(
+            f"there is no column {name!r} to sort by; "
+            f"there are label:NAME, {', '.join(sorted(keys))}"
+        )
+    return names[name.lower()], descending
+
+
+def sorted_rows(rows: list[Row], sort: str) -> list[Row]:
+    """Return the rows in the order that ``sort`` names, as for `sort_key`."""
+    key, descending = sort_key(sort)
+    return _in_order(rows, [_value(row, key) for row in rows], descending)
+
+
+def _in_order(items: Sequence[Any], values: list[Any], descending: bool) -> list[Any]:
+    """Items without a value come last either way."""
+    known = [n for n, value in enumerate(values) if value is not None]
+    known.sort(key=values.__getitem__, reverse=descending)
+    unknown = [item for item, value in zip(items, values, strict=True) if value is None]
+    return [items[n] for n in known] + unknown
+
+
+def _value(row: Row, key: str) -> Any:
+    """What a row is sorted by. Labels that are numbers come first, in the order of their values."""
+    if not key.startswith("label:"):
+        return row.get(key)
+    text = row.get("labels", {}).get(key.removeprefix("label:"))
+    if text is None:
+        return None
+    return (0, float(text)) if re.fullmatch(r"[-+]?\d*\.?\d+(e[-+]?\d+)?", text) else (1, text)
+
+
+def _kinds_changed_by(conditions: Conditions) -> set[str]:
+    """The kinds of result whose `Motions` under these conditions are not the stored ones."""
+    kinds: set[str] = set()
+    if conditions.isotopes:
+        kinds.update(Kind)
+    if conditions.calibration:
+        kinds.update((Kind.MINIMUM, Kind.TRANSITION_STATE))
+    if conditions.rule is ModeRule.HINDERED:
+        kinds.add(Kind.MINIMUM)
+    if conditions.symmetry_number or conditions.spin_multiplicity:
+        kinds.add(Kind.GAS)
+    return kinds
+
+
+@cache
+def _keys_of(type: str) -> tuple[str, ...]:
+    """The keys of the rows of one type of document, in order."""
+    document = Document.types()[type]
+    keys = [key for key in document.SUMMARY.model_fields if key not in _NOT_IN_ROWS]
+    if issubclass(document, VibrationDocument):
+        keys += [*_GIBBS_KEYS, *DERIVED]
+    return (*dict.fromkeys(key for key in keys if key not in _LAST_KEYS), *_LAST_KEYS)
+
+
+def _take(summaries: dict[str, list[Any]], positions: Iterable[int]) -> dict[str, list[Any]]:
+    return {name: list(map(values.__getitem__, positions)) for name, values in summaries.items()}

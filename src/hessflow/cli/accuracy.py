@@ -45,7 +45,7 @@ def predict(
     """Run a potential at the geometries of the stored DFT Hessians, to compare or calibrate it."""
     from hessflow.analysis.accuracy.pairing import pair
     from hessflow.analysis.conditions import Conditions
-    from hessflow.cli import batch, tables
+    from hessflow.cli import batch
     from hessflow.flows.paired import at_geometry_of
     from hessflow.jobs.vibration import MLVibrationMaker
     from hessflow.store import open_store
@@ -69,7 +69,6 @@ def predict(
         make_job,
         destination,
         Conditions(),
-        tables.VIB,
         ml_maker=maker,
         finds_adsorbate=False,
     )
@@ -100,6 +99,7 @@ def compare(
     json: options.Json = False,
 ) -> None:
     """Give each method's errors against a reference, on the same structures."""
+    from hessflow.analysis import columns
     from hessflow.analysis.accuracy import comparison
     from hessflow.analysis.accuracy.pairing import TRAINED_ON
     from hessflow.analysis.export import records, write_table
@@ -131,12 +131,12 @@ def compare(
             ]
         )
     else:
-        columns = [
-            *(tables.plain(name) for name in ("kind", "method", "n")),
-            *map(tables.number, COMPARISON_HEADINGS, comparison.METRICS, (2, 0, 0, 3, 3, 3, 3)),
-            tables.Column("G interval", _interval),
+        shown = [
+            *(columns.plain(name) for name in ("kind", "method", "n")),
+            *map(columns.number, COMPARISON_HEADINGS, comparison.METRICS, (2, 0, 0, 3, 3, 3, 3)),
+            columns.Column("G interval", _interval),
         ]
-        tables.print_table(rows, columns)
+        tables.print_table(rows, shown)
         console().print(caption)
     for method, counts in found.counts.items():
         note(f"{method}: {', '.join(f'{n} {what}' for what, n in counts.items() if n) or 'none'}")
@@ -174,7 +174,7 @@ def searches(
 ) -> None:
     """Tabulate how many transition-state searches converged, were verified and agree with DFT."""
     from hessflow.analysis.saddles import search_statistics
-    from hessflow.cli.saddle_tables import print_statistics
+    from hessflow.cli.tables import print_statistics
     from hessflow.store import open_store
 
     filters = only.given(method=method)
@@ -198,14 +198,16 @@ def calibrate(
     json: options.Json = False,
 ) -> None:
     """Fit a potential's Hessians to DFT's, for corrected values with error bars."""
+    from hessflow.analysis import columns
     from hessflow.analysis.accuracy import calibration
     from hessflow.analysis.export import records
     from hessflow.cli import tables
+    from hessflow.flows.calibration import calibrate as calibrate_and_store
     from hessflow.store import open_store
 
     filters = only.given()
     with open_store(store, create=False) as results:
-        fit = calibration.calibrate(results, method, reference, **filters)
+        fit = calibrate_and_store(results, method, reference, **filters)
         wanted = records(calibration.next_hessians(results, fit).head(suggest))
     scale, offset = fit.adjustment.scale, fit.adjustment.offset
     residuals = [group for group, _ in fit.adjustment.residuals]
@@ -216,7 +218,7 @@ def calibrate(
         return
     scores = [{"form": form, "score": score} for form, score in fit.scores_ev.items()]
     tables.print_table(
-        scores, [tables.plain("form"), tables.number("held-out G MAE/eV", "score", 3)]
+        scores, [columns.plain("form"), columns.number("held-out G MAE/eV", "score", 3)]
     )
     console().print(
         f"{fit.method} to {fit.reference}, on {len(fit.training_ids)} systems: {fit.form}.\n"
@@ -226,8 +228,8 @@ def calibrate(
     if wanted:
         console().print("\nOne more DFT Hessian would help most at:")
         names = "formula", "adsorbate", "kind", "results", "references"
-        bars = tables.number("±/eV", "error_ev", 3), tables.number("gain/eV", "gain_ev", 3)
-        tables.print_table(wanted, [tables.ID, *map(tables.plain, names), *bars])
+        bars = columns.number("±/eV", "error_ev", 3), columns.number("gain/eV", "gain_ev", 3)
+        tables.print_table(wanted, [columns.ID, *map(columns.plain, names), *bars])
 
 
 def finetune(
@@ -321,6 +323,7 @@ def finetune(
 
 def print_finetuning(run: "FineTuning", json: bool) -> None:
     """Print a run's held-out errors, before and after, and how far the model drifted."""
+    from hessflow.analysis import columns
     from hessflow.cli import tables
 
     if json:
@@ -333,9 +336,9 @@ def print_finetuning(run: "FineTuning", json: bool) -> None:
             {"model": f"epoch {run.best_epoch} of {run.settings.epochs}"} | dict(run.after),
         ]
         errors = (
-            tables.number(title, key, digits) for key, (title, digits) in FINETUNING_ERRORS.items()
+            columns.number(title, key, digits) for key, (title, digits) in FINETUNING_ERRORS.items()
         )
-        tables.print_table(rows, [tables.plain("model"), *errors])
+        tables.print_table(rows, [columns.plain("model"), *errors])
         drift = run.drift
         gases = "" if drift.gas_energy_ev is None else f", gases by {drift.gas_energy_ev:.3f} eV"
         console().print(

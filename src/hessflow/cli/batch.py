@@ -15,8 +15,10 @@ from jobflow import Flow, Job
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from typer import Exit
 
+from hessflow.analysis import columns
+from hessflow.analysis.columns import Row
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.table import Row, summarise
+from hessflow.analysis.table import sort_key, summarise
 from hessflow.cli import tables
 from hessflow.cli.console import console, note, print_json, report_error
 from hessflow.cli.options import Destination
@@ -34,8 +36,8 @@ from hessflow.structures.species import species_of
 Input = tuple[str, Atoms | StructureError]
 MakeJob = Callable[[str, Atoms], Job | Flow]
 
-JOB = tables.Column("job", lambda row: str(row["fw_id"]), "right")
-ADSORBATE = tables.Column(
+JOB = columns.Column("job", lambda row: str(row["fw_id"]), "right")
+ADSORBATE = columns.Column(
     "adsorbate", lambda row: f"{row['adsorbate']} {format_indices(row['adsorbate_indices'])}"
 )
 
@@ -67,8 +69,8 @@ def run_or_submit(
     make_job: MakeJob,
     to: Destination,
     conditions: Conditions,
-    columns: Sequence[tables.Column],
     *,
+    sort: str | None = None,
     ml_maker: Any = None,
     adsorbate: str | None = None,
     finds_adsorbate: bool = True,
@@ -81,13 +83,15 @@ def run_or_submit(
         The structures, and what makes the job of each.
     to
         Where the jobs run, and where their results go.
-    conditions, columns
+    conditions, sort
         Of the table of results.
     ml_maker
         A Maker whose potential is loaded before the first job runs here.
     adsorbate, finds_adsorbate
         Before a job is queued, its adsorbate (these atoms, if any are named) is found and shown.
     """
+    if sort:
+        sort_key(sort)  # a wrong name fails before any work
     if to.submit:
         failed = _submit_batch(inputs, make_job, to, adsorbate, finds_adsorbate)
         raise Exit(1 if failed else 0)
@@ -95,7 +99,7 @@ def run_or_submit(
         announce_potential(ml_maker.potential, ml_maker.tuned, inputs)
     with open_store(to.store) as results:
         rows = run_batch(inputs, make_job, results, conditions)
-    tables.print_rows(rows, columns, to.json)
+    tables.print_rows(rows, None, to.json, sort)
     failed = sum("error" in row for row in rows)
     reused = sum(row.get("reused", False) for row in rows)
     calculated = len(rows) - failed - reused
@@ -197,7 +201,7 @@ def _submit_batch(
     elif queued:
         tables.print_table(
             queued,
-            [JOB, tables.STRUCTURE, ADSORBATE] if finds_adsorbate else [JOB, tables.STRUCTURE],
+            [JOB, columns.STRUCTURE, ADSORBATE] if finds_adsorbate else [JOB, columns.STRUCTURE],
         )
     new, failed = sum(submission.new for submission in submissions), len(rows) - len(queued)
     note(
@@ -232,6 +236,6 @@ def row_for(source: str, given: Any, work: Callable[[str, Any], Row]) -> Row:
 
 def _progress_bar() -> Progress:
     stream = console(stderr=True)
-    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    parts = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     name = TextColumn("{task.description}", markup=False)
-    return Progress(*columns, name, console=stream, transient=True, disable=not stream.is_terminal)
+    return Progress(*parts, name, console=stream, transient=True, disable=not stream.is_terminal)

@@ -44,11 +44,12 @@ def vib(
     stock: options.Stock = False,
     temperature: options.Temperature = defaults.TEMPERATURE,
     labels: options.Labels = None,
+    sort: options.Sort = None,
     destination: Destination,
 ) -> None:
     """Calculate and store Hessians, frequencies and Gibbs corrections."""
     from hessflow.analysis.conditions import Conditions
-    from hessflow.cli import batch, tables
+    from hessflow.cli import batch
     from hessflow.jobs.vibration import MLVibrationMaker
 
     relax_options = ("fmax", "max_steps", "freeze_slab")
@@ -72,7 +73,7 @@ def vib(
         return maker.make(atoms, adsorbate, source=source, labels=named)
 
     batch.run_or_submit(
-        inputs, make_job, destination, conditions, tables.VIB, ml_maker=maker, adsorbate=adsorbate
+        inputs, make_job, destination, conditions, sort=sort, ml_maker=maker, adsorbate=adsorbate
     )
 
 
@@ -117,7 +118,7 @@ def cpes(
 ) -> None:
     """Map the energy over the surface, for the entropy of translation."""
     from hessflow.analysis.conditions import Conditions
-    from hessflow.cli import batch, tables
+    from hessflow.cli import batch
     from hessflow.jobs.cpes import CPESMaker
 
     conditions = Conditions.checked(temperature=temperature, area=area)
@@ -140,7 +141,7 @@ def cpes(
         return maker.make(atoms, adsorbate, slab=clean, source=source, labels=named)
 
     batch.run_or_submit(
-        inputs, make_job, destination, conditions, tables.CPES, ml_maker=maker, adsorbate=adsorbate
+        inputs, make_job, destination, conditions, ml_maker=maker, adsorbate=adsorbate
     )
 
 
@@ -189,7 +190,7 @@ def refine(
 ) -> None:
     """Find and verify transition states, from guesses, bands or end points."""
     from hessflow.analysis.conditions import Conditions
-    from hessflow.cli import batch, saddle_tables
+    from hessflow.cli import batch
     from hessflow.jobs.saddle import SellaRefineMaker
     from hessflow.methods.saddle.attempts import sella_class
 
@@ -220,7 +221,6 @@ def refine(
         make_job,
         destination,
         conditions,
-        saddle_tables.REFINE,
         ml_maker=maker,
         adsorbate=adsorbate,
     )
@@ -299,6 +299,7 @@ def lookup(
     json: options.Json = False,
 ) -> None:
     """Give Gibbs corrections from mean frequencies per adsorbate."""
+    from hessflow.analysis import columns
     from hessflow.analysis.lookup import CREDIT, look_up, lookup_table, published_table
     from hessflow.cli import tables
     from hessflow.cli.batch import read_inputs, row_for
@@ -325,9 +326,14 @@ def lookup(
     if json:
         print_json(rows)
     elif found:
-        columns = [tables.plain("source")] if names else []
-        columns += [tables.plain("adsorbate"), *tables.TERMS, tables.CORRECTION, tables.FREQUENCIES]
-        tables.print_table(found, columns)
+        shown = [columns.plain("source")] if names else []
+        shown += [
+            columns.plain("adsorbate"),
+            *columns.TERMS,
+            columns.CORRECTION,
+            columns.FREQUENCIES,
+        ]
+        tables.print_table(found, shown)
         console().print(f"G = ZPE + ∫Cp dT − TS, in eV: {temperature:g} K, {rule} rule; {credit}.")
     raise Exit(1 if len(found) < len(rows) else 0)
 

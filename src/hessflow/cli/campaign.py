@@ -168,7 +168,8 @@ def _print_progress(jobs: "list[JobStatus]") -> None:
     """Print the jobs' counts by category and state, then the failures by cause."""
     from rich.progress_bar import ProgressBar
 
-    from hessflow.cli.tables import Column, print_table
+    from hessflow.analysis.columns import Column
+    from hessflow.cli.tables import print_table
     from hessflow.engines.campaign.status import CampaignProgress, State
 
     progress = CampaignProgress.of(jobs)

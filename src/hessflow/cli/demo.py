@@ -15,9 +15,8 @@ if TYPE_CHECKING:
     from ase import Atoms
     from jobflow import Job, Maker
 
-    from hessflow.analysis.table import Row
+    from hessflow.analysis.columns import Column, Row
     from hessflow.cli.batch import MakeJob
-    from hessflow.cli.tables import Column
     from hessflow.store import ResultStore
 
 # An adsorbate's symbols, its positions and its height (Å), and its site
@@ -59,7 +58,8 @@ def demo(
 ) -> None:
     """Run Hessians, a saddle search and an energy map of built-in adsorbates on Pt(111)."""
     from hessflow import CPESMaker, MLVibrationMaker, SellaRefineMaker, open_store
-    from hessflow.cli import batch, saddle_tables, tables
+    from hessflow.analysis import columns
+    from hessflow.cli import batch
     from hessflow.flows.references import gas_molecule
     from hessflow.jobs.clean_slab import CleanSlabMaker
 
@@ -71,18 +71,18 @@ def demo(
         study = _Study(results, show_tables=not json)
         maker = MLVibrationMaker(potential, relax=True)
         batch.announce_potential(maker.potential, maker.tuned, list(minima.items()))
-        study.calculate("Hessians", maker, minima, tables.VIB)
+        study.calculate("Hessians", maker, minima, columns.VIB)
         study.calculate(
             "The saddle of CO oxidation",
             SellaRefineMaker(potential),
             {"CO + O on Pt(111)": guess},
-            saddle_tables.REFINE,
+            columns.REFINE,
             forming=[(carbon, oxygen)],
         )
         study.calculate("The clean slab", CleanSlabMaker(potential), {"Pt(111)": _platinum()})
         study.repeat_with(against or RIVALS)
         hydrogen = {"H over Pt(111)": _platinum(HYDROGEN)}
-        study.calculate("An energy map", CPESMaker(potential), hydrogen, tables.CPES)
+        study.calculate("An energy map", CPESMaker(potential), hydrogen, columns.CPES)
     if json:
         print_json(study.rows)
     where = f" --store {shlex.quote(store)}" if store else ""

@@ -83,7 +83,7 @@ def dft(
 ) -> None:
     """Calculate and store DFT Hessians or single points, with VASP or an ASE calculator."""
     from hessflow.analysis.conditions import Conditions
-    from hessflow.cli import batch, tables
+    from hessflow.cli import batch
 
     _refuse_together(context, "calculator", FOR_VASP)
     _refuse_together(context, "single_point", FOR_VIBRATIONS)
@@ -137,13 +137,11 @@ def dft(
     if write_only:
         failed = _write_inputs(inputs, maker_for, adsorbate, named, destination.json)
         raise Exit(1 if failed else 0)
-    columns = tables.SINGLE_POINT if single_point else tables.VIB
     batch.run_or_submit(
         inputs,
         make_job,
         destination,
         conditions,
-        columns,
         adsorbate=adsorbate,
         finds_adsorbate=not single_point,
     )
@@ -178,6 +176,7 @@ def _write_inputs(
     json: bool,
 ) -> int:
     """Write VASP's input files and list their folders. Return how many structures failed."""
+    from hessflow.analysis import columns
     from hessflow.cli import tables
     from hessflow.cli.batch import row_for
     from hessflow.jobs.vasp.input_files import has_output
@@ -197,7 +196,7 @@ def _write_inputs(
         print_json(rows)
     elif written:
         tables.print_table(
-            written, [tables.STRUCTURE, tables.Column("folder", itemgetter("folder"), wraps=True)]
+            written, [columns.STRUCTURE, columns.Column("folder", itemgetter("folder"), wraps=True)]
         )
     failed = sum("folder" not in row for row in rows)
     note(

@@ -1,11 +1,15 @@
 """Commands that read the store."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from hessflow import defaults
 from hessflow.cli import options
 from hessflow.cli.console import note, print_json, save_figure
 from hessflow.cli.options import FilterOptions, GibbsOptions
@@ -13,21 +17,44 @@ from hessflow.errors import SettingsError
 from hessflow.files import FIGURES, check_output
 
 if TYPE_CHECKING:
-    from hessflow.analysis.conditions import Conditions
-    from hessflow.analysis.table import Row
     from hessflow.store import ResultStore
 
 
+@dataclass
+class SelectionOptions:
+    """Which rows of the table of results to show, and in what order."""
+
+    flag: Annotated[str | None, Option(help="Only results with this flag; or any, or none.")] = None
+    search: Annotated[
+        str | None,
+        Option(metavar="WORDS", help="Only results with these in a name, file, label or flag."),
+    ] = None
+    sort: options.Sort = None
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A long table is many objects and no garbage; searching them takes a third of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_garbage_collection()
 def list_results(
     *,
     only: FilterOptions,
     method: options.Method = None,
+    shown: SelectionOptions,
     store: options.Store = None,
     json: options.Json = False,
 ) -> None:
     """List stored results, oldest first."""
-    from hessflow.analysis.conditions import Conditions
-    from hessflow.cli import tables
+    from hessflow.analysis import columns
+    from hessflow.analysis.table import read_rows, split_options
+    from hessflow.cli.tables import print_rows
     from hessflow.schemas.calibration import Calibration
     from hessflow.schemas.document import Document
     from hessflow.schemas.finetuning import FineTuning
@@ -35,31 +62,34 @@ def list_results(
     from hessflow.store import open_store
 
     filters = only.given(method=method)
+    is_filtered = bool(filters or shown.flag or shown.search)
     with open_store(store, create=False) as results:
-        # A map's DFT energies are hundreds of single points.
-        found = (
-            d for d in results.find(Document, **filters) if only.labels or CHECKS not in d.labels
-        )
-        tables.print_rows(_rows(found, Conditions(), results, filters), tables.LIST, json)
-        for each in () if filters else results.find(Calibration):
-            id = each.short_id
-            note(f"Calibration {id}: {each.method} to {each.reference}, {each.form}.")
-        for run in () if filters else results.find(FineTuning):
+        rows = read_rows(results, *split_options(results, filters | vars(shown)), Document)
+        if not only.labels:  # a map's DFT energies are hundreds of single points
+            rows = [row for row in rows if CHECKS not in row["labels"]]
+        if not rows:
+            _note_no_results(results, is_filtered)
+        print_rows(rows, columns.LIST, json)
+        if is_filtered:
+            return
+        for fit in results.find(Calibration):
+            note(f"Calibration {fit.short_id}: {fit.method} to {fit.reference}, {fit.form}.")
+        for run in results.find(FineTuning):
             id = run.short_id
             note(f"Fine-tuning {id}: {run.base.name} on {run.reference}, as {run.potential}")
 
 
 def show(
     id: Annotated[str, Argument(help="A result's id, or the start of it.")],
-    temperature: options.Temperature = 300.0,
+    temperature: options.Temperature = defaults.TEMPERATURE,
     store: options.Store = None,
     json: options.Json = False,
 ) -> None:
     """Show one result in full."""
     from hessflow.analysis.conditions import Conditions
     from hessflow.analysis.table import summarise
-    from hessflow.cli import details
     from hessflow.cli.accuracy import print_finetuning
+    from hessflow.cli.tables import print_details
     from hessflow.store import open_store
 
     conditions = Conditions.checked(temperature=temperature)
@@ -73,9 +103,10 @@ def show(
     if json:
         print_json([row | {"document": document.model_dump(mode="json")}])
     else:
-        details.print_details(document, row)
+        print_details(document, row)
 
 
+@_without_garbage_collection()
 def gibbs(
     *,
     ids: Annotated[
@@ -88,38 +119,47 @@ def gibbs(
     ] = None,
     only: FilterOptions,
     method: options.Method = None,
+    shown: SelectionOptions,
     store: options.Store = None,
     json: options.Json = False,
 ) -> None:
     """Give Gibbs corrections from stored Hessians."""
-    from hessflow.analysis.table import matching, split_options, summarise
-    from hessflow.cli import tables
+    from hessflow.analysis import columns
+    from hessflow.analysis.table import Table, split_options
+    from hessflow.cli.tables import print_rows
     from hessflow.store import open_store
 
     filters = only.given(method=method)
-    if ids and filters:
+    is_filtered = bool(filters or shown.flag or shown.search)
+    if ids and is_filtered:
         raise SettingsError("give either ids or filters")
+    of_gas = {"symmetry_number": symmetry_number, "spin_multiplicity": spin_multiplicity}
     with open_store(store, create=False) as results:
-        of_gas = {"symmetry_number": symmetry_number, "spin_multiplicity": spin_multiplicity}
-        conditions, _ = split_options(results, vars(asked) | of_gas)
+        conditions, selection, _ = split_options(results, vars(asked) | vars(shown) | of_gas)
         if ids:
-            rows = [summarise(_calculation(results.get(id)), conditions) for id in ids]
+            table = Table.of([_calculation(results.get(id)) for id in ids], conditions)
         else:
-            rows = _rows(matching(results, conditions, filters), conditions, results, filters)
+            table = Table.read(results, conditions, **filters)
+    as_typed = ids and not selection.sort
+    rows = table.rows(conditions, None if as_typed else table.select(selection, conditions))
+    if not rows:
+        _note_no_results(results, is_filtered)
     if lacking := [row["id"] for row in rows if "kind" not in row]:
         raise SettingsError(f"{lacking[0]} is a single point, which has no Hessian")
     gases = {row["formula"] for row in rows if row["kind"] == "gas"}
     if (symmetry_number or spin_multiplicity) and len(gases) != 1:
         raise SettingsError("--symmetry-number and --spin-multiplicity are for one gas; select it")
-    tables.print_rows(rows, tables.GIBBS, json)
+    print_rows(rows, columns.GIBBS, json)
 
 
+@_without_garbage_collection()
 def export(
     *,
     file: Annotated[Path, Argument(help="Ending in .csv, .json, .db (ASE), .md or .tex.")],
     asked: GibbsOptions,
     only: FilterOptions,
     method: options.Method = None,
+    shown: SelectionOptions,
     overwrite: options.Overwrite = False,
     store: options.Store = None,
 ) -> None:
@@ -128,7 +168,7 @@ def export(
     from hessflow.store import open_store
 
     with open_store(store, create=False) as results:
-        chosen = only.given(method=method) | vars(asked)
+        chosen = only.given(method=method) | vars(asked) | vars(shown)
         count = export.export(results, file, overwrite=overwrite, **chosen)
     note(f"wrote {count} results to {file}")
 
@@ -153,6 +193,7 @@ def plot(
 
 
 def _calculation(found: Any) -> Any:
+    """Refuse what is stored but is no calculation on a structure, and say how to use it."""
     id = found.short_id
     if found.TYPE == "calibration":
         raise SettingsError(f"{id} is a calibration; use it with `hessflow gibbs --calibration`")
@@ -161,13 +202,6 @@ def _calculation(found: Any) -> Any:
     return found
 
 
-def _rows(
-    documents: Iterable[Any], conditions: "Conditions", store: "ResultStore", filters: object
-) -> "list[Row]":
-    from hessflow.analysis.table import summarise
-
-    rows = [summarise(document, conditions) for document in documents]
-    if not rows:
-        advice = "match those filters" if filters else "yet; `hessflow vib` adds some"
-        note(f"No results in {store.name} {advice}.")
-    return sorted(rows, key=lambda row: row["created_at"])
+def _note_no_results(store: "ResultStore", is_filtered: bool) -> None:
+    advice = "match those filters" if is_filtered else "yet; `hessflow vib` adds some"
+    note(f"No results in {store.name} {advice}.")

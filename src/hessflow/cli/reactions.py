@@ -18,9 +18,8 @@ from hessflow.physics.mode_rules import ModeRule
 if TYPE_CHECKING:
     from jobflow import Flow
 
+    from hessflow.analysis.columns import Column, Row
     from hessflow.analysis.reactions.results import ReactionEnergies
-    from hessflow.analysis.table import Row
-    from hessflow.cli.tables import Column
     from hessflow.store import ResultStore
 
 # The columns that a table for a paper leaves out
@@ -183,9 +182,9 @@ def _write_files(result: "ReactionEnergies", table: Path | None, diagrams: list[
 
 def _print_reactions(result: "ReactionEnergies", json: bool) -> None:
     """Print the species, energies and rates on each surface, then the notes."""
+    from hessflow.analysis.columns import Column
     from hessflow.analysis.export import records
     from hessflow.analysis.reactions.results import EXPLAINED, reaction_name
-    from hessflow.cli.tables import Column
 
     if json:
         print_json(records(result.steps))
@@ -251,14 +250,14 @@ def _choices(considered: "list[Row]", temperatures: int) -> "list[Row]":
 
 
 def _condition(name: str) -> "Column":
+    from hessflow.analysis.columns import Column
     from hessflow.analysis.reactions.results import condition_title
-    from hessflow.cli.tables import Column
 
     return Column(condition_title(name), lambda row: f"{row[name]:g}", "right")
 
 
 def _species_columns() -> "Sequence[Column]":
-    from hessflow.cli.tables import FLAGS, ID, Column
+    from hessflow.analysis.columns import FLAGS, ID, Column
 
     return (
         Column("species", lambda row: row["species"], wraps=True),
@@ -271,7 +270,7 @@ def _species_columns() -> "Sequence[Column]":
 
 
 def _energy_columns() -> "Sequence[Column]":
-    from hessflow.cli.tables import FLAGS, Column
+    from hessflow.analysis.columns import FLAGS, Column
 
     def energy(title: str, key: str, error: str = "") -> Column:
         def text(row: "Row") -> str:
@@ -291,7 +290,7 @@ def _energy_columns() -> "Sequence[Column]":
 
 
 def _rate_columns() -> "Sequence[Column]":
-    from hessflow.cli.tables import FLAGS, Column
+    from hessflow.analysis.columns import FLAGS, Column
 
     def constant(title: str, key: str, factor: str) -> Column:
         def text(row: "Row") -> str:

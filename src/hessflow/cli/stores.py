@@ -13,7 +13,7 @@ from hessflow.cli.options import FilterOptions
 from hessflow.errors import SettingsError
 
 if TYPE_CHECKING:
-    from hessflow.analysis.table import Row
+    from hessflow.analysis.columns import Row
     from hessflow.importing import ImportOutcome
     from hessflow.readers.runs import Imported
 
@@ -58,6 +58,7 @@ def import_runs(
 ) -> None:
     """Store the Hessians of VASP runs, ase.vibrations caches and ASE databases."""
     from hessflow import importing, open_store
+    from hessflow.analysis import columns
     from hessflow.analysis.conditions import Conditions
     from hessflow.analysis.table import summarise
     from hessflow.cli import tables
@@ -94,7 +95,7 @@ def import_runs(
             negated=negated,
         )
     if json or len(rows) <= MOST_LISTED:
-        tables.print_rows(rows, tables.LIST, json)
+        tables.print_rows(rows, columns.LIST, json)
     else:
         _print_counts([row for row in rows if "error" not in row])
     counts = Counter(outcome.status for outcome in outcomes)
@@ -111,6 +112,7 @@ def import_runs(
 
 def _print_counts(rows: "list[Row]") -> None:
     """Print how many runs, and which flags, each method and kind has."""
+    from hessflow.analysis import columns
     from hessflow.cli import tables
 
     groups: dict[tuple[str, str], list[Row]] = {}
@@ -122,13 +124,13 @@ def _print_counts(rows: "list[Row]") -> None:
         named = [f"{count} {flag}" for flag, count in flags.most_common()]
         counted.append({"method": method, "kind": kind, "runs": len(group), "flags": named})
     if counted:
-        columns = (
-            tables.METHOD,
-            tables.plain("kind"),
-            tables.number("runs", "runs", 0),
-            tables.FLAGS._replace(text=lambda row: ", ".join(row["flags"])),
+        shown = (
+            columns.METHOD,
+            columns.plain("kind"),
+            columns.number("runs", "runs", 0),
+            columns.FLAGS._replace(text=lambda row: ", ".join(row["flags"])),
         )
-        tables.print_table(counted, columns)
+        tables.print_table(counted, shown)
         note("`hessflow list` shows each result, and what its flags mean.")
 
 

@@ -1,159 +1,149 @@
-"""Rows of results as tables."""
+"""Print rows as tables, and one result in full."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, NamedTuple
+import sys
+from collections.abc import Iterator, Sequence
 
-from rich import box
-from rich.table import Table
-
-from hessflow.analysis.details import method_label, wavenumber
-from hessflow.analysis.table import Row
-from hessflow.cli.console import console, print_json
-from hessflow.schemas.document import ID_LENGTH
+from hessflow.analysis.columns import HELD, METHOD, RULE, Column, Row, method_label, plain
+from hessflow.analysis.export import json_text
+from hessflow.analysis.table import sorted_rows
+from hessflow.cli.console import console
+from hessflow.schemas.document import ID_LENGTH, Document
 from hessflow.schemas.flags import Flag
-from hessflow.structures.indices import format_indices
 
 LONGEST_WRAPPED_TABLE = 200  # rows; laying out more takes seconds, so they get plain lines
 
 
-class Column(NamedTuple):
-    title: str
-    text: Callable[[Row], str]
-    justify: Literal["left", "right"] = "left"
-    wraps: bool = False
-    style: str | None = None
+def print_rows(
+    rows: list[Row], columns: Sequence[Column] | None, json: bool, sort: str | None = None
+) -> None:
+    """Print results, with notes on their conditions, methods and flags.
 
-
-def plain(key: str) -> Column:
-    return Column(
-        key, lambda row: str(row[key]).replace("_", " ") if key == "kind" else str(row[key])
-    )
-
-
-def number(title: str, key: str, digits: int) -> Column:
-    return Column(
-        title, lambda row: "" if row.get(key) is None else f"{row[key]:.{digits}f}", "right"
-    )
-
-
-def energy(title: str, key: str) -> Column:
-    return number(title, key, 4)
-
-
-def _adsorbate(row: Row) -> str:
-    if row.get("type") == "single_point":
-        return "(single point)"
-    if row["kind"] == "gas":
-        return f"{row['adsorbate']}(g) σ={row['symmetry_number']} 2S+1={row['spin_multiplicity']}"
-    mark = "‡" if row["kind"] == "transition_state" else ""
-    model = " CPES" * ("area_a2" in row) + "+DFT" * ("dft_ts_translation_ev" in row)
-    return f"{row['adsorbate']}{mark} {format_indices(row['adsorbate_indices'])}{model}"
-
-
-ID = Column("id", lambda row: row["id"][:ID_LENGTH], style="dim")
-STRUCTURE = Column("structure", lambda row: row["source"] or row["formula"], wraps=True)
-ADSORBATE = Column("adsorbate", _adsorbate, wraps=True)
-METHOD = Column("method", lambda row: row["method"], wraps=True)
-RULE = Column("rule", lambda row: row["mode_rule"])
-FREQUENCIES = Column(
-    "frequencies/cm⁻¹", lambda row: " ".join(map(wavenumber, row["frequencies_cm"])), wraps=True
-)
-ENERGY = energy("E/eV", "energy_ev")
-CORRECTION = energy("G/eV", "gibbs_correction_ev")
-TERMS = energy("ZPE", "zpe_ev"), energy("∫Cp", "cp_integral_ev"), energy("TS", "ts_ev")
-FLAGS = Column("flags", lambda row: " ".join(row["flags"]), wraps=True, style="yellow")
-HELD = number("held", "held_atoms", 0)
-MOVED = Column(
-    "left site",
-    lambda row: f"moved {row['adsorbate_shift_a']:.1f} Å" if row.get("left_site") else "",
-    wraps=True,
-)
-
-VIB = ID, STRUCTURE, ADSORBATE, HELD, MOVED, FREQUENCIES, CORRECTION, FLAGS
-LIST = ID, STRUCTURE, ADSORBATE, MOVED, METHOD, ENERGY, CORRECTION, FLAGS
-CPES = (
-    ID,
-    STRUCTURE,
-    ADSORBATE,
-    Column("area/Å²", lambda row: f"{row['area_a2']:.2f}", "right"),
-    energy("TS trans", "ts_translation_ev"),
-    CORRECTION,
-    energy("±", "sampling_error_ev"),
-    *(energy(name, f"{name}_gibbs_correction_ev") for name in ("harmonic", "hindered", "free")),
-    energy("with DFT", "dft_gibbs_correction_ev"),
-    FLAGS,
-)
-SINGLE_POINT = ID, STRUCTURE, METHOD, ENERGY, energy("max force/(eV/Å)", "max_force_ev_per_a")
-GIBBS = ID, STRUCTURE, ADSORBATE, METHOD, RULE, *TERMS, CORRECTION, energy("±", "error_ev"), FLAGS
-
-
-def print_rows(rows: list[Row], columns: Sequence[Column], json: bool) -> None:
+    Without ``columns``, they get those of their kind. Rows of failures appear only in JSON.
+    """
+    if sort:
+        rows = sorted_rows(rows, sort)
     if json:
-        print_json(rows)
+        sys.stdout.writelines(json_text(rows))
         return
-    if not (rows := [row for row in rows if "error" not in row]):
+    rows = [row for row in rows if "error" not in row]
+    if not rows:
         return
-    # The notes name the method and the rule, so their columns are needed only to tell rows apart.
-    shown = [
-        column
-        for column in columns
-        if any(map(column.text, rows))
-        and (column not in (METHOD, RULE) or len(set(map(column.text, rows))) > 1)
-    ]
-    print_table(rows, shown)
-    for line in _notes(rows):
-        console().print(line)
-    if HELD in columns and (loose := sum(row["held_atoms"] == 0 for row in rows)):
-        console().print(
+    if columns is None:
+        from hessflow.analysis.details import view_of
+
+        columns = view_of(rows[0]["type"]).columns
+    cells = {column: list(map(column.text, rows)) for column in columns}
+    for column in METHOD, RULE:  # the notes name these, so they only serve to tell rows apart
+        if len(set(cells.get(column, ()))) == 1:
+            del cells[column]
+    _print_cells({column: texts for column, texts in cells.items() if any(texts)}, len(rows))
+    console().print(*_notes(rows, HELD in columns), sep="\n")
+
+
+def print_table(rows: list[Row], columns: Sequence[Column]) -> None:
+    """Print any rows under these columns."""
+    _print_cells({column: list(map(column.text, rows)) for column in columns}, len(rows))
+
+
+def print_details(document: Document, row: Row) -> None:
+    """Print one result in full."""
+    from rich.table import Table
+
+    from hessflow.analysis.details import all_lines
+
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for line in all_lines(document, row):
+        grid.add_row(*line)
+    console().print(grid)
+
+
+def print_statistics(rows: list[Row]) -> None:
+    """Print the rows of `search_statistics`."""
+    from hessflow.analysis.saddles import REFERENCE, SUCCESS
+
+    def count(title: str, key: str) -> Column:
+        return Column(title, lambda row: "" if row[key] is None else f"{row[key]:.4g}", "right")
+
+    def spread(title: str, mean: str, deviation: str) -> Column:
+        def text(row: Row) -> str:
+            return "" if row[mean] is None else f"{row[mean]:.3f} ({row[deviation]:.3f})"
+
+        return Column(title, text, "right")
+
+    kept = Column("kept", lambda row: f"{row['kept']}/{row['searches']}", "right")
+    columns = [METHOD, plain("preset"), plain("selection"), kept, count("%", "kept_percent")]
+    has_dft = any(row["with_dft"] for row in rows)
+    if has_dft:
+        columns += [
+            count("with DFT", "with_dft"),
+            spread("fmax/(eV/Å)", "mean_fmax_ev_per_a", "std_fmax_ev_per_a"),
+            count("with reference", "with_reference"),
+            spread("MAE/eV", "energy_mae_ev", "std_energy_error_ev"),
+            count("success/%", "success_percent"),
+        ]
+    print_table(rows, [*columns, count("barrierless", "barrierless")])
+    console().print(
+        f"fmax is DFT's (refine --dft). Success is a DFT energy within {SUCCESS} eV of the label "
+        f"{REFERENCE}. Barrierless steps are counted apart."
+        if has_dft
+        else "Barrierless steps are counted apart. For errors against DFT, use refine --dft."
+    )
+    if any(row["preset"] == "guided" and row["selection"] == "NEB alone" for row in rows):
+        console().print("The guided preset stops a NEB early; --preset paper lets it converge.")
+
+
+def _print_cells(cells: dict[Column, list[str]], rows: int) -> None:
+    if rows > LONGEST_WRAPPED_TABLE:
+        _print_lines(cells)
+    else:
+        _print_wrapped(cells)
+
+
+def _print_wrapped(cells: dict[Column, list[str]]) -> None:
+    from rich import box
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for title, _, justify, wraps, style, _ in cells:
+        table.add_column(title, justify=justify, no_wrap=not wraps, overflow="fold", style=style)
+    for row in zip(*cells.values(), strict=True):
+        table.add_row(*row)
+    console().print(table, "")
+
+
+def _print_lines(cells: dict[Column, list[str]]) -> None:
+    padded = []
+    for column, texts in cells.items():
+        width = max(len(column.title), *map(len, texts))
+        pad = str.rjust if column.justify == "right" else str.ljust
+        padded.append([pad(text, width) for text in (column.title, *texts)])
+    print("\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True)), end="\n\n")
+
+
+def _notes(rows: list[Row], shows_held_atoms: bool) -> Iterator[str]:
+    if corrected := [row for row in rows if "mode_rule" in row]:
+        yield f"G corr = ZPE + ∫Cp dT − TS, the correction to add to E: {_conditions(corrected)}."
+    for method, trained in {row["method"]: row["trained_on_surfaces"] for row in rows}.items():
+        yield f"Method: {method_label(method, trained)}."
+    for flag in dict.fromkeys(flag for row in rows for flag in row["flags"]):
+        yield f"{flag}: {Flag(flag).meaning}"
+    if shows_held_atoms and (loose := sum(row["held_atoms"] == 0 for row in rows)):
+        yield (
             f"No atom is held in {loose} of {len(rows)} structures, so the whole slab moved; "
             "fix its lower layers in the file, or use --freeze-slab."
         )
 
 
-def print_table(rows: list[Row], columns: Sequence[Column]) -> None:
-    cells = [[column.text(row) for column in columns] for row in rows]
-    (_print_lines if len(rows) > LONGEST_WRAPPED_TABLE else _print_wrapped)(columns, cells)
-
-
-def _print_wrapped(columns: Sequence[Column], cells: list[list[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for title, _, justify, wraps, style in columns:
-        table.add_column(title, justify=justify, no_wrap=not wraps, overflow="fold", style=style)
-    for row in cells:
-        table.add_row(*row)
-    console().print(table, "")
-
-
-def _print_lines(columns: Sequence[Column], cells: list[list[str]]) -> None:
-    lines = [[column.title for column in columns], *cells]
-    widths = [max(map(len, texts)) for texts in zip(*lines, strict=True)]
-    pads = [str.rjust if column.justify == "right" else str.ljust for column in columns]
-    for line in lines:
-        padded = (pad(text, width) for pad, text, width in zip(pads, line, widths, strict=True))
-        print("  ".join(padded).rstrip())
-    print()
-
-
 def _conditions(rows: list[Row]) -> str:
-    first = rows[0]
-    rules = " and ".join(dict.fromkeys(row["mode_rule"] for row in rows))
-    conditions = [f"{first['temperature_k']:g} K", f"{rules} rule"]
-    conditions += {f"gases at {row['pressure_bar']:g} bar" for row in rows if row["pressure_bar"]}
-    areas = sorted({f"{row['site_area_a2']:.2f}" for row in rows if row.get("site_area_a2")})
-    conditions += [f"sites of {' or '.join(areas)} Å²"] * bool(areas)
-    conditions += [f"isotope {isotope}" for isotope in first["isotopes"]]
-    conditions += {
-        f"calibration {row['calibration'][:ID_LENGTH]} with 90% error bars"
-        for row in rows
-        if row["calibration"]
-    }
-    return f"G = ZPE + ∫Cp dT − TS, in eV: {', '.join(conditions)}."
+    def distinct(key: str) -> list:
+        return sorted({row[key] for row in rows} - {None})
 
-
-def _notes(rows: list[Row]) -> Iterable[str]:
-    if corrected := [row for row in rows if "mode_rule" in row]:
-        yield _conditions(corrected)
-    for method, trained in {row["method"]: row["trained_on_surfaces"] for row in rows}.items():
-        yield f"Method: {method_label(method, trained)}."
-    for flag in dict.fromkeys(flag for row in rows for flag in row["flags"]):
-        yield f"{flag}: {Flag(flag).meaning}"
+    parts = [f"{rows[0]['temperature_k']:g} K", f"{' and '.join(distinct('mode_rule'))} rule"]
+    parts += [f"gases at {bar:g} bar" for bar in distinct("pressure_bar")]
+    if areas := dict.fromkeys(f"{area:.2f}" for area in distinct("site_area_a2")):
+        parts.append(f"sites of {' or '.join(areas)} Å²")
+    parts += [f"isotope {isotope}" for isotope in rows[0]["isotopes"]]
+    parts += [f"calibration {id[:ID_LENGTH]} with 90% error bars" for id in distinct("calibration")]
+    return ", ".join(parts)

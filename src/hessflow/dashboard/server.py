@@ -21,8 +21,17 @@ from werkzeug.exceptions import HTTPException
 from hessflow.dashboard import wording
 from hessflow.dashboard.pages import accuracy, campaign, reactions, results, system
 from hessflow.dashboard.source import NoResultsError, Source
-from hessflow.dashboard.urls import here
-from hessflow.errors import HessflowError, SettingsError, StoreUnreachableError, without_password
+from hessflow.dashboard.urls import RULES, here
+from hessflow.errors import (
+    CommandLineWording,
+    HessflowError,
+    PageWording,
+    SettingsError,
+    StoreUnreachableError,
+    setting,
+    without_password,
+    worded_for,
+)
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 HEADERS = {
@@ -32,12 +41,26 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-PAGES: dict[str, tuple[str, Callable[..., None]]] = {
-    "campaign": ("/", campaign.fill),
-    "results": ("/results", results.fill),
-    "system": ("/system/<id>", system.fill),
-    "accuracy": ("/accuracy", accuracy.fill),
-    "reactions": ("/reactions", reactions.fill),
+# Each page's path, what fills it, and the command that does the same
+PAGES: dict[str, tuple[str, Callable[..., None], str]] = {
+    "campaign": ("/", campaign.fill, "status"),
+    "results": ("/results", results.fill, "gibbs"),
+    "system": ("/system/<id>", system.fill, "gibbs"),
+    "accuracy": ("/accuracy", accuracy.fill, "compare"),
+    "reactions": ("/reactions", reactions.fill, "reactions"),
+}
+# The labels of the pages' controls, by the setting that each holds
+CONTROLS = {
+    "temperature": "Temperature",
+    "rule": "Mode rule",
+    "reference": "Reference",
+    "flagged": "Keep flagged references",
+    "pressure": "Pressure",
+    "surface": "Surface",
+    "method": "Method",
+    "entropy": "Entropy",
+    "energy_method": "Energies from",
+    "gas_method": "Gases from",
 }
 STATUSES = {NoResultsError: 200, StoreUnreachableError: 503}
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
@@ -54,7 +77,10 @@ def protect(app: Flask, token: str | None, hosts: Collection[str]) -> None:
     def admit() -> BaseResponse | None:
         address = urlsplit(f"//{request.host}")
         if address.hostname not in allowed:
-            advice = "Use localhost, or start the dashboard with --allow-host NAME.\n"
+            with worded_for(CommandLineWording()):
+                advice = (
+                    f"Use localhost, or start the dashboard with {setting('allow_host', 'NAME')}.\n"
+                )
             return Response(f"Unknown host name. {advice}", 403, mimetype="text/plain")
         if token is None or request.endpoint == "static":
             return None
@@ -82,13 +108,14 @@ def protect(app: Flask, token: str | None, hosts: Collection[str]) -> None:
 
 
 def create_app(source: Source, token: str | None, hosts: Collection[str] = ()) -> Flask:
+    """Make the web application; ``token`` and ``hosts`` are as for `protect`."""
     app = Flask(__name__)
     app.jinja_env.undefined = StrictUndefined
     app.jinja_env.filters.update(wording.FILTERS)
-    app.jinja_env.globals.update(here=here, source=source)
+    app.jinja_env.globals.update(here=here, source=source, rules=RULES)
     protect(app, token, hosts)
-    for name, (rule, fill) in PAGES.items():
-        app.add_url_rule(rule, name, partial(_page, name, fill, source))
+    for name, (rule, fill, command) in PAGES.items():
+        app.add_url_rule(rule, name, partial(_page, name, fill, command, source))
     app.add_url_rule("/results.csv", "download", partial(results.download, source))
 
     @app.get("/plotly.js")
@@ -117,12 +144,15 @@ def create_app(source: Source, token: str | None, hosts: Collection[str] = ()) -
     return app
 
 
-def _page(name: str, fill: Callable[..., None], source: Source, **path: str) -> tuple[str, int]:
+def _page(
+    name: str, fill: Callable[..., None], command: str, source: Source, **path: str
+) -> tuple[str, int]:
     """A page that fails keeps what was filled so far, such as the form that can put it right."""
     page: dict[str, Any] = {"error": None}
     try:
         page["revision"] = source.results.latest().revision
-        fill(page, source, **path)
+        with worded_for(PageWording(command, CONTROLS)):
+            fill(page, source, **path)
     except HessflowError as error:
         page["error"] = error
         return render_template(f"{name}.html", **page), STATUSES.get(type(error), 400)
@@ -137,9 +167,11 @@ def serve(
     with_token: bool,
     announce: Callable[[str], None],
 ) -> None:
-    """Until interrupted. ``announce`` gets the URL to open, once it works."""
+    """Serve the dashboard until interrupted. ``announce`` gets the URL to open, once it works."""
     if not with_token and host not in LOOPBACK:
-        raise SettingsError(f"--no-token on {host} would show the store to the whole network")
+        raise SettingsError(
+            f"{setting('no_token', True)} on {host} would show the store to the whole network"
+        )
     chosen = os.environ.get(TOKEN_VARIABLE)
     if chosen is not None and not re.fullmatch(r"[\w-]{16,}", chosen, re.ASCII):
         raise SettingsError(f"{TOKEN_VARIABLE} needs 16 or more letters and digits")
@@ -153,7 +185,8 @@ def serve(
         server = create_server(app, host=address, port=port, max_request_body_size=1)
     except (OSError, ValueError) as error:
         raise SettingsError(
-            f"cannot listen on {host}, port {port} ({error}); try another --port, or 0 for any"
+            f"cannot listen on {host}, port {port} ({error}); "
+            f"try another {setting('port')}, or 0 for any"
         ) from None
     # NumPy gives up the GIL at every step, and by default waits 5 ms to get it back from a reading.
     sys.setswitchinterval(2e-4)

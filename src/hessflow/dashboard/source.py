@@ -8,12 +8,15 @@ from threading import Lock, Thread
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
-from hessflow.analysis.accuracy.comparison import Comparison, compare
-from hessflow.dashboard.catalogue import Catalogue, CataloguedStore
+from hessflow.analysis.accuracy.comparison import Comparison, compare_pairs
+from hessflow.analysis.accuracy.pairing import pair
+from hessflow.analysis.conditions import Conditions
+from hessflow.dashboard.catalogue import Catalogue
 from hessflow.engines.campaign.launchpad import open_launchpad
 from hessflow.engines.campaign.ownership import Owner
 from hessflow.engines.campaign.status import CampaignProgress, job_statuses
-from hessflow.errors import HessflowError, NoStoreError
+from hessflow.errors import CommandLineWording, HessflowError, NoStoreError, action, worded_for
+from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore, open_store
 from hessflow.store.embedded import EmbeddedStore
 
@@ -21,13 +24,20 @@ T = TypeVar("T")
 
 QUICK = 0.15  # seconds; a reading that takes less is made for every request
 REST = 10.0  # seconds between slower readings, which run in the background
-COMPARISONS_REMEMBERED = 4
+ANSWERS_REMEMBERED = 4
 OLDEST_RESULTS = 120  # seconds; jobs need no limit, since their page shows their time and redraws
 
 
 class Watch(Generic[T]):
-    """``read`` is given the last value, at first ``initial``, and returns the next. A request
-    waits for it if the last is over ``oldest`` seconds old."""
+    """A value that is read again when it is asked for; in the background if that is slow.
+
+    Parameters
+    ----------
+    read, initial
+        ``read`` is given the last value, at first ``initial``, and returns the next.
+    oldest
+        A request waits for a new value if the last is older than this, in seconds.
+    """
 
     def __init__(self, read: Callable[[T], T], initial: T, oldest: float = inf) -> None:
         self._oldest = oldest
@@ -36,7 +46,7 @@ class Watch(Generic[T]):
         self._finished, self._duration = -inf, 0.0
 
     def latest(self) -> T:
-        """Raises what the last reading raised, so that old data never pass for new."""
+        """Return the value, or raise what the last reading raised, lest old data pass for new."""
         age = monotonic() - self._finished
         if self._duration < QUICK or age > self._oldest:
             self._refresh()
@@ -57,7 +67,8 @@ class Watch(Generic[T]):
                 return
             started = monotonic()
             try:
-                self._value, self._error = self._read(self._value), None
+                with worded_for(CommandLineWording()):  # any page may show the error
+                    self._value, self._error = self._read(self._value), None
             except HessflowError as error:
                 self._error = error
             self._finished = monotonic()
@@ -69,13 +80,17 @@ class NoResultsError(HessflowError):
 
 
 class Source:
+    """What all pages read from: a store's results and, if there is one, a launchpad's jobs."""
+
     def __init__(self, store: str | None, launchpad: str | None = None) -> None:
         self._location, self._launchpad = store, launchpad
         self._shared: ResultStore | None = None
         self.name = ""
         self.results = Watch(self._read_results, Catalogue(), OLDEST_RESULTS)
         self.progress = Watch(self._read_progress, CampaignProgress.of([]))
-        self.compare = lru_cache(COMPARISONS_REMEMBERED)(self._compare)
+        # The catalogue or its revision is an argument, so no answer outlives it.
+        self.compare = lru_cache(ANSWERS_REMEMBERED)(self._compare)
+        self.matching_ids = lru_cache(ANSWERS_REMEMBERED)(self._matching_ids)
 
     @contextmanager
     def store(self) -> Iterator[ResultStore]:
@@ -92,8 +107,8 @@ class Source:
     def catalogue(self) -> Catalogue:
         if (catalogue := self.results.latest()).frame.empty:
             raise NoResultsError(
-                f"there are no results in {self.name} yet; `hessflow demo`, `hessflow vib` and "
-                "`hessflow import` add some"
+                f"there are no results in {self.name} yet; {action('demo')}, {action('vib')} and "
+                f"{action('import')} add some"
             )
         return catalogue
 
@@ -108,6 +123,15 @@ class Source:
                 owner = Owner.as_recorded(store)
             return CampaignProgress.of(list(job_statuses(launchpad, owner=owner)))
 
-    def _compare(self, catalogue: Catalogue, **options: Any) -> Comparison:
+    def _compare(
+        self, catalogue: Catalogue, temperature: float, rule: str, **options: Any
+    ) -> Comparison:
         with self.store() as store:
-            return compare(CataloguedStore(store, catalogue), **options)
+            pairing = pair(store, whole_store=catalogue.frame, **options)
+            return compare_pairs(
+                store, pairing, Conditions.checked(temperature=temperature, rule=rule)
+            )
+
+    def _matching_ids(self, _revision: int, **filters: Any) -> set[str]:
+        with self.store() as store:
+            return set(store.ids(VibrationDocument, **filters))

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from markupsafe import Markup, escape
 from plotly.io.json import to_json_plotly
 
-from hessflow.analysis.details import method_label, wavenumber
+from hessflow.analysis.columns import method_label, wavenumber
 from hessflow.analysis.reactions.results import EXPLAINED, condition_title, reaction_name
 from hessflow.errors import StoreUnreachableError, without_password
 from hessflow.schemas.vibration import Kind
@@ -23,9 +23,10 @@ def number(value: float | None, form: str = ".3f") -> str:
 
 
 def message(error: object) -> Markup:
-    """As text, but for the commands that it quotes."""
+    """Escape an error's message, and set the commands that it quotes as code."""
     text = without_password(str(error))
-    text += IF_UNREACHABLE * isinstance(error, StoreUnreachableError)
+    if isinstance(error, StoreUnreachableError):
+        text += IF_UNREACHABLE
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
@@ -34,8 +35,8 @@ def file_names(source: str) -> str:
     return re.sub(r"(?<!\S)/?(?:[^/\s]+/){2,}(?=[^/\s]+/[^/\s]+(?!\S))", "…/", source)
 
 
-def moment(value: float | datetime) -> str:
-    instant = value if isinstance(value, datetime) else datetime.fromtimestamp(value, UTC)
+def moment(value: str | datetime) -> str:
+    instant = datetime.fromisoformat(value) if isinstance(value, str) else value
     return f"{instant:%Y-%m-%d %H:%M}"
 
 

@@ -1,3 +1,4 @@
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -10,7 +11,9 @@ from scipy.stats import bootstrap
 
 from hessflow import HessflowError, MLVibrationMaker, compare, import_runs, open_store, run
 from hessflow.analysis.accuracy.comparison import METRICS
+from hessflow.errors import SettingsError
 from hessflow.jobs.calculator import CalculatorVibrationMaker
+from hessflow.readers.ase_methods import stated_method
 from hessflow.schemas.flags import Flag
 from hessflow.structures import identity
 from tests.accuracy import (
@@ -216,6 +219,20 @@ def test_rival_set_ups_of_the_reference_must_be_chosen_or_removed(cli):
     assert "1 removed" in cli(f"remove {coarse[0].id}").err
     assert "needs 9 systems" in (outcome := cli("compare --calibrated")).err
     assert (outcome.status, MODEL in outcome.out) == (0, True)
+
+
+def test_imports_of_unknown_set_up_are_never_pooled(store):
+    pairs, unknown = list(systems(4)), stated_method("unknown", {})
+    for n, (own, true) in enumerate(pairs):
+        source = "ours.db@1" if n else "theirs.db@1"
+        store.save(own, true.model_copy(update={"method": unknown, "source": source}))
+    for reference in None, "unknown":
+        with pytest.raises(SettingsError, match="2 imports whose set-ups are unknown") as refusal:
+            compare(store, reference)
+    ours = re.search(r"'(unknown #\w+)' \(ours.db\)", str(refusal.value))[1]
+    assert compare(store, ours).counts[ours] == {"used": 3}
+    store.remove([pairs[0][1].id])
+    assert compare(store).counts["unknown"] == {"used": 3}
 
 
 def test_a_shift_of_the_slab_within_its_key_does_not_pair():

@@ -14,7 +14,7 @@ from hessflow.analysis.accuracy.pairing import Pairing, pair, spectra_of
 from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.lookup import published_table
 from hessflow.arrays import Floats, Ints
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, setting
 from hessflow.physics.thermo import ModeRule, Spectra
 from hessflow.schemas.vibration import Kind
 from hessflow.store import ResultStore, accepts_location
@@ -28,21 +28,29 @@ METRICS = (
     "ts_mae_ev",
     "gibbs_mae_ev",
 )
-COLUMNS = [
+_COLUMNS = [
     "kind",
     "method",
     "n",
     *(name + end for name in METRICS for end in ("", "_low", "_high")),
 ]
-ORDER = ["kind", "gibbs_mae_ev"]
-RESAMPLES = (10, 100)  # a thousand, in blocks that bound the memory
-MOST_KEPT = 50_000  # systems whose weights, 200 MB, are kept for the next method
+_ORDER = ["kind", "gibbs_mae_ev"]
+_RESAMPLES = (10, 100)  # a thousand, in blocks that bound the memory
+_MOST_KEPT = 50_000  # systems whose weights, 200 MB, are kept for the next method
 
 logger = logging.getLogger(__name__)
 
 
 class Prediction(NamedTuple):
-    """Of the reference ``systems``: their spectra, and ``terms`` as `Spectra.terms` gives them."""
+    """What a method or a baseline predicts for some of the reference's systems.
+
+    Attributes
+    ----------
+    systems
+        Their rows among the references.
+    spectra, terms
+        The predicted modes, and ZPE, ∫Cp dT, TS and G as (4, system) in eV.
+    """
 
     systems: Ints
     spectra: Spectra
@@ -53,9 +61,10 @@ class Prediction(NamedTuple):
         return cls(systems, spectra, spectra.terms(conditions.temperature, conditions.rule))
 
 
-def baselines(
+def _baselines(
     truths: pd.DataFrame, truth: Prediction, conditions: Conditions
 ) -> Iterator[tuple[str, Prediction]]:
+    """What one would predict with no potential, from other references or the published table."""
     groups = truths.groupby("group").ngroup().to_numpy()
     others = np.bincount(groups)[groups] - 1
     if len(systems := np.flatnonzero(others)):
@@ -96,7 +105,8 @@ def _mean_of_others(truth: Prediction, groups: Ints, systems: Ints) -> Predictio
 
 @dataclass(frozen=True)
 class Comparison:
-    """
+    """The errors of each method against a reference.
+
     Attributes
     ----------
     table
@@ -133,11 +143,24 @@ def compare(
     trained: bool = False,
     **filters: Any,
 ) -> Comparison:
-    """By default, every method against the store's one DFT method.
+    """Measure the errors of each method's Hessians, and of simple baselines, against a reference.
 
-    ``calibrated`` adds each method as calibrated without the adsorbate in question. ``flagged``
-    keeps flagged results. A fine-tuned model is not scored on its training systems; ``trained``
-    adds those as rows of their own. The ``filters`` are those of ``store.find``.
+    Parameters
+    ----------
+    store
+        An open store, a file or a URI.
+    reference, methods
+        By default, the store's one DFT method and all others.
+    temperature, rule
+        Of the Gibbs corrections; in K.
+    calibrated
+        Add each method as calibrated without the adsorbate in question.
+    flagged
+        Keep flagged results.
+    trained
+        Add a fine-tuned model's training systems, on which it is not scored, as rows of their own.
+    **filters
+        Those of ``store.find``.
     """
     if rule == ModeRule.HINDERED:
         raise SettingsError("the hindered rule needs each system's barrier; choose another rule")
@@ -145,8 +168,22 @@ def compare(
     methods = filters.pop("method", None) or methods
     methods = [methods] if isinstance(methods, str) else methods
     pairing = pair(store, reference, methods, flagged, **filters)
-    if (truths := pairing.truths).empty:
-        raise SettingsError(f"all those results of {pairing.reference} are flagged; try --flagged")
+    return compare_pairs(store, pairing, conditions, calibrated, trained)
+
+
+def compare_pairs(
+    store: ResultStore,
+    pairing: Pairing,
+    conditions: Conditions,
+    calibrated: bool = False,
+    trained: bool = False,
+) -> Comparison:
+    """As `compare`, for results that are paired already."""
+    truths = pairing.truths
+    if truths.empty:
+        raise SettingsError(
+            f"all those results of {pairing.reference} are flagged; try {setting('flagged', True)}"
+        )
     truth = Prediction.of(np.arange(len(truths)), spectra_of(truths), conditions)
     systems = truths[["kind", "formula", "species"]]
     known = {"id": truths["id"]} | _headline(truth)
@@ -156,12 +193,12 @@ def compare(
         predictions[name] = found = Prediction.of(own["truth"].to_numpy(), spectra, conditions)
         columns = {"method": name, "id": own["id"].to_numpy()} | _headline(found)
         pairs.append(both.iloc[found.systems].assign(**columns))
-    everything = predictions | dict(baselines(truths, truth, conditions))
+    everything = predictions | dict(_baselines(truths, truth, conditions))
     rows = [row for name, each in everything.items() for row in _rows(name, each, truth)]
     return Comparison(
         reference=pairing.reference,
         conditions=conditions,
-        table=pd.DataFrame(rows, columns=COLUMNS).sort_values(ORDER, ignore_index=True),
+        table=pd.DataFrame(rows, columns=_COLUMNS).sort_values(_ORDER, ignore_index=True),
         counts=pairing.counts,
         references=systems.assign(**known),
         pairs=pd.concat(pairs, ignore_index=True) if pairs else pd.DataFrame(),
@@ -210,7 +247,7 @@ def _rows(method: str, prediction: Prediction, truth: Prediction) -> Iterator[li
 
 
 def _weights(systems: int) -> Iterator[np.ndarray]:
-    rng, (blocks, size) = np.random.default_rng(0), RESAMPLES
+    rng, (blocks, size) = np.random.default_rng(0), _RESAMPLES
     return (rng.standard_exponential((systems, size), np.float32) for _ in range(blocks))
 
 
@@ -222,7 +259,7 @@ def _kept_weights(systems: int) -> list[np.ndarray]:
 def _with_intervals(errors: Floats, counts: Floats) -> Floats:
     """(metric, 3): each mean and its 95% interval, by Rubin's bootstrap over systems."""
     both, systems = np.stack([errors, counts]).astype(np.float32), errors.shape[1]
-    blocks = _kept_weights(systems) if systems <= MOST_KEPT else _weights(systems)
+    blocks = _kept_weights(systems) if systems <= _MOST_KEPT else _weights(systems)
     sums = [both @ block for block in blocks]
     low, high = np.percentile(np.divide(*np.concatenate(sums, axis=2)), [2.5, 97.5], axis=1)
     if errors.shape[1] == 1:

@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from hessflow.errors import SettingsError
+from hessflow.analysis.reactions.energy_scales import ORIGIN, set_up_of
+from hessflow.errors import SettingsError, action, setting
 from hessflow.physics.thermo import Spectra
 from hessflow.readers.ase_methods import method_named
+from hessflow.schemas.document import id_of
+from hessflow.schemas.fields import unpacked
 from hessflow.schemas.flags import HARMLESS_TO_MODES, Flag
-from hessflow.schemas.vibration import Kind
+from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore
-from hessflow.store.digests import Digest, numbers
 from hessflow.store.filters import criteria
 from hessflow.structures.identity import SAME_SURROUNDINGS
 
@@ -28,15 +30,39 @@ MODEL_ERRORS = {
     Flag.EXTRA_IMAGINARY_MODE,
     Flag.ASYMMETRIC_HESSIAN,
 }
-COMPARABLE = set(Flag) - {Flag.PARTIAL_HESSIAN}
+_COMPARABLE = set(Flag) - {Flag.PARTIAL_HESSIAN}
 TRAINED_ON = "left out as fine-tuned on"
+
+
+# The fields of a summary that statistics need, and their names in a `hessian_frame`
+FRAME_COLUMNS = {name: name for name in ("id", "kind", "formula", "group", "method", "model")} | {
+    "structure_key": "key",
+    "adsorbate": "species",
+    "is_dft": "is_dft",
+    "flags": "flags",
+    "created_at": "created",
+    "eigenvalues": "eigenvalues",
+    "standard_frequencies": "frequencies",  # so that isotopes do not count as errors
+    "surroundings": "surroundings",
+}
+_MOST_LISTED = 5
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """Frames of digests. Each of a method's ``pairs`` has the row of ``truths`` that it predicts
-    as ``truth``. Those that it was fine-tuned on are in ``trained`` instead. ``counts`` says, by
-    method, what became of every result."""
+    """Each method's results beside a reference's. The frames are parts of a `hessian_frame`.
+
+    Attributes
+    ----------
+    reference, truths
+        The reference's name, and its usable result on each structure.
+    pairs
+        By method. The column ``truth`` is the row of ``truths`` that each result predicts.
+    counts
+        By method, what became of every result.
+    trained
+        As ``pairs``, for the systems that a method was fine-tuned on.
+    """
 
     reference: str
     truths: pd.DataFrame
@@ -50,25 +76,44 @@ def pair(
     reference: str | None = None,
     methods: Sequence[str] = (),
     flagged: bool = False,
+    *,
+    whole_store: pd.DataFrame | None = None,
     **filters: Any,
 ) -> Pairing:
-    """``flagged`` keeps flagged references. A system has the labels of any of its results."""
+    """Pair results with the reference's on the same structure.
+
+    Parameters
+    ----------
+    store
+        An open store.
+    reference, methods
+        By default, the store's one DFT method and all others.
+    flagged
+        Whether to keep flagged references.
+    whole_store
+        The store's `hessian_frame`, if the caller has it already.
+    **filters
+        Those of ``store.find``. A system has the labels of any of its results.
+    """
     kind, labels = filters.pop("kind", None), filters.pop("labels", None)
     criteria({"kind": kind, "labels": labels})  # refuses what is no filter
-    results = digest_frame(store, **filters)
+    if whole_store is None or any(value is not None for value in filters.values()):
+        results = read_hessian_frame(store, **filters)
+    else:
+        results = whole_store
     results = results[results["kind"] != Kind.GAS]
     if results.empty:
         raise SettingsError(
-            f"no Hessians on surfaces in {store.name} match; `hessflow list` shows all"
+            f"no Hessians on surfaces in {store.name} match; {action('list')} shows all"
         )
-    results = results.assign(name=results["method"], method=told_apart(results))
+    results = results.assign(name=results["method"], method=names_by_set_up(results))
     reference, known = _references(results, reference)
     others = results.drop(known.index)
     if methods:
         others = pd.concat([_named(others, method) for method in methods]).drop_duplicates("id")
     others = others.assign(key=keys_within_rounding(others, known))
     if labels:
-        ids = digest_frame(store, labels=labels, **filters)["id"]
+        ids = store.ids(VibrationDocument, labels=labels, **filters)
         keys = pd.concat([frame["key"][frame["id"].isin(ids)] for frame in (known, others)])
         known, others = (frame[frame["key"].isin(keys)] for frame in (known, others))
     if kind:  # the reference knows what a structure is; the potential may not have been told
@@ -76,7 +121,7 @@ def pair(
         known, others = known[known["kind"] == kind], others[kinds.fillna(others["kind"]) == kind]
     if known.empty:
         raise SettingsError(f"no Hessians of {reference} on surfaces match those filters")
-    truths, excluded = _usable(known, COMPARABLE if flagged else set())
+    truths, excluded = _usable(known, _COMPARABLE if flagged else set())
     rows = pd.Series(range(len(truths)), index=truths["key"])
     pairs, counts = {}, {reference: {"used": len(truths)} | excluded}
     if (set_ups := truths["model"].nunique()) > 1:
@@ -87,7 +132,7 @@ def pair(
         if not (methods or matched.any()) and own["is_dft"].all():
             continue  # another study's references
         unusable = int((own["key"].isin(known["key"]) & ~matched).sum())
-        kept, excluded = _usable(own[matched], COMPARABLE if flagged else MODEL_ERRORS)
+        kept, excluded = _usable(own[matched], _COMPARABLE if flagged else MODEL_ERRORS)
         kept = kept.assign(truth=rows[kept["key"]].to_numpy()).sort_values("truth")
         if len(kept) and (training := store.lookup(kept["id"].iloc[0]).method.training):
             seen = training.includes(_surroundings(kept))
@@ -104,42 +149,83 @@ def pair(
     return Pairing(reference, truths, pairs, counts, trained)
 
 
-def digest_frame(store: ResultStore, **filters: Any) -> pd.DataFrame:
-    """Its ``flags`` are only those that cast doubt on a Hessian."""
-    frame = pd.DataFrame(store.digests(**filters), columns=Digest._fields)
-    doubts = {
-        flags: " ".join(flag for flag in flags.split() if flag not in HARMLESS_TO_MODES)
-        for flags in frame["flags"].unique()
-    }
-    return frame.assign(flags=frame["flags"].map(doubts))
+def read_hessian_frame(store: ResultStore, **filters: Any) -> pd.DataFrame:
+    """Return the `hessian_frame` of the stored results that match the filters."""
+    return hessian_frame(store.summaries(fields=list(FRAME_COLUMNS), **filters), store)
+
+
+def hessian_frame(summaries: dict[str, list[Any]], store: ResultStore) -> pd.DataFrame:
+    """Return what statistics need of these results, one in each row.
+
+    Besides the `FRAME_COLUMNS` it has ``origin``: where a result of unknown set-up was imported
+    from, and blank for all others. Its ``flags`` are only those that cast doubt on a Hessian,
+    joined by spaces.
+    """
+    columns = {name: summaries[field] for field, name in FRAME_COLUMNS.items()}
+    columns["flags"] = [
+        " ".join(flag for flag in flags if flag not in HARMLESS_TO_MODES) if flags else ""
+        for flags in columns["flags"]
+    ]
+    columns["origin"] = _origins(columns["id"], columns["model"], store)
+    return pd.DataFrame(columns)
+
+
+def _origins(ids: list[str], models: list[str], store: ResultStore) -> list[str]:
+    def origin(document: VibrationDocument) -> str:
+        return set_up_of(document).parameters.get(ORIGIN, "")
+
+    one_of_each = dict(zip(models, ids, strict=True))
+    examples = store.get_all(list(one_of_each.values()), VibrationDocument)
+    unknown = {each.method.model for each in examples if origin(each)}
+    if not unknown:
+        return [""] * len(ids)
+    wanted = [id for id, model in zip(ids, models, strict=True) if model in unknown]
+    origins = {each.id: origin(each) for each in store.get_all(wanted, VibrationDocument)}
+    return [origins.get(id, "") for id in ids]
 
 
 def spectra_of(results: pd.DataFrame, kinds: pd.Series | None = None) -> Spectra:
+    """Return the spectra in a `hessian_frame`; as if of these ``kinds``, if they are given."""
     kinds = results["kind"] if kinds is None else kinds
-    sizes = np.fromiter(map(len, results["frequencies"].to_numpy()), int) // 8
-    arrays = (numbers(results[field].to_numpy()) for field in ("eigenvalues", "frequencies"))
+    sizes = np.fromiter(map(len, results["frequencies"].to_numpy()), int) // 8  # bytes a number
+    arrays = (unpacked(results[field].to_numpy()) for field in ("eigenvalues", "frequencies"))
     return Spectra(sizes, (kinds == Kind.TRANSITION_STATE).to_numpy(), *arrays)
 
 
 def _references(results: pd.DataFrame, name: str | None) -> tuple[str, pd.DataFrame]:
-    """Set-ups of one functional, such as with and without spin, are pooled unless they compete."""
+    """Find the reference's name and results.
+
+    Known set-ups of one functional, such as with and without spin, are pooled unless two cover one
+    structure. Unknown ones never are.
+    """
     if not name:
         names = sorted(results["name"][results["is_dft"]].unique())
         if not names:
             raise SettingsError(
-                "there are no DFT Hessians; add some with `hessflow import` or `hessflow dft`, "
-                "or name a potential as the --reference"
+                f"there are no DFT Hessians; add some with {action('import')} or {action('dft')}, "
+                f"or name a potential with {setting('reference')}"
             )
         predicted = results["is_dft"] & results["key"].isin(results["key"][~results["is_dft"]])
         names = sorted(results["name"][predicted].unique()) or names
         if names[1:]:
-            raise SettingsError(f"choose a --reference among {', '.join(names)}")
+            raise SettingsError(f"choose {setting('reference')} among {', '.join(names)}")
         (name,) = names
     known = _named(results, name)
+    if (known["origin"] != "").any() and known["method"].nunique() > 1:
+        origins = sorted(dict(zip(known["method"], known["origin"], strict=True)).items())
+        listed = ", ".join(
+            f"'{each}' ({origin or 'named'})" for each, origin in origins[:_MOST_LISTED]
+        )
+        raise SettingsError(
+            f"{name} stands for {len(origins)} imports whose set-ups are unknown and may differ; "
+            f"name their method with {action('import', 'FILE', method='NAME')}, "
+            f"or choose one with {setting('reference')}, such as {listed}"
+        )
     if known.drop_duplicates(["key", "model"])["key"].duplicated().any():
         set_ups = ", ".join(f"'{each}'" for each in sorted(known["method"].unique()))
         raise SettingsError(
-            f"{name} has several set-ups for one structure; choose a --reference among {set_ups}"
+            f"{name} has several set-ups for one structure; "
+            f"choose {setting('reference')} among {set_ups}"
         )
     return method_named(name), known
 
@@ -152,18 +238,28 @@ def _named(results: pd.DataFrame, method: str) -> pd.DataFrame:
     return found
 
 
-def told_apart(results: pd.DataFrame) -> pd.Series:
-    """One name may stand for two models, such as a checkpoint that was trained further."""
-    shared = results.groupby("method")["model"].transform("nunique") > 1
+def names_by_set_up(results: pd.DataFrame) -> pd.Series:
+    """Return each result's method, with a mark like `` #3fa9c1`` if that name has several set-ups.
+
+    One name may stand for two models, such as a checkpoint that was trained further, or for
+    imports of unknown set-up from two places.
+    """
+    set_ups = results["model"]
+    if len(imported := results.loc[results["origin"] != "", ["model", "origin"]]):
+        set_ups = set_ups.mask(
+            results["origin"] != "", (imported["model"] + imported["origin"]).map(id_of)
+        )
+    shared = set_ups.groupby(results["method"]).transform("nunique") > 1
     if not shared.any():
         return results["method"]
-    return results["method"].mask(shared, results["method"] + " #" + results["model"].str[:6])
+    return results["method"].mask(shared, results["method"] + " #" + set_ups.str[:6])
 
 
 def keys_within_rounding(results: pd.DataFrame, known: pd.DataFrame) -> pd.Series:
-    """The key is rounded, so a file with few digits can change it and a small shift may not.
+    """Return for each result the structure key of its partner in ``known``, or else its own id.
 
-    The adsorbate's surroundings settle both cases.
+    Keys come from rounded positions, so a file with few digits can change one and a small shift
+    may not. The adsorbate's surroundings settle both cases.
     """
     if results.empty:
         return results["key"]
@@ -184,7 +280,7 @@ def keys_within_rounding(results: pd.DataFrame, known: pd.DataFrame) -> pd.Serie
 
 
 def _surroundings(results: pd.DataFrame) -> np.ndarray:
-    return numbers(results["surroundings"].to_numpy()).reshape(len(results), -1)
+    return unpacked(results["surroundings"].to_numpy()).reshape(len(results), -1)
 
 
 def _usable(results: pd.DataFrame, tolerated: set[Flag]) -> tuple[pd.DataFrame, dict[str, int]]:

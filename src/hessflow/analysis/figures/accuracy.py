@@ -52,7 +52,7 @@ class Parities(NamedTuple):
 
 
 def parities(comparison: Comparison, kind: str) -> Iterator[tuple[str, Parities]]:
-    """For each method, on the systems of this kind."""
+    """Yield each method's values beside the reference's, on the systems of this kind."""
     start = 0  # the pairs are in the order of the predictions
     for method, prediction in comparison.predictions.items():
         chosen = np.flatnonzero(prediction.spectra.is_saddle == (kind == Kind.TRANSITION_STATE))
@@ -71,7 +71,13 @@ def _of(prediction: Prediction, truth: Prediction, chosen: Ints, rows: Ints) -> 
 
 
 def comparison_figure(comparison: Comparison) -> Figure:
-    """Parities and residuals for each kind, and the reference's corrections by adsorbate."""
+    """Draw parities and errors for each kind, and the reference's corrections by adsorbate.
+
+    Parameters
+    ----------
+    comparison
+        From `compare`.
+    """
     if not comparison.predictions:
         raise SettingsError("nothing is paired with the reference, so there is nothing to draw")
     kinds = sorted(comparison.pairs["kind"].unique())
@@ -129,7 +135,13 @@ def _draw_adsorbates(axes: Axes, comparison: Comparison) -> None:
 
 
 def finetuning_figure(run: FineTuning) -> Figure:
-    """The held-out errors by epoch."""
+    """Draw the errors on the held-out systems after each epoch.
+
+    Parameters
+    ----------
+    run
+        The document of a `FineTuneMaker`'s job.
+    """
     figure = Figure(figsize=(14, 3.6), layout="constrained")
     for axes, (title, curves) in zip(figure.subplots(1, len(PANELS)), PANELS.items(), strict=True):
         for field, label in curves.items():

@@ -16,7 +16,7 @@ from hessflow.analysis.cpes import parity
 from hessflow.analysis.gibbs import GibbsCorrection, corrections_over
 from hessflow.analysis.reactions.surfaces import bare_slab
 from hessflow.arrays import Floats
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, action
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.saddle import SaddleDocument
 from hessflow.schemas.vibration import VibrationDocument
@@ -42,8 +42,17 @@ STYLES: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class MapPicture:
-    """``energies`` (y, x) are above the minimum, and worth colouring up to ``highest``. The top
-    layer's ``atoms`` by element, the ``lost`` samples and the ``cell``'s corners are (n, 2)."""
+    """An energy map as it is drawn, around its minimum.
+
+    Attributes
+    ----------
+    x, y, energies
+        The grid in Å, and the energies (y, x) above the minimum in eV.
+    highest
+        The energy up to which colours are worth telling apart.
+    atoms, lost, cell
+        Points (n, 2): the top layer's atoms by element, the lost samples, and the cell's corners.
+    """
 
     x: Floats
     y: Floats
@@ -84,12 +93,12 @@ class MapPicture:
 
 
 def over_temperatures(document: VibrationDocument, **conditions: Any) -> list[GibbsCorrection]:
-    """At each of `TEMPERATURES`. Keywords are those of `gibbs_correction`."""
+    """Return the correction at each of `TEMPERATURES`. Keywords are those of `gibbs_correction`."""
     return corrections_over(document, Conditions.checked(**conditions), TEMPERATURES)
 
 
 def entropies(corrections: list[GibbsCorrection]) -> Iterator[tuple[str, Floats]]:
-    """In meV/K, by each of `MODELS` that a map has."""
+    """Yield the entropy in meV/K at each of `TEMPERATURES`, by each of a map's `MODELS`."""
     for name in MODELS:
         terms = [getattr(each.models, name) for each in corrections]
         terms = [getattr(each, "cpes", each) for each in terms]  # dft has four models of its own
@@ -99,7 +108,7 @@ def entropies(corrections: list[GibbsCorrection]) -> Iterator[tuple[str, Floats]
 
 
 def search_energies(document: SaddleDocument) -> dict[str, Floats]:
-    """Of those parts that the search has, above the point where it ended, in eV."""
+    """Return the energies of a search's steps, band and minima above where it ended, in eV."""
     search = document.search
     parts = {"trajectory": search.trajectory, "band": search.band, "minima": search.minima}
     end = search.trajectory.energies_ev[-1]
@@ -107,9 +116,17 @@ def search_energies(document: SaddleDocument) -> dict[str, Floats]:
 
 
 def cpes_figure(document: CPESDocument, **conditions: Any) -> Figure:
-    """Keywords are those of `gibbs_correction`."""
+    """Draw an energy map, its entropy against temperature and, if it has them, its DFT energies.
+
+    Parameters
+    ----------
+    document
+        A CPES result.
+    **conditions
+        As for `gibbs_correction`, such as ``area`` in Å².
+    """
     if not isinstance(document, CPESDocument):
-        raise SettingsError(f"{document.id} has no energy map; `hessflow cpes` makes one")
+        raise SettingsError(f"{document.id} has no energy map; {action('cpes')} makes one")
     panels = 3 if document.dft else 2
     figure = Figure(figsize=(5 * panels, 4.3), layout="constrained")
     axes = figure.subplots(1, panels)

@@ -9,6 +9,7 @@ from typing import Any
 
 from pandas import DataFrame, concat
 
+from hessflow.analysis.columns import Row
 from hessflow.analysis.conditions import load_calibration
 from hessflow.analysis.reactions.energies import IMPLAUSIBLE_ENERGY, SurfaceEnergies
 from hessflow.analysis.reactions.energy_scales import suits_a_gas
@@ -16,7 +17,6 @@ from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.rates import NEGATIVE_BARRIER, NO_BARRIER, UPPER_LIMIT, step_table
 from hessflow.analysis.reactions.resolver import Resolver
 from hessflow.analysis.reactions.surfaces import find_surfaces
-from hessflow.analysis.table import Row
 from hessflow.errors import SettingsError
 from hessflow.readers.reactions import Phase, Reactions, Step, read_reactions
 from hessflow.readers.reactions.settings import CLEAN_SLAB

@@ -17,7 +17,7 @@ PLOTS = {
 
 
 def parity_figures(comparison: Comparison) -> dict[str, dict[str, Figure]]:
-    """By kind and title."""
+    """Draw each method's values against the reference's; by kind of result, then by title."""
     figures: dict[str, dict[str, Figure]] = {}
     for kind in comparison.pairs["kind"].unique() if comparison.predictions else ():
         by_method = dict(parities(comparison, kind))

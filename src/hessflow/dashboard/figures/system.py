@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from hessflow.analysis.columns import Row, wavenumber
 from hessflow.analysis.cpes import parity
-from hessflow.analysis.details import wavenumber
 from hessflow.analysis.figures.result import (
     MODELS,
     TEMPERATURES,
@@ -15,23 +14,22 @@ from hessflow.analysis.figures.result import (
     search_energies,
 )
 from hessflow.analysis.gibbs import GibbsCorrection
-from hessflow.dashboard.catalogue import Thermal
 from hessflow.dashboard.figures import GREY, Figure, Trace, axis, figure, guide, text
-from hessflow.dashboard.urls import system_url
+from hessflow.dashboard.urls import Thermal, system_url
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.saddle import SaddleDocument
-from hessflow.schemas.vibration import VibrationDocument
-from hessflow.store.digests import numbers
 
 MAP_POINTS = 90
 TERMS = {"gibbs_correction_ev": "G", "zpe_ev": "ZPE", "cp_integral_ev": "∫Cp dT", "ts_ev": "TS"}
 DASHES = {"harmonic": "dash", "hindered": "dashdot", "free": "dot"}
 
 
-def spectrum(document: VibrationDocument, others: pd.DataFrame, thermal: Thermal) -> Figure:
-    """A row of lines for the result, and one for each other on its structure."""
-    rows = [(document.id, document.method.name, bool(document.flags), document.frequencies_cm)]
-    rows += [(r.id, r.method, bool(r.flags), numbers([r.modes])) for r in others.itertuples()]
+def spectrum(results: list[Row], thermal: Thermal) -> Figure:
+    """Draw a row of lines for each of these results on one structure."""
+    rows = [
+        (each["id"], each["method"], bool(each["flags"]), each["frequencies_cm"])
+        for each in results
+    ]
     kept = thermal.model_dump(exclude_defaults=True)
     traces: list[Trace] = [
         {
@@ -51,7 +49,7 @@ def spectrum(document: VibrationDocument, others: pd.DataFrame, thermal: Thermal
     ]
     style = {"xref": "paper", "x": 0, "xanchor": "left", "showarrow": False, "bgcolor": "white"}
     names = [
-        style | {"y": row - 0.38, "text": text(name) + " (flagged)" * is_flagged}
+        style | {"y": row - 0.38, "text": text(f"{name} (flagged)" if is_flagged else name)}
         for row, (_, name, is_flagged, _) in enumerate(rows)
     ]
     return figure(
@@ -79,7 +77,7 @@ def gibbs_terms(corrections: list[GibbsCorrection], temperature: float) -> Figur
 
 
 def energy_map(document: CPESDocument, corrections: list[GibbsCorrection]) -> dict[str, Figure]:
-    """By title."""
+    """Draw the map, its entropy and any DFT energies; by title."""
     curves = [
         _curve(MODELS[name], values, dash=DASHES.get(name, "solid"))
         for name, values in entropies(corrections)
@@ -103,7 +101,7 @@ def energy_map(document: CPESDocument, corrections: list[GibbsCorrection]) -> di
 
 
 def search(document: SaddleDocument) -> dict[str, Figure]:
-    """By title."""
+    """Draw the energies along a saddle search; by title."""
     energies, y = search_energies(document), axis("energy above the result / eV", hoverformat=".4f")
 
     def path(values: Any, along: str, **options: Any) -> Figure:

@@ -1,11 +1,10 @@
 """Each method's errors against a reference."""
 
 from hessflow.analysis.accuracy.comparison import METRICS
-from hessflow.dashboard.catalogue import Thermal
 from hessflow.dashboard.figures.accuracy import MOST_POINTS, parity_figures
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import Source
-from hessflow.dashboard.urls import asked
+from hessflow.dashboard.urls import Thermal, asked
 
 HEADINGS = (
     "λ / (eV/Å²)",
@@ -19,7 +18,7 @@ HEADINGS = (
 FORMS = ".2f", ".0f", ".0f", ".3f", ".3f", ".3f", ".3f"
 
 
-class Compared(Thermal):
+class _Compared(Thermal):
     reference: str | None = None
     adsorbate: str | None = None
     surface: str | None = None
@@ -32,7 +31,7 @@ def fill(page: Page, source: Source) -> None:
         "reference": catalogue.references,
         "adsorbate": catalogue.distinct("species"),
     }
-    options = asked(Compared).model_dump()
+    options = asked(_Compared).model_dump()
     options["reference"] = options["reference"] or next(iter(catalogue.references), None)
     comparison = source.compare(catalogue, **options)
     page |= {

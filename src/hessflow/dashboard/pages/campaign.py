@@ -1,6 +1,7 @@
 """The launchpad's jobs, and what has reached the store."""
 
-from hessflow.dashboard.catalogue import Listing, flag_counts, listed, method_counts
+from hessflow.analysis.conditions import Conditions
+from hessflow.analysis.table import Selection
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import Source
 from hessflow.engines.campaign.status import State
@@ -16,6 +17,7 @@ def fill(page: Page, source: Source) -> None:
     except HessflowError as error:  # a store is worth showing without a launchpad
         page["launchpad_error"] = error
     catalogue = source.catalogue()
-    newest, total = listed(catalogue, Listing(), slice(NEWEST))
-    page |= {"newest": newest, "total": total}
-    page |= {"flags": flag_counts(catalogue), "methods": method_counts(catalogue)}
+    table, conditions = catalogue.table, Conditions()
+    newest = table.select(Selection(sort="-created_at"), conditions)[:NEWEST]
+    page |= {"newest": table.rows(conditions, newest), "total": len(table)}
+    page |= {"flags": catalogue.flag_counts, "methods": catalogue.method_counts}

@@ -15,7 +15,7 @@ from hessflow.dashboard.catalogue import Catalogue
 from hessflow.dashboard.figures.reactions import diagram
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import NoResultsError, Source
-from hessflow.dashboard.urls import asked
+from hessflow.dashboard.urls import Rule, asked
 from hessflow.errors import SettingsError
 from hessflow.readers.reactions import read_reactions
 from hessflow.readers.reactions.settings import add_settings
@@ -40,19 +40,24 @@ CO* + O* -> TS -> CO2(g) + 2*"""
 
 def examples(store: ResultStore, catalogue: Catalogue) -> Iterator[str]:
     """The demo's cycle if it is there, the steps of the newest saddles, and last a template."""
-    frame = catalogue.frame
-    saddles = frame[(frame["kind"] == Kind.TRANSITION_STATE) & (frame["flags"] == "")]
-    oxidising = saddles[saddles["species"].isin(["CO+O", "CO2"])]
-    methods = {each.method for each in oxidising.itertuples() if each.surface_elements == {"Pt"}}
+    found = catalogue.table.summaries
+    is_saddle = catalogue.frame["kind"] == Kind.TRANSITION_STATE
+    oldest_first = catalogue.frame["created"][is_saddle].sort_values().index
+    saddles = [n for n in oldest_first if not found["flags"][n]]
+    methods = {
+        found["method"][n]
+        for n in saddles
+        if found["adsorbate"][n] in ("CO+O", "CO2") and found["surface_elements"][n] == ["Pt"]
+    }
     for method in [each for each in catalogue.methods if each in methods][:SADDLES_TRIED]:
         yield CO_OXIDATION.format(method=method)
-    for saddle in map(store.get, saddles["id"][::-1][:SADDLES_TRIED]):
+    for saddle in (store.get(found["id"][n]) for n in saddles[::-1][:SADDLES_TRIED]):
         if not (ends := ends_of(saddle)):
             continue
         whole, broken = sorted(ends, key=lambda end: end.count("+"))
         heading = f"surface = {saddle.short_id}\nmethod = {saddle.method.name}\n"
         free = broken.count("+") - whole.count("+")
-        sites = f" + {free if free > 1 else ''}*" * bool(free)
+        sites = {0: "", 1: " + *"}.get(free, f" + {free}*")
         yield f"{heading}{_apart(whole)}{sites} -> TS -> {_apart(broken)}"
         if "+" in broken:
             yield f"{heading}{_together(whole)} -> TS -> {_together(broken)}"
@@ -61,7 +66,7 @@ def examples(store: ResultStore, catalogue: Catalogue) -> Iterator[str]:
 
 def _apart(end: str) -> str:
     counts = Counter(end.split("+"))
-    return " + ".join(f"{count} " * (count > 1) + f"{name}*" for name, count in counts.items())
+    return " + ".join(f"{n} {name}*" if n > 1 else f"{name}*" for name, n in counts.items())
 
 
 def _together(end: str) -> str:
@@ -69,7 +74,7 @@ def _together(end: str) -> str:
 
 
 class TypedReactions(Record):
-    """The fields are the options of `hessflow reactions`; semicolons part repeated ones."""
+    """The form's fields, as settings of `reaction_energies`. Semicolons part several values."""
 
     steps: str = Field(max_length=10_000)
     temperature: str = ""
@@ -78,7 +83,7 @@ class TypedReactions(Record):
     method: str = ""
     energy_method: str | None = None
     gas_method: str | None = None
-    rule: Literal["floor", "paper", "quasi-rrho"] = "floor"
+    rule: Rule = "floor"
     entropy: Literal["harmonic", "cpes"] = "harmonic"
     flagged: bool = False
 
@@ -110,11 +115,11 @@ class _OnElements(ResultStore):
 
 def _elements_of(surface: str, catalogue: Catalogue) -> set[str]:
     """Those that every slab has which this label, id, formula or list of elements may name."""
-    frame, pair = catalogue.frame, surface if "=" in surface else f"surface={surface}"
+    found, pair = catalogue.table.summaries, surface if "=" in surface else f"surface={surface}"
     pair = "=".join(map(str.strip, pair.split("=", 1)))
-    is_named = frame["label_pairs"].map(lambda pairs: pair in pairs)
-    is_named |= len(surface) >= 4 and frame["id"].str.startswith(surface.lower())
-    meanings = [set(each) for each in frame["surface_elements"][is_named].unique()]
+    start = surface.lower() if len(surface) >= 4 else "?"  # of an id
+    results = zip(found["id"], found["label_pairs"], found["surface_elements"], strict=True)
+    meanings = [set(slab) for id, pairs, slab in results if pair in pairs or id.startswith(start)]
     with suppress(SettingsError):
         meanings.append(set(parse_elements("".join(c for c in surface if not c.isdigit()))))
     return set.intersection(*meanings) if meanings else set()

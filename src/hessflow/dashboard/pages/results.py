@@ -1,23 +1,34 @@
 """The table of all results."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 from flask import Response
 from pydantic import Field
 
-from hessflow.analysis.export import write_table
-from hessflow.dashboard.catalogue import Listing, for_export, listed
+from hessflow.analysis.columns import ON_THE_DASHBOARD
+from hessflow.analysis.export import csv_text
+from hessflow.analysis.table import Selection, sort_key, with_label_columns
+from hessflow.dashboard.catalogue import Catalogue
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import Source
-from hessflow.dashboard.urls import asked
+from hessflow.dashboard.urls import Thermal, asked
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import Kind
 
 ROWS = 50
+_FILTERS = {"formula", "adsorbate", "surface", "method", "kind"}
 
 
-class PagedListing(Listing):
+class _Listing(Thermal):
+    """The settings of the table: the store's filters, a `Selection` and a page."""
+
+    formula: str | None = None
+    adsorbate: str | None = None
+    surface: str | None = None
+    method: str | None = None
+    kind: str | None = None
+    flag: str | None = None
+    search: str | None = None
+    sort: str = "created_at"
+    descending: bool = True
     page: int = Field(default=1, ge=1, le=10**9)
 
 
@@ -29,17 +40,25 @@ def fill(page: Page, source: Source) -> None:
         "kind": list(Kind),
         "flag": ["any", "none", *sorted(Flag)],
     }
-    listing = asked(PagedListing)
-    first = (listing.page - 1) * ROWS
-    table, total = listed(catalogue, listing, slice(first, first + ROWS))
-    page |= {"listing": listing, "table": table, "total": total, "first": first}
+    listing = asked(_Listing)
+    positions, first = _selected(source, catalogue, listing), (listing.page - 1) * ROWS
+    page |= {"listing": listing, "sorted_by": sort_key(listing.sort)[0]}
+    page |= {"total": len(positions), "first": first, "numbers": ON_THE_DASHBOARD}
+    page["rows"] = catalogue.table.rows(listing.conditions, positions[first : first + ROWS])
 
 
 def download(source: Source) -> Response:
-    """Every page of the table, in full precision."""
-    listing = asked(Listing)
-    table = for_export(listed(source.catalogue(), listing)[0], listing)
-    with TemporaryDirectory() as folder:
-        write_table(table, file := Path(folder) / "hessflow.csv")
-        headers = {"Content-Disposition": f"attachment; filename={file.name}"}
-        return Response(file.read_bytes(), mimetype="text/csv", headers=headers)
+    """Send every page of the table, as an export to CSV would write it."""
+    catalogue, listing = source.catalogue(), asked(_Listing)
+    rows = catalogue.table.rows(listing.conditions, _selected(source, catalogue, listing))
+    headers = {"Content-Disposition": "attachment; filename=hessflow.csv"}
+    return Response(csv_text(with_label_columns(rows)), mimetype="text/csv", headers=headers)
+
+
+def _selected(source: Source, catalogue: Catalogue, listing: _Listing) -> list[int]:
+    filters = listing.model_dump(include=_FILTERS, exclude_none=True)
+    ids = source.matching_ids(catalogue.revision, **filters) if filters else None
+    key, _ = sort_key(listing.sort)
+    sort = f"-{key}" if listing.descending else key
+    selection = Selection.checked(flag=listing.flag, search=listing.search, sort=sort)
+    return catalogue.table.select(selection, listing.conditions, ids)

@@ -1,16 +1,14 @@
 """One result in full."""
 
-from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.details import map_lines, provenance_lines, result_lines, search_lines
+from hessflow.analysis.details import provenance_lines, result_lines, view_of
 from hessflow.analysis.figures.result import over_temperatures
 from hessflow.analysis.table import summarise
-from hessflow.dashboard.catalogue import Thermal
 from hessflow.dashboard.figures import system as figures
 from hessflow.dashboard.figures.scene import scene
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import Source
-from hessflow.dashboard.urls import asked
-from hessflow.errors import SettingsError
+from hessflow.dashboard.urls import Thermal, asked
+from hessflow.errors import SettingsError, action
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document
 from hessflow.schemas.saddle import SaddleDocument
@@ -21,21 +19,21 @@ def fill(page: Page, source: Source, id: str) -> None:
     with source.store() as store:
         document = store.get(id)
     if not isinstance(document, Document):
-        raise SettingsError(f"{id} is a calibration; use it with `hessflow gibbs --calibration`")
+        raise SettingsError(f"{id} is a {document.TYPE} and has no structure; see {action('list')}")
     page["document"] = document
     thermal = asked(Thermal)
-    row = summarise(document, Conditions.checked(**thermal.model_dump()))
+    row, view = summarise(document, thermal.conditions), view_of(document.TYPE)
     page |= {"row": row, "scene": scene(document), "lines": list(result_lines(document, row))}
     page["provenance"] = list(provenance_lines(document))
+    page["details"] = {"title": view.title, "lines": list(view.lines(document, row)), "figures": {}}
     if not isinstance(document, VibrationDocument):
         return
-    others = source.results.latest().on_geometry_of(document)
+    catalogue = source.results.latest()
+    others = catalogue.table.rows(thermal.conditions, catalogue.on_geometry_of(document))
     corrections = over_temperatures(document, rule=thermal.rule)
-    page["spectrum"] = figures.spectrum(document, others, thermal)
+    page["spectrum"] = figures.spectrum([row, *others], thermal)
     page["terms"] = figures.gibbs_terms(corrections, thermal.temperature)
     if isinstance(document, CPESDocument):
-        page["map"] = figures.energy_map(document, corrections)
-        page["translation"] = list(map_lines(row))
+        page["details"]["figures"] = figures.energy_map(document, corrections)
     if isinstance(document, SaddleDocument):
-        page["search"] = figures.search(document)
-        page["verdicts"] = list(search_lines(document, row))
+        page["details"]["figures"] = figures.search(document)

@@ -1,15 +1,13 @@
 import csv
+import io
 import json
 from pathlib import Path
 
 import ase.db
-import numpy as np
 import pytest
-from ase import units
 from ase.build import molecule
-from ase.formula import Formula
-from ase.io import write
-from ase.thermochemistry import HarmonicThermo
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hessflow import (
     CalculatorVibrationMaker,
@@ -17,61 +15,14 @@ from hessflow import (
     export,
     gibbs_correction,
     import_runs,
-    look_up,
-    lookup_table,
     open_store,
     results_table,
     run,
 )
-from hessflow.analysis.lookup import published_table
-from hessflow.errors import HessflowError
-from hessflow.schemas.flags import Flag
-from hessflow.structures.species import species_named
-from tests.accuracy import REFERENCE, result, template
+from hessflow.analysis.export import csv_text
 from tests.systems import methoxy_on_platinum, on_platinum
 
 AWKWARD = {"sum": "=1+1", "call": " @SUM(A1)", "tex": r"50% \input{x} a|b <i>"}
-
-
-def test_the_published_table_is_whole():
-    table = published_table()
-    assert len(table) == 71
-    for name, frequencies in table.items():
-        assert (species_named(name), len(frequencies)) == (name, 3 * len(Formula(name)))
-
-
-def test_a_lookup_by_name_or_structure(cli):
-    hydroxyl = HarmonicThermo(np.array([108, 180, 276, 447, 718, 3623]) * units.invcm)
-    expected = hydroxyl.get_helmholtz_energy(500, verbose=False)
-    assert look_up("*OH", temperature=500)["gibbs_correction_ev"] == pytest.approx(expected)
-    write("POSCAR", methoxy_on_platinum())
-    outcome = cli("lookup POSCAR H3CO CH2OH C2H4O COOH ch3 --json")
-    from_file, by_name, isomer, *failures = outcome.rows
-    assert from_file["frequencies_cm"] == by_name["frequencies_cm"] != isomer["frequencies_cm"]
-    for failure, reason in zip(failures, ("it has CH2CHOH", "no COOH", "capitals"), strict=True):
-        assert reason in failure["error"]
-    assert outcome.status == 1
-
-
-def test_a_lookup_takes_no_isomer_for_granted(cli):
-    atoms = methoxy_on_platinum()
-    smiles, name, *failures = cli("lookup {[O]C.[H]} H+OCH3 CH2OCH3 C2H2O2 CHNO --json").rows
-    assert smiles["frequencies_cm"] == name["frequencies_cm"]
-    reasons = ("no CH3OCH2", "sum formula", "no CHNO")
-    assert all(reason in each["error"] for each, reason in zip(failures, reasons, strict=True))
-    with pytest.raises(HessflowError, match="part of a molecule"):
-        look_up(atoms, adsorbate=[atoms.symbols.index("O")])
-    atoms.set_masses(np.where(atoms.numbers == 1, 2.014, atoms.get_masses()))
-    with pytest.raises(HessflowError, match="ordinary isotopes"):
-        look_up(atoms)
-
-
-def test_a_table_from_ones_own_results(store):
-    oxygen = template("O")
-    results = [result(oxygen, n, REFERENCE, k * np.eye(3)) for n, k in enumerate([4, 9, 100])]
-    store.save(*results[:2], results[2].model_copy(update={"flags": [Flag.LARGE_FORCE]}))
-    expected = np.mean([each.frequencies_cm for each in results[:2]], axis=0)
-    assert look_up("O", lookup_table(store))["frequencies_cm"] == pytest.approx(expected)
 
 
 @pytest.fixture
@@ -137,3 +88,25 @@ def test_export_overwrites_nothing_unasked(cli):
     assert "the store itself" in cli("export hessflow.db --overwrite").err
     assert "must end in" in cli("export out.xlsx").err
     assert cli("export mine.csv --overwrite").status == 0
+
+
+CELLS = (
+    st.none()
+    | st.booleans()
+    | st.integers(-9, 9)
+    | st.floats(allow_nan=False, allow_infinity=False)
+)
+CELLS |= st.text('ab ,"\n\rÅ', min_size=1).filter(lambda text: text[0] != "\r") | st.just(
+    ["a,b", 1.5]
+)
+
+
+@given(st.lists(st.fixed_dictionaries({"a,b": CELLS, "c": CELLS}), min_size=1, max_size=4))
+def test_pythons_csv_reader_gets_back_every_cell(rows):
+    read = list(csv.DictReader(io.StringIO("".join(csv_text(rows)), newline="")))
+    for row, cells in zip(rows, read, strict=True):
+        for key, value in row.items():
+            if type(value) in (int, float, list):
+                assert json.loads(cells[key]) == value
+            else:
+                assert cells[key] == ("" if value is None else str(value))

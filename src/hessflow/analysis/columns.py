@@ -1,0 +1,161 @@
+"""The columns of the table of results: how each reads, and which of them each view shows.
+
+A row's keys are those of the stored summary and of its Gibbs correction, and reach Python, JSON
+and CSV by themselves. A column that is worked out from other keys is declared in `DERIVED`.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from hessflow.schemas.document import ID_LENGTH
+from hessflow.structures.indices import format_indices
+
+Row = dict[str, Any]
+
+
+class Column(NamedTuple):
+    """A column as people read it.
+
+    Attributes
+    ----------
+    title, text
+        The heading, with its unit after a slash, and a row's cell.
+    justify, wraps, style
+        Its look in a terminal.
+    key
+        The key of a row that it shows, and is sorted by.
+    """
+
+    title: str
+    text: Callable[[Row], str]
+    justify: Literal["left", "right"] = "left"
+    wraps: bool = False
+    style: str | None = None
+    key: str = ""
+
+
+def plain(key: str) -> Column:
+    """Return a column that shows a key's value as it is."""
+
+    def text(row: Row) -> str:
+        return str(row[key]).replace("_", " ") if key == "kind" else str(row[key])
+
+    return Column(key, text, key=key)
+
+
+def number(title: str, key: str, digits: int = 4) -> Column:
+    """Return a column of numbers, which is blank where a row has none."""
+    form = f"%.{digits}f"
+
+    def text(row: Row) -> str:
+        value = row.get(key)
+        return "" if value is None else form % value
+
+    return Column(title, text, "right", key=key)
+
+
+def wavenumber(frequency: float) -> str:
+    """Write a frequency in whole cm⁻¹; a negative one is imaginary, as in ``310i``."""
+    return f"{-frequency:.0f}i" if frequency < 0 else f"{abs(frequency):.0f}"
+
+
+def method_label(method: str, trained_on_surfaces: bool | None) -> str:
+    """Return a method's name, with a warning if it is known never to have seen a surface."""
+    return f"{method} (not trained on surfaces)" if trained_on_surfaces is False else method
+
+
+def bond_changes(row: Row) -> str:
+    """Describe a saddle's reaction, as in ``breaks 36-37, forms 37-38``."""
+    bonds = (("breaks", row["broken_bonds"]), ("forms", row["formed_bonds"]))
+    return ", ".join(f"{verb} {i}-{j}" for verb, pairs in bonds for i, j in pairs)
+
+
+def _adsorbate(row: Row) -> str:
+    if "kind" not in row:
+        return f"({row['type'].replace('_', ' ')})"
+    if row["kind"] == "gas":
+        return f"{row['adsorbate']}(g) σ={row['symmetry_number']} 2S+1={row['spin_multiplicity']}"
+    mark = "‡" if row["kind"] == "transition_state" else ""
+    text = f"{row['adsorbate']}{mark} {format_indices(row['adsorbate_indices'])}"
+    if "area_a2" in row:
+        text += " CPES+DFT" if "dft_ts_translation_ev" in row else " CPES"
+    return text
+
+
+def _frequencies(row: Row) -> str:
+    return " ".join(map(wavenumber, row["frequencies_cm"]))
+
+
+def _reaction_mode(row: Row) -> str:
+    return wavenumber(row["frequencies_cm"][0]) if row["saddle_order"] else ""
+
+
+def _site_change(row: Row) -> str:
+    return f"moved {row['adsorbate_shift_a']:.1f} Å" if row.get("left_site") else ""
+
+
+def _gibbs_energy(row: Row) -> float | None:
+    return None if row["energy_ev"] is None else row["energy_ev"] + row["gibbs_correction_ev"]
+
+
+# The keys that every row with a Hessian gains.
+DERIVED: dict[str, Callable[[Row], Any]] = {"gibbs_energy_ev": _gibbs_energy}
+
+ID = Column("id", lambda row: row["id"][:ID_LENGTH], style="dim", key="id")
+STRUCTURE = Column(
+    "structure", lambda row: row["source"] or row["formula"], wraps=True, key="source"
+)
+ADSORBATE = Column("adsorbate", _adsorbate, wraps=True, key="adsorbate")
+METHOD = Column("method", lambda row: row["method"], wraps=True, key="method")
+RULE = Column("rule", lambda row: row["mode_rule"], key="mode_rule")
+FREQUENCIES = Column("frequencies/cm⁻¹", _frequencies, wraps=True, key="frequencies_cm")
+ENERGY = number("E/eV", "energy_ev")
+CORRECTION = number("G corr/eV", "gibbs_correction_ev")
+GIBBS_ENERGY = number("E + G corr/eV", "gibbs_energy_ev")
+TERMS = number("ZPE/eV", "zpe_ev"), number("∫Cp/eV", "cp_integral_ev"), number("TS/eV", "ts_ev")
+FLAGS = Column("flags", lambda row: " ".join(row["flags"]), wraps=True, style="yellow", key="flags")
+HELD = number("held", "held_atoms", 0)
+_SITE_CHANGE = Column("left site", _site_change, wraps=True, key="left_site")
+
+# Of a result that has just been calculated, by its kind
+VIB = ID, STRUCTURE, ADSORBATE, HELD, _SITE_CHANGE, FREQUENCIES, ENERGY, CORRECTION, FLAGS
+SINGLE_POINT = ID, STRUCTURE, METHOD, ENERGY, number("max force/(eV/Å)", "max_force_ev_per_a")
+CPES = (
+    ID,
+    STRUCTURE,
+    ADSORBATE,
+    number("area/Å²", "area_a2", 2),
+    number("TS trans", "ts_translation_ev"),
+    CORRECTION,
+    number("±", "sampling_error_ev"),
+    number("harmonic", "harmonic_gibbs_correction_ev"),
+    number("hindered", "hindered_gibbs_correction_ev"),
+    number("free", "free_gibbs_correction_ev"),
+    number("with DFT", "dft_gibbs_correction_ev"),
+    FLAGS,
+)
+REFINE = (
+    ID,
+    STRUCTURE,
+    ADSORBATE,
+    HELD,
+    Column("verified", lambda row: "yes" if row["verified"] else "no", key="verified"),
+    Column("ends", lambda row: row["end_points"] or "", key="end_points"),
+    Column("bonds", bond_changes, wraps=True, key="broken_bonds"),
+    Column("mode/cm⁻¹", _reaction_mode, "right", key="frequencies_cm"),
+    number("forward/eV", "barrier_forward_ev"),
+    number("reverse/eV", "barrier_reverse_ev"),
+    CORRECTION,
+    number("DFT E/eV", "dft_energy_ev"),
+    number("DFT fmax", "dft_max_force_ev_per_a"),
+    FLAGS,
+)
+
+# Of stored results of all kinds
+LIST = ID, STRUCTURE, ADSORBATE, _SITE_CHANGE, METHOD, ENERGY, CORRECTION, FLAGS
+GIBBS = ID, STRUCTURE, ADSORBATE, METHOD, RULE, *TERMS, CORRECTION, number("±", "error_ev"), FLAGS
+ON_THE_DASHBOARD = ENERGY, *TERMS, CORRECTION, GIBBS_ENERGY
+FOR_A_PAPER = (
+    *("formula", "adsorbate", "kind", "method", "energy_ev", "zpe_ev", "cp_integral_ev", "ts_ev"),
+    *("gibbs_correction_ev", "error_ev", "area_a2", "frequencies_cm", "flags"),
+)
