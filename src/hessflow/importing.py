@@ -128,8 +128,8 @@ class _Importer:
         """The labelled result of a run, whether it is new, and whether it must be saved."""
         id, read = self._id_for(found), found.document
         document = stored = self._store.lookup(id)
-        if stored and id == read.id and _is_outdated(stored, read):
-            document = read.model_copy(update={"label_pairs": stored.label_pairs})
+        if stored and id == read.id and (updated := _updated(stored, found)):
+            document = updated
             self._store.remove([id])
             self._store.save(document)
         if document is None:
@@ -187,7 +187,8 @@ class _Importer:
         ids = self._ids_by_structure.get(new.structure_key, [])
         earlier = [old for old in self._store.get_all(ids) if _is_same_run(old, new)]
         for old in earlier:
-            if _is_named_copy(old, of=new) and Flag.GUESSED_STEP not in old.flags:
+            is_better = _is_named_copy(old, of=new) or _corrects_step(old, of=new)
+            if is_better and Flag.GUESSED_STEP not in old.flags:
                 return old, True
         for old in earlier:
             if _is_named_copy(new, of=old) or _corrects_step(new, of=old):
@@ -242,12 +243,23 @@ def _is_same_run(one: VibrationDocument, other: VibrationDocument) -> bool:
     )
 
 
-def _is_outdated(stored: Document, new: Document) -> bool:
-    """Whether the same run, read again, tells more than its stored result does."""
+def _updated(stored: Document, found: Imported) -> Document | None:
+    """The stored result with whatever more the same run tells when it is read again, or None."""
+    new, has_displacements = found.document, getattr(stored, "displacements", None) is not None
+    if found.is_summary:  # it may add flags, and nothing else
+        added = [flag for flag in new.flags if flag not in stored.flags]
+        if has_displacements:  # then the store knows the step better than the export does
+            added = [flag for flag in added if flag is not Flag.GUESSED_STEP]
+        changes: dict[str, Any] = {"flags": stored.flags + added} if added else {}
+        if getattr(new, "left_site", False) and not getattr(stored, "left_site", True):
+            changes["left_site"] = True
+        return stored.model_copy(update=changes) if changes else None
     has_step = Flag.GUESSED_STEP in set(stored.flags) - set(new.flags)
     has_more_flags = set(new.flags) - {Flag.GUESSED_STEP} > set(stored.flags)
     has_more_settings = new.method.parameters.keys() > stored.method.parameters.keys()
-    return has_step or has_more_flags or has_more_settings
+    if has_step or has_more_flags or has_more_settings:
+        return new.model_copy(update={"label_pairs": stored.label_pairs})
+    return None
 
 
 def _corrects_step(new: VibrationDocument, of: VibrationDocument) -> bool:

@@ -114,6 +114,7 @@ HONOURED = {
     "move_mask": lambda: xyz("move_mask:L:1", *"FFTT"),
     "move_mask by axis": lambda: xyz("move_mask:L:3", *["F F F"] * 2, *["T T T"] * 2),
     "selective_dynamics": lambda: xyz("selective_dynamics:L:3", *["F F F"] * 2, *["T T T"] * 2),
+    "SelectiveDynamics": lambda: xyz("SelectiveDynamics:L:3", *["F F F"] * 2, *["T T T"] * 2),
     "fixed": lambda: xyz("fixed:I:1", *"1100"),
 }
 
@@ -199,3 +200,9 @@ def test_a_lone_outcar_of_a_relaxation_shows_what_was_held():
         atoms.set_positions(atoms.positions + 0.05 * atoms.get_forces())
     Path("OUTCAR").write_text(text)
     assert held_coordinates(read("OUTCAR")).sum(axis=1).tolist() == [3, 3, 1, 0]
+
+
+def test_flags_whose_meaning_is_unclear_are_refused():
+    with pytest.raises(StructureError, match="constraint 'fix_mask'"):
+        read_structures(xyz("fix_mask:L:1", *"TTFF"))
+    assert len(read_structures(xyz("prefix:I:1", *"1234"))) == 1

@@ -5,7 +5,7 @@ import pytest
 
 from hessflow import MLVibrationMaker, export, import_runs, open_store, run
 from hessflow.flows.references import ReferencesMaker
-from hessflow.readers.ase_database import WHOLE
+from hessflow.readers.ase_database import SUMMARY, WHOLE
 from hessflow.schemas.document import Stored
 from hessflow.schemas.flags import Flag
 from tests.analysis.reactions.surfaces import OXYGEN, covered, first_row, relaxed, slab
@@ -56,3 +56,16 @@ def test_flags_survive_when_the_document_is_made_anew(study, change):
     assert document.energy_ev == atoms.get_potential_energy()
     assert (document.kind == "minimum") == (change != "another kind")
     assert document.labels == {"site": "hcp", "note": "mine"}
+
+
+@pytest.mark.parametrize(("shift", "has_left"), [(0.3, False), (1.6, True)])
+def test_a_summary_that_has_only_the_shift_tells_a_left_site(study, shift, has_left):
+    export(study, "out.db", labels={"site": "hcp"})
+    row = ase.db.connect("out.db").get(1)
+    data = {key: value for key, value in row.data.items() if key != WHOLE}
+    data[SUMMARY]["adsorbate_shift_a"] = shift
+    del data[SUMMARY]["left_site"]
+    ase.db.connect("summaries.db").write(row.toatoms(), data=data)
+    with open_store("other.db") as other:
+        import_runs("summaries.db", other)
+        assert [document.left_site for document in other.find()] == [has_left]

@@ -1,11 +1,13 @@
 """Importing a run again with the option that was forgotten."""
 
+import ase.db
 import pytest
 from ase.calculators.emt import EMT
 from ase.io import write
 from ase.vibrations import Vibrations
 
 import hessflow
+from hessflow.readers.ase_database import WHOLE
 from hessflow.schemas.flags import Flag
 from tests.systems import on_platinum
 
@@ -55,3 +57,28 @@ def test_any_other_change_keeps_both_and_names_the_earlier(change, cli, caplog):
     assert len(cli("list --json").rows) == 2
     cli(f"remove {first.id}")
     assert [row["id"] for row in cli("list --json").rows] == [second.id]
+
+
+def test_an_export_of_summaries_neither_clears_a_guessed_step_nor_hides_it(store):
+    (first,) = import_runs("vib", "first.db")
+    hessflow.export("first.db", "out.db")
+    ase.db.connect("summaries.db").write(
+        row := ase.db.connect("out.db").get(1),
+        data={key: value for key, value in row.data.items() if key != WHOLE},
+    )
+    import_runs("summaries.db", "first.db")
+    with hessflow.open_store("first.db") as source:
+        document = source.get(first.id)
+    assert Flag.GUESSED_STEP not in document.flags
+    store.save(document.model_copy(update={"checks_version": 0}))
+    import_runs("summaries.db", store)
+    (kept,) = store.find()
+    assert Flag.GUESSED_STEP in kept.flags
+    assert kept.displacements == document.displacements
+
+    with hessflow.open_store("fresh.db") as fresh:
+        import_runs("summaries.db", fresh)
+        assert [Flag.GUESSED_STEP in each.flags for each in fresh.find()] == [True]
+        (right,) = import_runs("vib", fresh, step=0.02)
+        import_runs("summaries.db", fresh)
+        assert [each.id for each in fresh.find()] == [right.id]

@@ -41,6 +41,22 @@ def test_unknown_set_ups_do_not_mix_until_they_are_named(calculator):
     assert hop_energy("a.db", "b.db", method="gpaw:RPBE") == -3
 
 
+def test_a_file_name_that_is_used_twice_is_two_databases():
+    add_row("a.db", "fcc", 0.0)
+    import_runs("a.db", "results.db")
+    Path("a.db").unlink()
+    add_row("a.db", "hcp", -3.0)
+    with pytest.raises(HessflowError, match="database"):
+        hop_energy("a.db")
+
+
+def test_a_database_that_has_grown_is_still_one():
+    add_row("a.db", "fcc", 0.0)
+    import_runs("a.db", "results.db")
+    add_row("a.db", "hcp", 0.25)
+    assert hop_energy("a.db") == 0.25
+
+
 def test_the_rows_of_one_database_mix():
     add_row("a.db", "fcc", 0.0)
     add_row("a.db", "hcp", 0.25)

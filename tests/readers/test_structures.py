@@ -255,10 +255,28 @@ def test_a_band_is_never_taken_for_minima_or_a_relaxation():
     write("long_steps.traj", hop(np.linspace(0, 1, 4), 2.77))
     write("optimised.traj", hop(np.linspace(0, 1, 4)) * 2)
     write("uphill.traj", hop(np.linspace(0, 1, 4), -1.2))
-    for file in ("long_steps.traj", "optimised.traj", "uphill.traj"):
+    write("no_energies.traj", [image.copy() for image in hop(np.linspace(0, 1, 5))])
+    for file in ("long_steps.traj", "optimised.traj", "uphill.traj", "no_energies.traj"):
         with pytest.raises(StructureError, match="looks like a NEB"):
             read_structures(file)
     assert len(names("long_steps.traj@:")) == 4
+
+
+def test_an_unfinished_relaxation_is_no_band_but_a_descent_to_rest_is():
+    atoms = on_platinum()
+    atoms.positions[-1, 2] += 1.5
+    atoms.calc, start = EMT(), atoms.get_positions()
+    optimiser = BFGS(atoms, trajectory="short.traj", logfile=None)
+    optimiser.run(0.05, 4)
+    assert "not a band" in str(read_bands(["short.traj"])[0][1])
+    assert names("short.traj") == ["short.traj@4"]
+    optimiser.run(0.02)
+    images = [atoms.copy() for _ in range(5)]
+    for image, positions in zip(images, np.linspace(start, atoms.positions, 5), strict=True):
+        image.positions, image.calc = positions, EMT()
+        image.get_forces()
+    write("band.traj", images)
+    assert read_bands(["band.traj"])[0][1] == images
 
 
 def test_relaxed_sites_in_a_row_are_no_band():

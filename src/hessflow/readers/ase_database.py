@@ -17,7 +17,7 @@ from ase import Atoms
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import AdsorbateError, RunError, StructureError, setting
 from hessflow.methods.system import run_provenance
-from hessflow.readers.ase_methods import is_unknown, needs_name, renamed, stated_method
+from hessflow.readers.ase_methods import DATABASE, is_unknown, needs_name, renamed, stated_method
 from hessflow.readers.runs import (
     UNKNOWN,
     Imported,
@@ -32,6 +32,7 @@ from hessflow.schemas.flags import Flag
 from hessflow.schemas.method import Method
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.structures.adsorbate import find_adsorbate
+from hessflow.structures.changes import NEXT_SITE
 from hessflow.structures.indices import Selection, is_fixed
 
 SUMMARY = "hessflow"  # the key, in a row's data, of the result's row of the table
@@ -76,7 +77,9 @@ class _RowReader:
         self.not_renamed: set[str] = set()
         self._lacks_name: dict[str, bool] = {}  # by method: is its functional or model unknown?
         signs: dict[str, Counter[float]] = defaultdict(Counter)  # of the traces, by key
+        self._first_row = ""  # its unique id outlasts a copy or new rows, unlike the file's name
         for row in rows:
+            self._first_row = self._first_row or row.unique_id
             with suppress(ValueError, TypeError):  # that row is refused later
                 method = _method(row)
                 self._lacks_name[method.name] = is_unknown(method) or needs_name(method)
@@ -96,12 +99,12 @@ class _RowReader:
         if whole and _is_as_asked(whole, method, self._options):
             listed = whole.frequencies_cm.tolist() if isinstance(whole, VibrationDocument) else None
             return Imported(whole, listed)
-        run = self._run(row, method, source)
+        run = self._run(row, self._with_origin(method, row), source)
         imported = run.imported(run.system(self._options))
         if summary := _summary_of(row):
             assert isinstance(imported.document, VibrationDocument)
             document = _with_exported_flags(imported.document, row)
-            return imported._replace(document=document, alias=summary.get("id"))
+            return imported._replace(document=document, alias=summary.get("id"), is_summary=True)
         return imported
 
     def _named_method(self, row: Any) -> Method:
@@ -115,6 +118,18 @@ class _RowReader:
         if named != method:
             self.not_renamed.add(method.name)
         return method
+
+    def _with_origin(self, method: Method, row: Any) -> Method:
+        """An unknown set-up is only known to be the same within one database.
+
+        An export gathers several, which a relative path does not tell apart.
+        """
+        if not needs_name(method):
+            return method
+        summary = _summary_of(row)
+        is_untraceable = summary and not Path(summary.get("source", "")).is_absolute()
+        origin = row.unique_id if is_untraceable else self._first_row
+        return method.model_copy(update={"parameters": {DATABASE: origin[:8]} | method.parameters})
 
     def _run(self, row: Any, method: Method, source: str) -> Run:
         key = self._key
@@ -248,13 +263,22 @@ def _with_exported_flags(document: VibrationDocument, row: Any) -> VibrationDocu
     is_same_choice = choice == (document.kind, document.adsorbate_indices)
     dropped = NOT_STORED if is_same_choice else NOT_STORED | OF_THE_CHOICE
     carried = [flag for flag in map(Flag, summary.get("flags", ())) if flag not in dropped]
+    if WHOLE not in row.data and _is_of_a_cache(summary, document.method):
+        carried.append(Flag.GUESSED_STEP)  # such an export does not say how the step was found
+    has_moved = summary.get("adsorbate_shift_a", 0) > NEXT_SITE
     return document.model_copy(
         update={
             "flags": list(dict.fromkeys(document.flags + carried)),
-            "left_site": summary.get("left_site", False),
+            "left_site": summary.get("left_site", has_moved),
             "slab_force": summary.get("slab_force_ev_per_a", document.slab_force),
         }
     )
+
+
+def _is_of_a_cache(summary: dict[str, Any], method: Method) -> bool:
+    """Only a cache of ``ase.vibrations`` has force calls that took no time and no POTCAR."""
+    is_untimed = summary.get("force_calls", 0) > 0 and summary.get("compute_seconds") == 0
+    return is_untimed and "POTCAR" not in method.parameters
 
 
 def _is_as_asked(exported: Document, method: Method, options: ImportOptions) -> bool:

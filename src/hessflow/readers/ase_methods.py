@@ -17,6 +17,7 @@ POTENTIALS = {
     "ase:{}": "mace|chgnet|m3gnet|pescalc|nequip|orbcalc|mattersim|upet|petmad|metatomic|tpcalc|"
     "dp$|eam|lammps|lennardjones|morse|kim",
 }
+DATABASE = "database"  # a parameter that tells where an unknown set-up was read
 FUNCTIONAL_KEYS = ("input_dft", "xc", "xc_functional")
 # The physics that is not chosen anew for each system, as Quantum ESPRESSO and GPAW call it.
 IN_FINGERPRINT = (
@@ -58,7 +59,8 @@ def renamed(method: Method, name: str | None) -> Method:
     name = method_named(name)
     if name == method.name:
         return method
-    return imported_method(name, [method.model], method.parameters)
+    parameters = {key: value for key, value in method.parameters.items() if key != DATABASE}
+    return imported_method(name, [method.model], parameters)
 
 
 def method_named(text: str) -> str:

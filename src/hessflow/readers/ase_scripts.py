@@ -81,16 +81,32 @@ def _calls(script: Path) -> Iterator[_VibrationsCall]:
         if isinstance(node, ast.alias) and node.asname and node.name in DEFAULT_NAMES
     }
     calls = {node.func: node for node in nodes if isinstance(node, ast.Call)}
-    constants = _constants(nodes)
+    constants, are_run = _constants(nodes), _calls_that_are_run(nodes)
     for node in nodes:
         if not isinstance(node, ast.Name | ast.Attribute):
             continue
         place = f"{script.name}:{node.lineno}"
         word = node.id if isinstance(node, ast.Name) else node.attr
         if word in classes and node in calls:
-            yield _VibrationsCall(place, *_arguments(calls[node], classes[word], constants))
+            name, delta = _arguments(calls[node], classes[word], constants)
+            # A script that only views a cache needs no delta, so its default tells nothing.
+            if calls[node] in are_run or delta != ASE_STEP or _states_delta(calls[node]):
+                yield _VibrationsCall(place, name, delta)
         elif word in classes or (word == "delta" and _is_bound(node, ast.Attribute)):
             yield _VibrationsCall(place)  # a subclass, a partial, or a step that is set afterwards
+
+
+def _calls_that_are_run(nodes: list[ast.AST]) -> list[ast.expr]:
+    """Those with ``.run`` after them, or after the variable that they are assigned to."""
+    run = [node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr == "run"]
+    variables = set(map(ast.unparse, run))
+    assignments = (node for node in nodes if isinstance(node, ast.Assign))
+    return run + [each.value for each in assignments if ast.unparse(each.targets[0]) in variables]
+
+
+def _states_delta(call: ast.Call) -> bool:
+    keywords = [keyword.arg for keyword in call.keywords]
+    return "delta" in (*PARAMETERS[: len(call.args)], *keywords)
 
 
 def _arguments(

@@ -15,6 +15,7 @@ from hessflow.readers.trajectories import (
     FEWEST_IMAGES,
     is_a_band,
     is_a_relaxation,
+    is_an_unfinished_relaxation,
     is_one_system,
     last_band,
     only_descends,
@@ -80,7 +81,7 @@ def _as_band(frames: _FramesOrError) -> _FramesOrError:
             f"a band needs at least {FEWEST_IMAGES} images, and this has {len(frames)}; "
             f"for end points, use {setting('to')}"
         )
-    if is_a_relaxation(frames):
+    if is_a_relaxation(frames) or is_an_unfinished_relaxation(frames):
         return StructureError(
             "this is the relaxation of one structure, not a band; give the files of all the "
             f"images together, or start from its last frame without {action('band')}"

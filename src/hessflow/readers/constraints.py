@@ -26,7 +26,7 @@ UNREAD = {
     "espresso-in": r"^ *CONSTRAINTS\b",
     "espresso-out": r"Setting up +\d+ constraint",
     "cp2k-restart": r"^ *&(COLLECTIVE|G3X3|G4X6|HBONDS|RESTRAINT|VIRTUAL_SITE)\b",
-    "castep-cell": r"^ *(fix_all_ions[ :=]+t|%block +nonlinear_constraints|(un)?fix *:)",
+    "castep-cell": r"^ *(fix_all_ions[ :=]+t|%block +(nonlinear_?|ionic)constraints|(un)?fix *:)",
     "gaussian-in": FROZEN_COORDINATE + r"|^ *Constants:|^ *#.*(Read|Rd)(Freeze|Opt)",
     "gaussian-out": FROZEN_COORDINATE + r"|^ [A-Z]\S* +-1( +-?\d+\.\d*){3}|^ !.* Frozen +!",
     "turbomole": r"^ *([-+.\de]+ +){3}[a-z]+ +((?-i:F)|f?[xyz]+)\b|^ *\d+ +f +\d",
@@ -48,9 +48,10 @@ UNREAD |= {
 }
 # ASE reads these, but not as every version of the code prints them.
 USUALLY_READ = {"castep-castep": r"\(cons'd\)", "aims-output": "Found relaxation constraint"}
-# Columns of an extxyz file, with whether true means held.
-COLUMNS = dict.fromkeys(("selective_dynamics", "move_mask", "if_pos"), False)
-COLUMNS |= dict.fromkeys(("fixed", "is_fixed", "fix", "fix_atoms", "frozen", "freeze"), True)
+# Columns of an extxyz file, without underscores, with whether true means held.
+COLUMNS = dict.fromkeys(("selectivedynamics", "movemask", "ifpos"), False)
+COLUMNS |= dict.fromkeys(("fixed", "isfixed", "fix", "fixatoms", "frozen", "freeze"), True)
+LIKE_A_CONSTRAINT = re.compile("(?i)fix|froz|freez|constr|selective|mov(e|able)|mobile")
 
 
 def restore_constraints(frames: list[Atoms], kind: str, path: Path, head: str) -> None:
@@ -137,15 +138,19 @@ def _hold(atoms: Atoms, held: Mask) -> None:
 
 
 def _hold_columns(atoms: Atoms) -> None:
-    """Hold the atoms that one of the `COLUMNS` marks."""
+    """Hold the atoms that one of the `COLUMNS` marks. Flags under a like name may mean either."""
     for name, values in atoms.arrays.items():
-        if (means_held := COLUMNS.get(name.lower())) is not None:
-            flags = np.reshape(values, (len(atoms), -1))
-            if np.isin(flags, ("T", "F")).all():
-                flags = flags == "T"
-            if flags.shape[1] not in (1, 3) or not np.isin(flags, (0, 1)).all():
-                raise constraint_error(name)
+        means_held = COLUMNS.get(name.lower().replace("_", ""))
+        if means_held is None and not LIKE_A_CONSTRAINT.search(name):
+            continue
+        flags = np.reshape(values, (len(atoms), -1))
+        if np.isin(flags, ("T", "F")).all():
+            flags = flags == "T"
+        are_flags = flags.shape[1] in (1, 3) and np.isin(flags, (0, 1)).all()
+        if are_flags and means_held is not None:
             _hold(atoms, np.broadcast_to(flags == means_held, (len(atoms), 3)))
+        elif means_held is not None or (are_flags and flags.any() and not flags.all()):
+            raise constraint_error(name)
 
 
 def _along(axes: str) -> Mask:

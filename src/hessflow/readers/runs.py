@@ -59,12 +59,15 @@ class Imported(NamedTuple):
     alias
         The id under which hessflow planned or exported the result. The result takes it if the store
         has the same numbers there, or has nothing there and the run was made ``as_planned``.
+    is_summary
+        The document was made anew from an export's summary, and so lacks parts of the original.
     """
 
     document: Document
     file_frequencies_cm: list[float] | None = None
     alias: str | None = None
     as_planned: bool = False
+    is_summary: bool = False
 
 
 @dataclass(frozen=True)

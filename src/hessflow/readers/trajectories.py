@@ -10,6 +10,7 @@ from hessflow.structures.indices import is_fixed
 from hessflow.structures.neighbours import Lattice
 
 FEWEST_IMAGES = 3
+EVEN_FRAMES = 5  # fewer may be evenly spaced by chance
 LONGEST_STEP = 0.7  # Å; frames that differ by more are separate sites, not steps of a run
 BAND_PEAK = 0.1  # eV above both ends
 SETTLED = 0.05  # Å; a relaxation's last step is shorter, a band's is not
@@ -50,12 +51,16 @@ def is_a_band(frames: list[Atoms]) -> bool:
         return True
     lengths, energies = _step_lengths(frames), _energies(frames)
     # A relaxation may overshoot too, but it ends in short steps.
-    if lengths[-1] < SETTLED or not len(energies):
+    if lengths[-1] < SETTLED:
         return False
-    peaks = energies.max() > max(energies[0], energies[-1]) + BAND_PEAK
-    if lengths.max() < LONGEST_STEP:
-        return bool(peaks or (energies[-1] > energies[0] + BAND_PEAK and _is_a_path(frames)))
-    return _is_a_path(frames) and not all(map(_is_at_rest, frames[1:-1]))
+    if lengths.max() >= LONGEST_STEP:
+        are_minima = all(map(_is_at_rest, frames[1:-1]))
+        return len(energies) > 0 and _is_a_path(frames) and not are_minima
+    if len(energies) and energies.max() > max(energies[0], energies[-1]) + BAND_PEAK:
+        return True
+    climbs = len(energies) > 0 and energies[-1] > energies[0] + BAND_PEAK
+    is_long = len(frames) >= EVEN_FRAMES and not only_descends(frames)
+    return bool(climbs or is_long) and _is_a_path(frames)
 
 
 def is_a_relaxation(frames: list[Atoms]) -> bool:
@@ -64,6 +69,16 @@ def is_a_relaxation(frames: list[Atoms]) -> bool:
         return False
     lengths = _step_lengths(frames)
     return bool(lengths[-1] < SETTLED and not (lengths.sum() > 0.3 and _is_a_path(frames)))
+
+
+def is_an_unfinished_relaxation(frames: list[Atoms]) -> bool:
+    """Whether the frames descend, but not as a band without a barrier does: evenly, to rest."""
+    if not (is_one_system(frames) and only_descends(frames)):
+        return False
+    has_forces = saved_result(frames[-1], "forces") is not None
+    is_still_moving = has_forces and not _is_at_rest(frames[-1])
+    has_short_steps = _step_lengths(frames).max() < LONGEST_STEP
+    return has_short_steps and (is_still_moving or not _is_a_path(frames))
 
 
 def only_descends(frames: list[Atoms]) -> bool:

@@ -27,11 +27,12 @@ from hessflow.readers import find_file, read_text
 from hessflow.readers.structures import read_structures
 from hessflow.readers.vasp.settings import first_words, incar_in, incar_tags, recorded_tags
 
-# These steer the ions, ask for files that are not copied, or fill the disk at every step.
+# These steer the ions, ask for files that are not copied, fill the disk, or add other properties.
 NOT_INHERITED = (
     *("IBRION", "NSW", "POTIM", "NFREE", "EDIFFG", "SMASS", "MDALGO", "PSTRESS"),
     *("IOPT", "ICHAIN", "IMAGES", "SPRING", "LCLIMB", "ISTART", "ICHARG", "ML_LMLFF"),
     *("LWAVE", "LCHARG", "LAECHG", "LVTOT", "LVHAR", "LELF", "NWRITE"),
+    *("LEPSILON", "LCALCEPS", "LOPTICS"),
 )
 SAME_SITE = 1.0  # Å
 SAME_MOMENT = 0.5  # μB

@@ -90,8 +90,9 @@ class InputFiles:
         given = set(user)
         if canonical(user.get("METAGGA")) != "F" and not inherited:
             task = {"LASPH": True} | task  # or a meta-GGA sees only spherical atoms
+        inherited_tags = inherited.incar if inherited else {}
         # pymatgen would fill these in with the Materials Project's values.
-        by_site = _pop_by_site(inherited.incar if inherited else {}), _pop_by_site(user)
+        by_site = _pop_by_site(inherited_tags), _pop_by_site(user)
         self._generator = replace(
             generator,
             structure=None,
@@ -107,7 +108,7 @@ class InputFiles:
         machine = checked_tags(SETTINGS.VASP_INCAR_UPDATES) if machine_settings else {}
         self.incar.update(machine)
         overruled = FUNCTIONALS if machine.keys() & FUNCTIONALS else ()
-        drop_conflicts(self.incar, given.difference(overruled) | machine.keys(), bool(inherited))
+        drop_conflicts(self.incar, given.difference(overruled) | machine.keys(), inherited_tags)
         if "NELECT" in given and "NUPDOWN" not in given and "charge" not in atoms.info:
             self.incar.pop("NUPDOWN", None)  # it was the neutral molecule's
         refuse_idle_tags(self.incar, given)

@@ -33,6 +33,8 @@ SWITCHES = {
 }
 # Each names the functional, strongest first. Beside a meta-GGA, a GGA tag corrupts the energy.
 FUNCTIONALS = "XC", "METAGGA", "GGA"
+VDW_GGAS = "BF", "OR", "BO", "MK", "ML", "CX"  # each is half of a functional, without LUSE_VDW
+VDW_TAGS = "LUSE_VDW", "ZAB_VDW", "IVDW_NL", "AGGAC", "PARAM1", "PARAM2", "BPARAM", "CPARAM"
 # The tags that decide where the atoms come to rest.
 PHYSICS = (
     *(*FUNCTIONALS, "ENCUT", "ISPIN", "LHFCALC", "LUSE_VDW", "IVDW", "LDAU", "LASPH", "LSORBIT"),
@@ -98,14 +100,25 @@ def is_noncollinear(incar: Mapping[str, Any]) -> bool:
     return bool(incar.get("LSORBIT") or incar.get("LNONCOLLINEAR"))
 
 
-def drop_conflicts(incar: dict[str, Any], given: Collection[str], is_inherited: bool) -> None:
+def drop_conflicts(
+    incar: dict[str, Any], given: Collection[str], inherited: Mapping[str, Any]
+) -> None:
     """Remove the default or inherited tags that contradict those which the user has ``given``."""
     named = [tag for tag in FUNCTIONALS if canonical(incar.get(tag)) not in ("F", "--")]
     if len(chosen := [tag for tag in named if tag in given]) > 1:
         raise SettingsError(f"{' and '.join(chosen)} each name a functional; give only one")
     for tag in set(named) - set(chosen or named[:1]):
         del incar[tag]
-    if not (chosen or is_inherited) and named == ["GGA"]:
+    is_another = any(canonical(incar[tag]) != canonical(inherited.get(tag)) for tag in chosen)
+    if is_another and inherited.get("LUSE_VDW"):
+        for tag in set(VDW_TAGS).difference(given):
+            incar.pop(tag, None)
+    if chosen == ["GGA"] and canonical(incar["GGA"]) in VDW_GGAS and "LUSE_VDW" not in incar:
+        raise SettingsError(
+            f"GGA={canonical(incar['GGA'])} is part of a van der Waals functional; add LUSE_VDW=T "
+            "and that functional's other tags, or LUSE_VDW=F if you mean this part alone"
+        )
+    if not (chosen or inherited) and named == ["GGA"]:
         if "LUSE_VDW" in given and incar.get("LUSE_VDW"):
             raise SettingsError("LUSE_VDW needs the functional that goes with it, like GGA=BF")
         if "LHFCALC" in given and incar.get("LHFCALC"):
