@@ -9,6 +9,7 @@ from pathlib import Path
 from ase.build import molecule
 from ase.io import write
 
+import hessflow
 from tests.campaigns import finish, start
 from tests.manual import ROOT
 from tests.systems import on_platinum
@@ -41,6 +42,16 @@ def test_the_cpes_survey_reports_what_its_workers_did(monkeypatch, capsys, mongo
     output = capsys.readouterr().out
     assert "set.traj@2 is left out" in output
     assert "2 systems, and 0 flagged" in output
+
+
+def test_the_scripts_import_only_public_names():
+    for script in (ROOT / "workflows").glob("*.py"):
+        for node in ast.walk(ast.parse(script.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("hessflow"):
+                assert node.module == "hessflow", script.name
+                assert {each.name for each in node.names} <= set(hessflow.__all__), script.name
+            elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "hessflow":
+                assert node.attr in hessflow.__all__, script.name
 
 
 def test_every_script_is_run_by_some_test():

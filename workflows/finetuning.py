@@ -29,7 +29,7 @@ with hessflow.open_store(given.store, create=False) as store:
             print(f"{name}: {doubt}")
     # The last run's held-out systems are of both kinds, and neither model trained on them.
     held_out = {"held_out_of": tuned.id}
-    for reference in list(store.get_all(tuned.held_out_ids)):
+    for reference in map(store.get, tuned.held_out_ids):
         for potential in potentials:
             job = at_geometry_of(reference, hessflow.MLVibrationMaker(potential), labels=held_out)
             hessflow.run(job, store)

@@ -34,6 +34,8 @@ from .flows.missing import missing_references as missing_references
 from .flows.paired import PairedVibrationMaker as PairedVibrationMaker
 from .flows.paired import at_geometry_of as at_geometry_of
 from .flows.references import ReferencesMaker as ReferencesMaker
+from .housekeeping import copy_results as copy_results
+from .housekeeping import remove_results as remove_results
 from .importing import ImportOutcome as ImportOutcome
 from .importing import import_runs as import_runs
 from .jobs.calculator import CalculatorSinglePointMaker as CalculatorSinglePointMaker

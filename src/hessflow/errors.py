@@ -27,6 +27,8 @@ LOGINS = tuple(
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"(mongodb(?:\+srv)?[:;]?/+[\w.%+-]*:)(?!\d+\b)(?:[^\s@]* ){1,3}\S*@",  # with spaces
+        # With spaces, after digits that might be a port: only if a host follows.
+        r"(mongodb(?:\+srv)?[:;]?/+[\w.%+-]*:)\d+ (?:[^\s@]* ){0,2}\S*@(?=[\[a-z]|\d+\.)",
         r"(mongodb(?:\+srv)?[:;]?/+)[^:/\s]+@(?![^\s/]*@)",  # with no colon after the user
         r"(:/+[^:/\s]*:)\S*@",
         # With no scheme, or a garbled one. ASE's FILE@INDEX has no host after the @.

@@ -129,6 +129,10 @@ def test_other_text_is_left_as_it_is(text):
     assert without_password(text) == text
 
 
+def test_a_passphrase_that_starts_like_a_port_is_hidden():
+    assert without_password("mongodb://me:123 SECRET@host/db") == "mongodb://me:***@host/db"
+
+
 def test_files_with_unusual_names_are_still_stores():
     Path("12:30@lab").mkdir()
     for name in ("12:30@lab/a.db", "mongodb.db", "Pt@300K.db"):

@@ -80,11 +80,13 @@ def test_an_empty_file_is_no_store_and_an_empty_store_nothing_to_copy(cli):
     assert not Path("b.db").exists()
 
 
-def test_a_copy_counts_results_that_arrive_while_it_starts(cli, store, location, monkeypatch):
-    def count_and_go_on(self):
+def test_results_that_arrive_during_a_copy_do_not_upset_its_counts(
+    cli, store, location, monkeypatch
+):
+    def list_and_go_on(self):
         store.save(result("b"), result("c"))
-        return 1
+        return ["a" * 20]
 
     store.save(result("a"))
-    monkeypatch.setattr(ResultStore, "count", count_and_go_on)
-    assert "3 copied, 0 already" in cli(f"copy '{location}' new.db").err
+    monkeypatch.setattr(ResultStore, "ids", list_and_go_on)
+    assert "1 copied, 0 already" in cli(f"copy '{location}' new.db").err

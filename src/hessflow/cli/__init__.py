@@ -56,6 +56,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
 # jobflow and FireWorks read these themselves, and do not say what is wrong with a blank one.
 SETTINGS_FILES = ("JOBFLOW_CONFIG_FILE", "FW_CONFIG_FILE")
 TAKE_A_URI = {"store", "launchpad", "uri", "source", "destination"}
+# Other options may be overridden, but a second filter looks as if it chose more results.
+FILTERS = {"--formula", "--adsorbate", "--surface", "--kind", "--method"}
 HIDDEN_ARGUMENTS = "HESSFLOW_HIDDEN_ARGUMENTS"
 
 
@@ -93,18 +95,20 @@ def _print_traceback(_kind: object, error: BaseException, _frames: object) -> No
 
 
 class _CheckedCommand(TyperCommand):
-    """Refuses what an unset shell variable leaves behind, and a database's URI out of place."""
+    """Refuses what an unset shell variable leaves, a URI out of place, and a repeated filter."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         refuse_blanks({name: os.environ.get(name) for name in SETTINGS_FILES})
         # The raw text: once converted, a blank path would be the current folder.
-        typed, _, _ = self.make_parser(ctx).parse_args(args=list(args))
+        typed, _, in_order = self.make_parser(ctx).parse_args(args=list(args))
         options = {name for each in self.params for name in each.opts if name.startswith("-")}
         for parameter in self.params:
             is_option = parameter.opts[0] in options
             name = parameter.opts[0]
             if not is_option:
                 name = (parameter.metavar or name).strip("[].").upper()
+            if name in FILTERS and not parameter.multiple and in_order.count(parameter) > 1:
+                raise SettingsError(f"{name} is given twice, but takes one value")
             given = typed.get(parameter.name or "")
             for value in given if isinstance(given, list | tuple) else [given]:
                 if not isinstance(value, str):

@@ -175,61 +175,63 @@ def remove(
     store: options.Store = None,
 ) -> None:
     """Delete results, such as an import with a wrong step."""
-    from hessflow.schemas.document import ID_LENGTH, Document, values_by_name
+    from hessflow.housekeeping import remove_results
     from hessflow.store import open_store
 
-    if bool(ids) == bool(filters := only.given(method=method)):
+    filters = only.given(method=method)
+    if bool(ids) == bool(filters):
         raise SettingsError("give either ids or filters")
-    if short := [id for id in ids or () if len(id.strip()) < ID_LENGTH]:
-        raise SettingsError(
-            f"to delete {short[0]!r}, type at least {ID_LENGTH} characters of its id"
-        )
+    if ids:
+        _remove_by_id(ids, store)
+        return
     with open_store(store, create=False) as results:
-        ids = list(map(results.whole_id, ids)) if ids else results.ids(Document, **filters)
-        found = {id: values_by_name(pairs) for id, pairs in results.labels(ids).items()}
-        # A result that was reused under another value of a label still belongs to that one.
-        asked = filters.get("labels", {})
-        shared = {
-            id: pairs
-            for id, values in found.items()
-            if (pairs := [f"{name}={asked[name]}" for name in asked if len(values[name]) > 1])
-        }
-        doomed = [id for id in found if id not in shared]
-        kept = f"; {len(shared)} with another value of that label too only lose this one"
-        if filters and found and not yes:
-            raise SettingsError(
-                f"{len(doomed)} results match; add --yes to delete them for good"
-                + (kept if shared else "")
-            )
-        results.remove(doomed)
-        for id, pairs in shared.items():
-            results.remove_labels(id, pairs)
-    note(f"{len(doomed)} removed from {results.name}{kept if shared else ''}")
+        deleted, unlabelled = remove_results(results, dry_run=not yes, **filters)
+    kept = ""
+    if unlabelled:
+        kept = f"; {unlabelled} with another value of that label too only lose this one"
+    if (deleted or unlabelled) and not yes:
+        raise SettingsError(f"{deleted} results match; add --yes to delete them for good{kept}")
+    note(f"{deleted} removed from {results.name}{kept}")
+
+
+def _remove_by_id(ids: list[str], store: str | None) -> None:
+    """Delete all of them or, if one id is wrong, none."""
+    from hessflow.schemas.document import ID_LENGTH
+    from hessflow.store import open_store
+
+    for id in ids:
+        if len(id.strip()) < ID_LENGTH:
+            raise SettingsError(f"to delete {id!r}, type at least {ID_LENGTH} characters of its id")
+    with open_store(store, create=False) as results:
+        whole_ids = sorted(set(map(results.whole_id, ids)))
+        results.remove(whole_ids)
+    note(f"{len(whole_ids)} removed from {results.name}")
 
 
 def copy(
+    *,
     source: Annotated[str, Argument(metavar="FROM", help="A mongodb:// URI or a file.")],
     destination: Annotated[
         str | None, Argument(metavar="[TO]", help="Default: the store that other commands use.")
     ] = None,
+    only: FilterOptions,
+    method: options.Method = None,
     store: options.Store = None,
 ) -> None:
-    """Copy all results to another store. Those already there are kept."""
+    """Copy all results, or those that match with their clean slabs, to another store."""
     from rich.progress import track
 
-    from hessflow.store import open_store
+    from hessflow.housekeeping import copy_results
 
     if destination and store:
         raise SettingsError("give the store to copy to once: as TO, or as --store")
     stream = console(stderr=True)
-    with open_store(source, create=False) as origin:
-        if not origin.count():
-            raise SettingsError(f"there are no results in {origin.name} to copy; check the name")
-        with open_store(destination or store) as target:
-            if target.name == origin.name:
-                raise SettingsError(f"cannot copy {origin.name} to itself; name another store")
-            new, known = target.copy_from(
-                origin,
-                lambda ids: track(ids, "Copying", console=stream, disable=not stream.is_terminal),
-            )
-    note(f"{new} copied, {known} already in {target.name}")
+    copied = copy_results(
+        source,
+        destination or store,
+        track=lambda ids: track(ids, "Copying", console=stream, disable=not stream.is_terminal),
+        **only.given(method=method),
+    )
+    note(f"{copied.new} copied, {copied.known} already in {copied.destination}")
+    if copied.single_points:
+        note(f"{copied.single_points} of these are single points for reactions, like clean slabs.")

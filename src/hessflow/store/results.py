@@ -313,12 +313,7 @@ class ResultStore:
         with store_errors(self.name):
             upgrading.save_job_record(self.collection, record)
 
-    def copy_from(
-        self,
-        source: "ResultStore",
-        track: Callable[[list[str]], Iterable[str]] = iter,
-        **filters: Unpack[Filters],
-    ) -> tuple[int, int]:
+    def copy_from(self, source: "ResultStore", ids: Iterable[str]) -> tuple[int, int]:
         """Store another store's results as they are, so that those of any class arrive whole.
 
         Labels from an older copy of a result do not undo the later ones here.
@@ -327,10 +322,8 @@ class ResultStore:
         ----------
         source
             The store to read.
-        track
-            Passes the ids through, as a progress bar does.
-        **filters
-            As for `find`.
+        ids
+            The whole ids of the results to copy.
 
         Returns
         -------
@@ -338,9 +331,9 @@ class ResultStore:
             How many were new, and how many were here already.
         """
         new, total = 0, 0
-        for ids in _in_lists(track(source.ids(**filters)), _SAVED_AT_ONCE):
-            known, rows = self.labels(ids), []
-            for row in source._rows({"_id": {"$in": ids}} | ANY_RESULT, by_id=True):
+        for some in _in_lists(ids, _SAVED_AT_ONCE):
+            known, rows = self.labels(some), []
+            for row in source._rows({"_id": {"$in": some}} | ANY_RESULT, by_id=True):
                 if row["_id"] in known:
                     news = news_for(known[row["_id"]], value_at(row, LABELS) or [])
                     row["output"]["label_pairs"] = news
