@@ -1,9 +1,7 @@
 """States that are not what their names say.
 
-Run by a release that lacks the checks, this file writes tests/store/before_checks.db.
+`write_store` gave tests/store/released.db its results that lack the checks.
 """
-
-import sys
 
 from ase import Atoms
 from ase.build import add_adsorbate, fcc111, molecule
@@ -70,7 +68,3 @@ def write_store(path):
     with open_store(path) as store:
         for job in jobs:
             run(job, store)
-
-
-if __name__ == "__main__":
-    write_store(sys.argv[1])

@@ -18,6 +18,7 @@ from hessflow import MLVibrationMaker, open_store, run
 from hessflow.errors import StoreError
 from hessflow.methods.system import System
 from hessflow.methods.vibration import VibrationCalculation
+from hessflow.store import sqlite
 from hessflow.store.embedded import EmbeddedStore
 from tests.mongod import free_port
 from tests.systems import on_platinum, vibrate
@@ -86,6 +87,34 @@ def test_filters(store):
     assert ids(labels={"a.b": 1, "$where": "1"}) == set()
 
 
+def test_summaries_follow_the_labels_and_come_without_the_documents(store, monkeypatch):
+    store.save(DOCUMENT.model_copy(update={"left_site": True}), vibrate(molecule("H2")))
+    store.save(DOCUMENT.model_copy(update={"label_pairs": ["site=top"]}))
+    assert store.job_store.docs_store.count({"summary.flags": "left_site"}) == 1
+    store.remove_labels(DOCUMENT.id, ["site=top"])
+    assert store.job_store.docs_store.count({"summary.flags": "left_site"}) == 0
+    monkeypatch.setattr(sqlite, "_WHOLE", None)
+    filters = {"adsorbate": "O", "surface": "Pt", "formula": "Pt12O", "method": "emt"}
+    fields = ["frequencies_cm", "energy_ev", "surface_elements", "verified"]
+    assert store.summaries(fields=fields, kind="minimum", **filters) == {
+        "frequencies_cm": [DOCUMENT.frequencies_cm.tolist()],
+        "energy_ev": [DOCUMENT.hessian.energy_ev],
+        "surface_elements": [["Pt"]],
+        "verified": [None],
+    }
+    assert store.summaries(kind="gas")["gas"][0]["symmetry_number"] == 2
+    assert store.summaries(ids=[DOCUMENT.id], kind="gas")["id"] == []
+
+
+def test_reading_summaries_imports_nothing_heavy(store, location):
+    store.save(DOCUMENT)
+    script = """import sys, hessflow
+store = hessflow.open_store(sys.argv[1], create=False)
+assert store.summaries(kind="minimum")["adsorbate"] == ["O"]
+assert not {"jobflow", "maggma", "mongomock_ng", "scipy", "pandas"} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", script, location], check=True)
+
+
 def test_a_newer_document_is_refused_not_misread(store):
     store.save(DOCUMENT.model_copy(update={"schema_version": 2}))
     with pytest.raises(StoreError, match="newer hessflow"):
@@ -146,6 +175,7 @@ def test_errors_name_the_cause_and_never_the_password(mongod):
             "refused",
         ),
         (f"mongodb://tester:{mongod.password}@127.0.0.1:{mongod.port}/x", "percent-encoded"),
+        (f"tester/{wrong.replace('@', '')}@127.0.0.1:{mongod.port}/x", "mongodb://"),
         (f"postgres://tester:{wrong}@127.0.0.1/x", "mongodb://"),
     ]:
         with pytest.raises(StoreError, match=cause) as raised:

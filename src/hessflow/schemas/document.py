@@ -58,7 +58,7 @@ class Summary(BaseModel):
     A field is the document's attribute of the same name, unless it is `taken_from` another.
     """
 
-    model_config = ConfigDict(frozen=True, from_attributes=True)
+    model_config = ConfigDict(frozen=True, from_attributes=True, defer_build=True)
 
     version: int = Field(SUMMARY_VERSION, validation_alias="summary_version")
     id: str

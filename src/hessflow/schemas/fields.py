@@ -52,7 +52,8 @@ def unpacked(column: Iterable[bytes]) -> Floats:
 class Record(BaseModel):
     """An immutable part of a document."""
 
-    model_config = ConfigDict(frozen=True)
+    # A command that reads only summaries never needs the validators, which take long to build.
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     @classmethod
     def checked(cls, **values: Any) -> Self:

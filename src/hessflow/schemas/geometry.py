@@ -5,13 +5,12 @@ from importlib.util import find_spec
 from typing import Any
 
 from ase import Atoms
-from ase.constraints import dict2constraint
 from pydantic import Field
 
 from hessflow.errors import StructureError
 from hessflow.schemas.fields import FloatArray, Record
 
-OPTIONAL_ARRAYS = ("tags", "masses", "initial_magmoms", "initial_charges")
+_OPTIONAL_ARRAYS = ("tags", "masses", "initial_magmoms", "initial_charges")
 VACUUM = 10.0  # Å on each side of a slab that has no third cell vector, which pymatgen needs
 ELECTRONIC_STATE = {"charge": "the charge", "spin": "the spin, which is the multiplicity 2S + 1,"}
 
@@ -31,6 +30,7 @@ class Geometry(Record):
 
     @classmethod
     def from_atoms(cls, atoms: Atoms) -> "Geometry":
+        """Copy a structure, without its calculator."""
         try:
             constraints = [constraint.todict() for constraint in atoms.constraints]
         except (AttributeError, NotImplementedError) as error:
@@ -45,17 +45,20 @@ class Geometry(Record):
             cell=atoms.cell.array,
             pbc=atoms.pbc.tolist(),
             arrays={
-                name: atoms.arrays[name].tolist() for name in OPTIONAL_ARRAYS if atoms.has(name)
+                name: atoms.arrays[name].tolist() for name in _OPTIONAL_ARRAYS if atoms.has(name)
             },
             constraints=json.loads(json.dumps(constraints, default=lambda array: array.tolist())),
             info={key: int(value) for key, value in state.items()},
         )
 
     def to_atoms(self, constrained: bool = True) -> Atoms:
+        """Return new ``ase.Atoms``, with the constraints unless ``constrained`` is false."""
         atoms = Atoms(self.numbers, self.positions, cell=self.cell, pbc=self.pbc, info=self.info)
         for name, values in self.arrays.items():
             atoms.new_array(name, values, int if name == "tags" else float)
         if constrained:
+            from ase.constraints import dict2constraint  # it imports much of SciPy
+
             atoms.set_constraint([dict2constraint(entry) for entry in self.constraints])
         return atoms
 

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
-from scipy.spatial import KDTree
 
 from hessflow.arrays import Floats, Mask
 from hessflow.structures.identity import SAME_SURROUNDINGS, WAVES
@@ -27,6 +26,7 @@ class Training(BaseModel):
     elements: tuple[str, ...] = ()
 
     def extended(self, surroundings: Floats, elements: Iterable[str]) -> Self:
+        """Return it with more systems, given by their `surroundings` (system, wave)."""
         packed = np.round(surroundings / RESOLUTION).astype("<i2").tobytes()
         return type(self)(
             systems=self.systems + base64.b64encode(packed).decode(),
@@ -35,6 +35,8 @@ class Training(BaseModel):
 
     def includes(self, surroundings: Floats) -> Mask:
         """Which of these systems, (system, wave), it saw; whatever their atom order or rounding."""
+        from scipy.spatial import KDTree
+
         seen = np.frombuffer(base64.b64decode(self.systems), "<i2").reshape(-1, len(WAVES))
         return KDTree(seen * RESOLUTION).query(surroundings, p=np.inf)[0] < 10 * SAME_SURROUNDINGS
 

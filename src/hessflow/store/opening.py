@@ -31,7 +31,13 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _DEFAULT_FILE = "hessflow.db"
-_LIKE_A_URI = re.compile(r"(?i)(:|^mongo).*(@|%40)|^mongodb(\+srv)?\W?//|^[\w.-]+:(\d+$|.*/)")
+_LIKE_A_URI = re.compile(
+    r"""(:|^mongo).*(@|%40)          # a login
+    | ^mongodb(\+srv)?\W?//          # a garbled scheme
+    | ^[\w.-]+:(\d+$|.*/)            # a host and port
+    | @[\w.-]+:\d+(/|$)              # those after a garbled login""",
+    re.IGNORECASE | re.VERBOSE,
+)
 NO_PERSISTENT_STORE = (
     "this worker has no persistent store, so its results would be lost; "
     "run `hessflow setup`, or set HESSFLOW_STORE or JOBFLOW_CONFIG_FILE"
