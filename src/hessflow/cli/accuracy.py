@@ -15,6 +15,7 @@ from hessflow.files import FIGURES, TABLES, check_output
 from hessflow.physics.mode_rules import ModeRule
 
 if TYPE_CHECKING:
+    from hessflow.analysis.accuracy.comparison import Comparison
     from hessflow.schemas.finetuning import FineTuning
 
 Reference = Annotated[
@@ -32,7 +33,10 @@ FINETUNING_ERRORS = {
     "energy_mae_ev": ("E/eV", 3),
     "geometry_error_a": ("geometry/Å", 3),
 }
-TRAINING_OPTIONS = "loss", "epochs", "learning_rate", "directions", "anchor"
+TRAINING_OPTIONS = (
+    *("potential", "figure", "overwrite", "submit"),
+    *("loss", "epochs", "learning_rate", "directions", "anchor"),
+)
 
 
 def predict(
@@ -53,24 +57,17 @@ def predict(
     maker = MLVibrationMaker(potential)
     with open_store(destination.store, create=False) as results:
         ids = pair(results, reference, flagged=True, **only.given()).truths["id"].tolist()
-        known = {
-            f"{each.source or each.formula} ({each.short_id})": each.model_copy(
-                update={"displacements": None}
-            )
-            for each in results.get_all(ids)
-        }
+        known = {}
+        for each in results.get_all(ids):
+            name = f"{each.source or each.formula} ({each.short_id})"
+            known[name] = each.model_copy(update={"displacements": None})  # they fill memory
     inputs: list[Any] = [(name, each.geometry.to_atoms()) for name, each in known.items()]
 
     def make_job(name: str, _: object) -> Any:
         return at_geometry_of(known[name], maker)
 
     batch.run_or_submit(
-        inputs,
-        make_job,
-        destination,
-        Conditions(),
-        ml_maker=maker,
-        finds_adsorbate=False,
+        inputs, make_job, destination, Conditions(), ml_maker=maker, finds_adsorbate=False
     )
 
 
@@ -101,7 +98,6 @@ def compare(
     """Give each method's errors against a reference, on the same structures."""
     from hessflow.analysis import columns
     from hessflow.analysis.accuracy import comparison
-    from hessflow.analysis.accuracy.pairing import TRAINED_ON
     from hessflow.analysis.export import records, write_table
     from hessflow.cli import tables
     from hessflow.store import open_store
@@ -109,15 +105,18 @@ def compare(
     filters = only.given()
     check_output(output, TABLES, overwrite)
     check_output(figure, FIGURES, overwrite)
-    filters |= {
-        "temperature": temperature,
-        "rule": rule,
-        "calibrated": calibrated,
-        "flagged": flagged,
-        "trained": trained,
-    }
     with open_store(store, create=False) as results:
-        found = comparison.compare(results, reference, methods or (), **filters)
+        found = comparison.compare(
+            results,
+            reference,
+            methods or (),
+            temperature=temperature,
+            rule=rule,
+            calibrated=calibrated,
+            flagged=flagged,
+            trained=trained,
+            **filters,
+        )
     caption = (
         f"Mean absolute errors against {found.reference}, at {temperature:g} K with the {rule} "
         "rule. Intervals are 95%, by bootstrap over systems."
@@ -138,13 +137,7 @@ def compare(
         ]
         tables.print_table(rows, shown)
         console().print(caption)
-    for method, counts in found.counts.items():
-        note(f"{method}: {', '.join(f'{n} {what}' for what, n in counts.items() if n) or 'none'}")
-    is_tuned = any(each.get(TRAINED_ON) for each in found.counts.values())
-    if is_tuned and len(found.predictions) > 1:
-        note("The rows cover different systems; to rank them, select the held-out ones.", "yellow")
-    if not found.predictions and not is_tuned:
-        note("No potential has Hessians at these geometries; `hessflow predict` calculates them.")
+    _note_coverage(found)
     if output:
         for_a_paper = output.suffix.lower() in (".md", ".tex")
         brief = found.table[["kind", "method", "n", *comparison.METRICS]]
@@ -154,6 +147,20 @@ def compare(
         from hessflow.analysis.figures.accuracy import comparison_figure
 
         save_figure(comparison_figure(found), figure)
+
+
+def _note_coverage(found: "Comparison") -> None:
+    """Say how many systems each method covers, and why others were left out."""
+    from hessflow.analysis.accuracy.pairing import TRAINED_ON
+
+    for method, counts in found.counts.items():
+        present = {what: number for what, number in counts.items() if number}
+        note(f"{method}: {_counted(present) or 'none'}")
+    is_tuned = any(each.get(TRAINED_ON) for each in found.counts.values())
+    if is_tuned and len(found.predictions) > 1:
+        note("The rows cover different systems; to rank them, select the held-out ones.", "yellow")
+    if not found.predictions and not is_tuned:
+        note("No potential has Hessians at these geometries; `hessflow predict` calculates them.")
 
 
 def _interval(row: dict[str, Any]) -> str:
@@ -280,11 +287,7 @@ def finetune(
 
     query: dict[str, Any] = {"hold_out": hold_out or (), "flagged": flagged} | only.given()
     if export:
-        for name in ("potential", "figure", "overwrite", "submit", *TRAINING_OPTIONS):
-            if options.is_given(context, name):
-                raise SettingsError(
-                    f"--export trains nothing; leave out --{name.replace('_', '-')}"
-                )
+        options.refuse_together(context, "export", TRAINING_OPTIONS)
         with open_store(destination.store, create=False) as results:
             data = export_training_set(results, output, export, reference, seed=seed, **query)
         note(f"wrote {output}. {data.reference}: {_counted(data.counts)}")

@@ -334,7 +334,10 @@ def lookup(
             columns.FREQUENCIES,
         ]
         tables.print_table(found, shown)
-        console().print(f"G = ZPE + ∫Cp dT − TS, in eV: {temperature:g} K, {rule} rule; {credit}.")
+        console().print(
+            "G corr = ZPE + ∫Cp dT − TS, the correction to add to E: "
+            f"{temperature:g} K, {rule} rule; {credit}."
+        )
     raise Exit(1 if len(found) < len(rows) else 0)
 
 

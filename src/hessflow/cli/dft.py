@@ -85,10 +85,10 @@ def dft(
     from hessflow.analysis.conditions import Conditions
     from hessflow.cli import batch
 
-    _refuse_together(context, "calculator", FOR_VASP)
-    _refuse_together(context, "single_point", FOR_VIBRATIONS)
-    _refuse_together(context, "write_only", ("submit",))
-    _refuse_together(context, "inherit", ("inherit_from",))
+    options.refuse_together(context, "calculator", FOR_VASP)
+    options.refuse_together(context, "single_point", FOR_VIBRATIONS)
+    options.refuse_together(context, "write_only", ("submit",))
+    options.refuse_together(context, "inherit", ("inherit_from",))
     if jobs != 1 and not calculator:
         raise SettingsError("--jobs needs --calculator; VASP makes all displacements in one run")
     conditions, named = Conditions.checked(temperature=temperature), options.parse_labels(labels)
@@ -145,13 +145,6 @@ def dft(
         adsorbate=adsorbate,
         finds_adsorbate=not single_point,
     )
-
-
-def _refuse_together(context: Context, option: str, others: tuple[str, ...]) -> None:
-    given = [name for name in (option, *others) if options.is_given(context, name)]
-    if option in given and given[1:]:
-        first, second = (name.replace("_", "-") for name in given[:2])
-        raise SettingsError(f"--{second} does not go with --{first}")
 
 
 def _generator(

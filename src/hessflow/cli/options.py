@@ -185,6 +185,14 @@ def is_given(context: Context, option: str) -> bool:
     return source is not None and source.name != "DEFAULT"
 
 
+def refuse_together(context: Context, option: str, others: tuple[str, ...]) -> None:
+    """If ``option`` was typed, refuse each of the ``others``. All are parameters' names."""
+    given = [name for name in (option, *others) if is_given(context, name)]
+    if option in given and given[1:]:
+        first, second = (name.replace("_", "-") for name in given[:2])
+        raise SettingsError(f"--{second} does not go with --{first}; leave out --{second}")
+
+
 def parse_labels(labels: list[str] | None) -> dict[str, str]:
     """Turn each NAME=VALUE into an item."""
     parsed: dict[str, str] = {}

@@ -195,7 +195,7 @@ def _print_reactions(result: "ReactionEnergies", json: bool) -> None:
     for key, steps in result.steps.groupby(["surface", "method"], sort=False):
         rows = records(steps)
         fixed = [name for name in result.conditions if steps[name].nunique() == 1]
-        stated = (f"{c.title} = {c.text(rows[0])}" for c in map(_condition, fixed))
+        stated = [f"{each.title} = {each.text(rows[0])}" for each in map(_condition, fixed)]
         out.print(", ".join([*key, *stated]), style="bold")
         considered = result.species.set_index(["surface", "method"]).loc[[key]]
         _print_distinct(
@@ -207,8 +207,10 @@ def _print_reactions(result: "ReactionEnergies", json: bool) -> None:
         for area in steps["site_area_a2"].dropna().unique():
             out.print(f"Collisions are with a site of {area:.2f} Å².")
         flags += [flag for row in rows for flag in row["flags"]]
-    for line in [*result.notes, *(f"{flag}: {EXPLAINED[flag]}" for flag in dict.fromkeys(flags))]:
+    for line in result.notes:
         out.print(line)
+    for flag in dict.fromkeys(flags):
+        out.print(f"{flag}: {EXPLAINED[flag]}")
 
 
 def _print_distinct(rows: "list[Row]", columns: "Sequence[Column]") -> None:
