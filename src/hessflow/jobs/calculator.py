@@ -17,14 +17,7 @@ from hessflow.jobs.inputs import (
     spread_over,
     structure_argument,
 )
-from hessflow.jobs.results import (
-    Output,
-    Parts,
-    calculate_share,
-    join_shares,
-    result,
-    stored_result,
-)
+from hessflow.jobs.results import Output, Parts, calculate_share, join_shares, result, stored_result
 from hessflow.methods.dft import DFTVibrationCalculation, SinglePointCalculation
 from hessflow.methods.system import System
 from hessflow.potentials.names import PotentialName

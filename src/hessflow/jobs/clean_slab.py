@@ -7,15 +7,8 @@ from typing import Any
 from jobflow import Job, Maker, job
 
 from hessflow import defaults
-from hessflow.jobs.inputs import (
-    job_config,
-    named,
-    structure_argument,
-)
-from hessflow.jobs.results import (
-    Output,
-    result,
-)
+from hessflow.jobs.inputs import job_config, named, structure_argument
+from hessflow.jobs.results import Output, check_store, result
 from hessflow.methods.clean_slab import CleanSlabCalculation
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
@@ -57,6 +50,7 @@ class CleanSlabMaker(Maker):
 
     @job(config=job_config("ml"))
     def relax(self, structure: Any, source: str | None, labels: list[str]) -> Output:
+        check_store()  # before the model is loaded
         potential = load_potential(self.potential)
         calculation = CleanSlabCalculation(as_atoms(structure), potential, self.settings())
         return result(calculation.id, labels, lambda: calculation.run(source))

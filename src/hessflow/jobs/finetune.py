@@ -12,12 +12,8 @@ from jobflow import Job, Maker, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError, StoreError, setting
-from hessflow.jobs.inputs import (
-    job_config,
-)
-from hessflow.jobs.results import (
-    database,
-)
+from hessflow.jobs.inputs import job_config
+from hessflow.jobs.results import database
 from hessflow.methods.finetuning.examples import (
     Example,
     TrainingSet,

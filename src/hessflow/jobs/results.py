@@ -12,13 +12,12 @@ from typing import Any, Protocol
 from jobflow import CURRENT_JOB, OutputReference
 from maggma.stores import MongoStore
 
-from hessflow.errors import StoreError
 from hessflow.methods.system import Checkpoint, content_key
 from hessflow.schemas.document import Document, merged
 from hessflow.schemas.fields import Record
 from hessflow.store import ResultStore
 from hessflow.store.embedded import EmbeddedStore
-from hessflow.store.opening import NO_PERSISTENT_STORE
+from hessflow.store.errors import no_persistent_store
 from hessflow.store.results import StoredProgress
 from hessflow.store.rows import is_split
 
@@ -40,11 +39,16 @@ class LongCalculation(Protocol):
         """Calculate whatever parts are missing, and join them."""
 
 
+def check_store() -> None:
+    """Refuse a FireWorks job whose store is in memory: it would be lost, yet count as completed."""
+    if "fw_id" in CURRENT_JOB.job.metadata and not ResultStore(CURRENT_JOB.store).is_persistent:
+        raise no_persistent_store()
+
+
 def database() -> ResultStore | None:
     """The store of the running job, or None if it has only memory or jobflow-remote's file."""
+    check_store()
     store = ResultStore(CURRENT_JOB.store)
-    if "fw_id" in CURRENT_JOB.job.metadata and not store.is_persistent:
-        raise StoreError(NO_PERSISTENT_STORE)  # FireWorks would report the job as completed
     can_be_queried = isinstance(CURRENT_JOB.store.docs_store, EmbeddedStore | MongoStore)
     return store if can_be_queried and store.is_persistent else None
 
@@ -59,14 +63,12 @@ def result(id: str, labels: list[str], calculate: Callable[[], Document]) -> Out
     """Return the stored result with this ``id``, or else ``calculate()``, with ``labels`` added."""
     document = stored_result(id) or calculate()
     document = document.model_copy(update={"label_pairs": merged(document.label_pairs, labels)})
-    if (store := database()) and is_split(document):
+    store = database()
+    if store and is_split(document):
         # It may exceed MongoDB's 16 MB as one row, and only the store can write it as several.
         store.save(document)
         StoredProgress(store, document.id).clear()
         return OutputReference(document.id)
-    if store and not hasattr(CURRENT_JOB.store, "results"):
-        store.save(document)
-        StoredProgress(store, document.id).clear()
     return document
 
 

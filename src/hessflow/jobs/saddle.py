@@ -9,17 +9,8 @@ from jobflow import Flow, Job, Maker, OutputReference, job
 from hessflow import defaults
 from hessflow.errors import SettingsError, StructureError
 from hessflow.jobs.calculator import single_point_maker
-from hessflow.jobs.inputs import (
-    adsorbate_argument,
-    job_config,
-    job_or_flow,
-    structure_argument,
-)
-from hessflow.jobs.results import (
-    Output,
-    result,
-    stored_result,
-)
+from hessflow.jobs.inputs import adsorbate_argument, job_config, job_or_flow, structure_argument
+from hessflow.jobs.results import Output, check_store, result, stored_result
 from hessflow.jobs.saddle_dft import dft_check_jobs
 from hessflow.methods.saddle.calculation import SaddleCalculation
 from hessflow.methods.saddle.reaction import Reaction, as_bonds
@@ -124,6 +115,7 @@ class SellaRefineMaker(Maker):
         labels: list[str],
     ) -> Output:
         reaction = self._reaction(images, adsorbate, breaking, forming)
+        check_store()  # before the model is loaded
         potential = load_potential(self.potential, self.tuned)
         calculation = SaddleCalculation(reaction, potential, self.settings())
         # A search whose first attempt fell short is stored under its second id.

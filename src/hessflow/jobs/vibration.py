@@ -8,16 +8,8 @@ from jobflow import Job, Maker, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
-from hessflow.jobs.inputs import (
-    adsorbate_argument,
-    job_config,
-    named,
-    structure_argument,
-)
-from hessflow.jobs.results import (
-    Output,
-    result,
-)
+from hessflow.jobs.inputs import adsorbate_argument, job_config, named, structure_argument
+from hessflow.jobs.results import Output, check_store, result
 from hessflow.methods.vibration import VibrationCalculation
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
@@ -105,6 +97,7 @@ class MLVibrationMaker(Maker):
         source: str | None,
         labels: list[str],
     ) -> Output:
+        check_store()  # before the model is loaded
         potential = load_potential(self.potential, self.tuned)
         calculation = VibrationCalculation(
             as_atoms(structure), potential, self.settings(), adsorbate, self.transition_state

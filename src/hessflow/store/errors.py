@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hessflow.errors import StoreError, StoreUnreachableError, without_password
+from hessflow.errors import StoreError, StoreUnreachableError, action, without_password
 
 _SHUTDOWN_CODES = (91, 11600)
 
@@ -44,3 +44,11 @@ def is_outage(error: BaseException) -> bool:
 def briefly(error: BaseException) -> str:
     """Return the cause, without the driver's account of the cluster."""
     return without_password(re.split(r", (?:Timeout|full error):| \(configured", str(error))[0])
+
+
+def no_persistent_store() -> StoreError:
+    """The error of a FireWorks worker that would keep its results in memory."""
+    return StoreError(
+        "this worker has no persistent store, so its results would be lost; "
+        f"run {action('setup')}, or set HESSFLOW_STORE or JOBFLOW_CONFIG_FILE"
+    )

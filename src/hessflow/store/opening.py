@@ -38,10 +38,6 @@ _LIKE_A_URI = re.compile(
     | @[\w.-]+:\d+(/|$)              # those after a garbled login""",
     re.IGNORECASE | re.VERBOSE,
 )
-NO_PERSISTENT_STORE = (
-    "this worker has no persistent store, so its results would be lost; "
-    "run `hessflow setup`, or set HESSFLOW_STORE or JOBFLOW_CONFIG_FILE"
-)
 
 
 def open_store(location: str | Path | None = None, *, create: bool = True) -> ResultStore:

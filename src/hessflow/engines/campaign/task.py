@@ -30,10 +30,9 @@ from hessflow.errors import (
     worded_for,
 )
 from hessflow.store import ResultStore
-from hessflow.store.errors import is_outage
+from hessflow.store.errors import is_outage, no_persistent_store
 from hessflow.store.mongodb import journal_job_records
 from hessflow.store.opening import (
-    NO_PERSISTENT_STORE,
     is_uri,
     named_location,
     open_configured_store,
@@ -150,7 +149,7 @@ def worker_store(location: str | None = None) -> ResultStore:
     """This process's store, opened on the first call and handed to jobflow."""
     if not _is_store_open():
         if (store := open_configured_store(location)) is None:
-            raise StoreError(NO_PERSISTENT_STORE)
+            raise no_persistent_store()
         journal_job_records(store.job_store)
         jobflow.SETTINGS.JOB_STORE = IndexingJobStore(store)
     return jobflow.SETTINGS.JOB_STORE.results

@@ -15,16 +15,8 @@ from monty.serialization import dumpfn
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
-from hessflow.jobs.inputs import (
-    adsorbate_argument,
-    job_config,
-    named,
-    structure_argument,
-)
-from hessflow.jobs.results import (
-    Output,
-    result,
-)
+from hessflow.jobs.inputs import adsorbate_argument, job_config, named, structure_argument
+from hessflow.jobs.results import Output, result
 from hessflow.jobs.vasp.defaults import OC20SetGenerator
 from hessflow.jobs.vasp.input_files import InputFiles, folders_for, has_output
 from hessflow.jobs.vasp.running import check_command, run_planned
