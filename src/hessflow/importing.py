@@ -127,7 +127,7 @@ class _Importer:
     def result_for(self, found: Imported) -> tuple[Document, bool, bool]:
         """The labelled result of a run, whether it is new, and whether it must be saved."""
         id, read = self._id_for(found), found.document
-        document = stored = self._store.lookup(id)
+        document = stored = self._store.lookup(id, Document)
         if stored and id == read.id and (updated := _updated(stored, found)):
             document = updated
             self._store.remove([id])
@@ -171,7 +171,7 @@ class _Importer:
         if not alias:
             return own
         numbers, earlier = _Numbers.of(found.document), self._aliases.get(alias)
-        if earlier is None and (stored := self._store.lookup(alias)):
+        if earlier is None and (stored := self._store.lookup(alias, Document)):
             earlier = _Numbers.of(stored)
         if earlier is not None:
             return alias if numbers.agree(earlier) else own

@@ -134,7 +134,8 @@ def _frames(path: Path, kind: str, query: str | slice) -> list[Atoms]:
         raise
     except Exception as error:  # ASE's readers fail in every way on a damaged file
         raise StructureError(
-            f"cannot read it as {kind}; it may be cut short or damaged ({error!r})"
+            f"cannot read it as {kind}; it may be cut short or damaged, or have a spelling that "
+            f"ASE does not know ({error!r})"
         ) from error
     return frames
 
