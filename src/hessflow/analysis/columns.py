@@ -5,12 +5,15 @@ and CSV by themselves. A column that is worked out from other keys is declared i
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from hessflow.schemas.document import ID_LENGTH
 from hessflow.structures.indices import format_indices
 
 Row = dict[str, Any]
+
+_atom_ranges = lru_cache(1000)(format_indices)  # a long table has few different ones
 
 
 class Column(NamedTuple):
@@ -76,7 +79,7 @@ def _adsorbate(row: Row) -> str:
     if row["kind"] == "gas":
         return f"{row['adsorbate']}(g) σ={row['symmetry_number']} 2S+1={row['spin_multiplicity']}"
     mark = "‡" if row["kind"] == "transition_state" else ""
-    text = f"{row['adsorbate']}{mark} {format_indices(row['adsorbate_indices'])}"
+    text = f"{row['adsorbate']}{mark} {_atom_ranges(tuple(row['adsorbate_indices']))}"
     if "area_a2" in row:
         text += " CPES+DFT" if "dft_ts_translation_ev" in row else " CPES"
     return text

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +21,7 @@ from hessflow.store import ResultStore, accepts_location
 if TYPE_CHECKING:
     import pandas as pd
 
-_ROWS_AT_ONCE = 2000  # a long table is never in memory as one text
+_ROWS_AT_ONCE = 500  # a long table is never in memory as one text
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # a spreadsheet would run text that starts so
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 _UNITS = {
@@ -133,7 +134,7 @@ def csv_text(rows: list[Row]) -> Iterator[str]:
     yield ",".join(map(_csv_cell, keys)) + "\n"
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         some = rows[start : start + _ROWS_AT_ONCE]
-        cells = [_csv_column([row.get(key) for row in some]) for key in keys]
+        cells = [_csv_column(list(map(dict.get, some, repeat(key)))) for key in keys]
         yield "\n".join(map(",".join, zip(*cells, strict=True))) + "\n"
 
 
@@ -144,7 +145,9 @@ def _csv_column(values: list[Any]) -> list[str]:
         return _json(values)[1:-1].replace("null", "").split(",")
     if all(issubclass(each, str) for each in types) or types == {bool}:
         cells = {value: _csv_cell(value) for value in set(values)}
-        return [cells[value] for value in values]
+        return list(map(cells.__getitem__, values))
+    if types <= {list, tuple}:
+        return ["" if value is None else _quoted(_json(value)) for value in values]
     return list(map(_csv_cell, values))
 
 
@@ -155,6 +158,10 @@ def _csv_cell(value: Any) -> str:
         text = f"'{value}" if _FORMULA.match(value) else str(value)
     else:
         return "" if value is None else str(value)
+    return _quoted(text)
+
+
+def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ConfigDict, Field
@@ -43,7 +44,7 @@ _SORT_ALIASES = {
 }
 _UNIT = re.compile(r"_(ev_per_a|ev|cm|k|bar|a2|a)$")
 _SHORTEST_ID = 4
-_ROWS_AT_ONCE = 5000  # bounds the memory of the vectorised sums
+_ROWS_AT_ONCE = 500  # so that their values stay in the processor's cache
 
 
 class Selection(Record):
@@ -211,12 +212,12 @@ class Table:
         keys = _keys_of(type)
         stored = {key: self.summaries[key] for key in keys if key in self.summaries}
         values = _take(stored, positions)
-        pairs = (self.summaries["label_pairs"][n] for n in positions)
-        values["labels"] = [by_name(each) if each else {} for each in pairs]
+        pairs = (self.summaries["label_pairs"][n] or () for n in positions)
+        values["labels"] = list(map(by_name, pairs))
         motions = [each for n in positions if (each := self.motions[n])]
         corrections = gibbs_corrections(motions, conditions)
         if corrections:
-            values |= {key: [getattr(each, key) for each in corrections] for key in _GIBBS_KEYS}
+            values |= {key: list(map(attrgetter(key), corrections)) for key in _GIBBS_KEYS}
             values |= dict.fromkeys(DERIVED, [None] * len(positions))
         in_order = zip(*(values[key] for key in keys), strict=True)
         rows = [dict(zip(keys, each, strict=True)) for each in in_order]
