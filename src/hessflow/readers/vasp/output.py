@@ -123,6 +123,7 @@ def atoms_of(
 
 
 def has_frequencies(ibrion: int) -> bool:
+    """Whether a run with this IBRION calculates second derivatives."""
     return ibrion in FINITE_DIFFERENCES + PERTURBATION_THEORY
 
 
@@ -141,12 +142,14 @@ def check_step_count(settings: Mapping[str, str], coordinates: Ints, found: int)
 
 
 def no_modes_error() -> RunError:
+    """The refusal of a frequency run that ended before its modes."""
     return CutFileError(
         "VASP ended without frequencies: it was stopped, or had NSW=0 or no free atom"
     )
 
 
 def unconverged_error(step: int, settings: Mapping[str, str]) -> RunError:
+    """The refusal of a run whose electrons did not converge at this ionic step."""
     return RunError(
         f"the electrons did not converge within NELM={settings['NELM']} iterations at step {step}; "
         "run it again with a larger NELM or another ALGO"
@@ -154,6 +157,7 @@ def unconverged_error(step: int, settings: Mapping[str, str]) -> RunError:
 
 
 def parse_table(text: str, columns: int) -> Floats:
+    """The numbers in ``text``, in rows of this many columns."""
     return np.array(text.split(), dtype=float).reshape(-1, columns)
 
 
