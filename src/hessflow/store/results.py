@@ -14,7 +14,7 @@ from hessflow.errors import SettingsError, StoreError, action, refuse_blanks, wi
 from hessflow.schemas.document import Stored, news_for, summary_fields
 from hessflow.schemas.flags import with_site_flag
 from hessflow.schemas.vibration import VibrationDocument
-from hessflow.store import digests, upgrading, writers
+from hessflow.store import upgrading, writers
 from hessflow.store.collection import Collection, MaggmaCollection
 from hessflow.store.errors import is_outage, store_errors
 from hessflow.store.filters import Filters, criteria
@@ -204,16 +204,6 @@ class ResultStore:
                 for name, column in columns.items():
                     column += [summary.get(name) for summary in some]
         return columns
-
-    def digests(self, **filters: Unpack[Filters]) -> list[Any]:
-        return digests.digests(self.summaries(fields=digests.FIELDS, **filters))
-
-    def stamps(self) -> dict[str, Any]:
-        found = self.summaries(fields=["id", "created_at", "label_pairs"])
-        return {id: (at, *pairs) for id, at, pairs in zip(*found.values(), strict=True)}
-
-    def entries(self, ids: list[str]) -> list[Row]:
-        return digests.entries(self.summaries(ids=ids))
 
     def ids(self, of: type[Stored] = Stored, **filters: Unpack[Filters]) -> list[str]:
         """Return the ids of the matching results; by default, of any type."""
