@@ -74,14 +74,10 @@ def timed_table(uri):
 
 def multiply(collection, times):
     for copy in range(1, times):
-        id, key = (
-            {"$concat": [f"copy{copy}", field]} for field in ("$_id", "$output.structure_key")
-        )
-        digest = {"$concatArrays": [[id, key], {"$slice": ["$digest", 2, 99]}]}
+        names = "_id", "uuid", "output.id", "summary.id", "summary.structure_key"
+        fields = {name: {"$concat": [f"copy{copy}", f"${name}"]} for name in names}
         originals = {"$match": {"hessflow": "vibration", "_id": {"$lt": "copy"}}}
-        collection.aggregate(
-            [originals, {"$set": {"_id": id, "digest": digest}}, {"$merge": collection.name}]
-        )
+        collection.aggregate([originals, {"$set": fields}, {"$merge": collection.name}])
 
 
 def main():

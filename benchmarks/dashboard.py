@@ -23,7 +23,6 @@ from ase.data import chemical_symbols
 
 from hessflow import CPESMaker, open_store, run, submit
 from hessflow.engines.campaign.launchpad import open_launchpad
-from hessflow.store.digests import Digest
 from tests.accuracy import REFERENCE, noise, random_hessian, result, template
 from tests.analysis.reactions.surfaces import NITROGEN, OXYGEN, changed, platinum_results
 from tests.campaigns import distinct_jobs, kill, start
@@ -50,11 +49,12 @@ def random_results(count):
 def multiply(collection):
     """Each copy is a system of its own."""
     for copy in range(1, COPIES):
-        digest = [{"$arrayElemAt": ["$digest", n]} for n in range(len(Digest._fields))]
-        for n in map(Digest._fields.index, ("id", "key", "formula")):
-            digest[n] = {"$concat": [f"f{copy}", digest[n]]}
-        fields = {"_id": digest[0], "output.id": digest[0], "digest": digest, "is_copy": True}
-        fields |= {"output.structure_key": digest[1], "output.formula": digest[3]}
+        fields = {
+            name: {"$concat": [f"f{copy}", f"${name}"]}
+            for part in ("output", "summary")
+            for name in (f"{part}.id", f"{part}.structure_key", f"{part}.formula")
+        }
+        fields |= {"_id": fields["output.id"], "uuid": fields["output.id"], "is_copy": True}
         originals = {"hessflow": "vibration", "is_copy": None}
         collection.aggregate([{"$match": originals}, {"$set": fields}, {"$merge": collection.name}])
 
@@ -136,7 +136,7 @@ def main():
                 plant_jobs(uri, count)
                 print(f"{store.count()} results, {count} jobs")
                 started = time.perf_counter()
-                store.stamps()
+                store.summaries(fields=["id", "created_at", "label_pairs"])
                 print(f"One check for changes: {time.perf_counter() - started:.2f} s")
                 measure(uri, views, lambda: store.save(changed(gas, 2)))
         finally:

@@ -1,4 +1,6 @@
+import gzip
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from hessflow.analysis import columns
 from hessflow.errors import SettingsError
 from hessflow.schemas.flags import Flag
 from tests.accuracy import result, template
+from tests.analysis import released_rows
 from tests.systems import emt_relaxed, gold_on_aluminium, vibrate
 
 ENERGIES = [-2.0, None, -3.0, -1.0]
@@ -112,3 +115,15 @@ def test_a_table_has_each_results_own_correction(store, of_each_kind, conditions
         assert row["gibbs_correction_ev"] == pytest.approx(alone.gibbs_correction_ev, abs=1e-12)
         assert row["frequencies_cm"] == pytest.approx(alone.frequencies_cm)
         assert row["mode_rule"] == alone.mode_rule
+
+
+def test_rows_have_the_keys_and_numbers_of_the_first_release(cli):
+    shutil.copy(released_rows.STORE, "hessflow.db")
+    for command, expected in json.loads(gzip.decompress(released_rows.FILE.read_bytes())).items():
+        rows = cli(f"{command} --json").rows
+        assert [row["id"] for row in rows] == [row["id"] for row in expected] != []
+        for row, before in zip(rows, expected, strict=True):
+            assert set(before.pop("flags")) <= set(row["flags"])  # there are more checks
+            for key, value in before.items():
+                is_number = isinstance(value, float) or key.endswith(("_cm", "_ev"))
+                assert row[key] == (pytest.approx(value, abs=1e-9) if is_number else value), key

@@ -48,8 +48,8 @@ def search_statistics(
     rows = []
     for (method, preset), searches in sorted(campaigns.items()):
         with_barrier = [each for each in searches if Flag.BARRIERLESS not in each.flags]
-        shared = {"method": method, "preset": preset}
-        shared["barrierless"] = len(searches) - len(with_barrier)
+        barrierless = len(searches) - len(with_barrier)
+        shared: dict[str, Any] = {"method": method, "preset": preset, "barrierless": barrierless}
         selections = defaultdict(list)
         for document in with_barrier:
             for name, judgement in _judgements(document, checks.get(document.id)).items():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -17,6 +17,7 @@ from hessflow.errors import SettingsError
 from hessflow.files import FIGURES, check_output
 
 if TYPE_CHECKING:
+    from hessflow.schemas.document import Document, Stored
     from hessflow.store import ResultStore
 
 
@@ -90,13 +91,19 @@ def show(
     from hessflow.analysis.table import summarise
     from hessflow.cli.accuracy import print_finetuning
     from hessflow.cli.tables import print_details
+    from hessflow.schemas.document import Document
+    from hessflow.schemas.finetuning import FineTuning
     from hessflow.store import open_store
 
     conditions = Conditions.checked(temperature=temperature)
     with open_store(store, create=False) as results:
         document = results.get(id)
-    if document.TYPE == "finetuning":
+    if isinstance(document, FineTuning):
         print_finetuning(document, json)
+        return
+    if json and not isinstance(document, Document):
+        fields = document.model_dump(mode="json")
+        print_json([{"id": document.id, "type": document.hessflow_type, "document": fields}])
         return
     document = _calculation(document)
     row = summarise(document, conditions)
@@ -183,23 +190,35 @@ def plot(
     """Draw an energy map and its entropy, or a fine-tuning run's errors by epoch."""
     from hessflow.analysis.figures.accuracy import finetuning_figure
     from hessflow.analysis.figures.result import cpes_figure
+    from hessflow.schemas.finetuning import FineTuning
     from hessflow.store import open_store
 
     check_output(file, FIGURES, overwrite)
     with open_store(store, create=False) as results:
         found = results.get(id)
-    is_run = found.TYPE == "finetuning"
-    save_figure(finetuning_figure(found) if is_run else cpes_figure(found, area=area), file)
+    if isinstance(found, FineTuning):
+        save_figure(finetuning_figure(found), file)
+    else:
+        save_figure(cpes_figure(found, area=area), file)
 
 
-def _calculation(found: Any) -> Any:
+def _calculation(found: "Stored") -> "Document":
     """Refuse what is stored but is no calculation on a structure, and say how to use it."""
+    from hessflow.schemas.calibration import Calibration
+    from hessflow.schemas.document import Document
+    from hessflow.schemas.finetuning import FineTuning
+
+    if isinstance(found, Document):
+        return found
     id = found.short_id
-    if found.TYPE == "calibration":
+    if isinstance(found, Calibration):
         raise SettingsError(f"{id} is a calibration; use it with `hessflow gibbs --calibration`")
-    if found.TYPE == "finetuning":
+    if isinstance(found, FineTuning):
         raise SettingsError(f"{id} is a fine-tuning run; use --potential {found.potential}")
-    return found
+    raise SettingsError(
+        f"{id} is a {found.hessflow_type}, which hessflow does not know; "
+        f"`hessflow show {id} --json` prints it"
+    )
 
 
 def _note_no_results(store: "ResultStore", is_filtered: bool) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from time import time_ns
 from typing import Any
 
@@ -81,10 +82,10 @@ class Catalogue:
         return _by_merit(pd.concat([found, apart[apart["method"] != found["method"]]]))
 
     @cached_property
-    def flag_counts(self) -> list[tuple[str, int]]:
+    def flag_counts(self) -> list[tuple[Flag, int]]:
         """How many results have each flag under the default conditions, commonest first."""
         all_flags = self.table.values("flags", Conditions(), range(len(self.table)))
-        return Counter(Flag(flag) for flags in all_flags for flag in flags).most_common()
+        return [(Flag(flag), n) for flag, n in Counter(chain(*all_flags)).most_common()]
 
     @cached_property
     def method_counts(self) -> pd.DataFrame:

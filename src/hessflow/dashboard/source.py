@@ -18,7 +18,7 @@ from hessflow.engines.campaign.status import CampaignProgress, job_statuses
 from hessflow.errors import CommandLineWording, HessflowError, NoStoreError, action, worded_for
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore, open_store
-from hessflow.store.embedded import EmbeddedStore
+from hessflow.store.sqlite import SQLiteCollection
 
 T = TypeVar("T")
 
@@ -97,7 +97,7 @@ class Source:
         """Threads share a server's client. Each opens a file anew, which may have been replaced."""
         store = self._shared or open_store(self._location, create=False)
         self.name = store.name
-        if isinstance(store.job_store.docs_store, EmbeddedStore):
+        if isinstance(store.collection, SQLiteCollection):
             with store:
                 yield store
         else:

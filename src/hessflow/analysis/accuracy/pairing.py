@@ -134,7 +134,8 @@ def pair(
         unusable = int((own["key"].isin(known["key"]) & ~matched).sum())
         kept, excluded = _usable(own[matched], _COMPARABLE if flagged else MODEL_ERRORS)
         kept = kept.assign(truth=rows[kept["key"]].to_numpy()).sort_values("truth")
-        if len(kept) and (training := store.lookup(kept["id"].iloc[0]).method.training):
+        example = store.lookup(kept["id"].iloc[0], VibrationDocument) if len(kept) else None
+        if example and (training := example.method.training):
             seen = training.includes(_surroundings(kept))
             trained[method], kept = kept[seen], kept[~seen]
             excluded[TRAINED_ON] = int(seen.sum())

@@ -18,6 +18,7 @@ from hessflow.analysis.reactions.surfaces import bare_slab
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError, action
 from hessflow.schemas.cpes import CPESDocument
+from hessflow.schemas.document import Stored
 from hessflow.schemas.saddle import SaddleDocument
 from hessflow.schemas.vibration import VibrationDocument
 
@@ -115,7 +116,7 @@ def search_energies(document: SaddleDocument) -> dict[str, Floats]:
     return {name: frames.energies_ev - end for name, frames in parts.items() if frames}
 
 
-def cpes_figure(document: CPESDocument, **conditions: Any) -> Figure:
+def cpes_figure(document: Stored, **conditions: Any) -> Figure:
     """Draw an energy map, its entropy against temperature and, if it has them, its DFT energies.
 
     Parameters

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Self, Unpack
 
 from pydantic import Field
 
@@ -51,7 +51,9 @@ def examples(store: ResultStore, catalogue: Catalogue) -> Iterator[str]:
     }
     for method in [each for each in catalogue.methods if each in methods][:SADDLES_TRIED]:
         yield CO_OXIDATION.format(method=method)
-    for saddle in (store.get(found["id"][n]) for n in saddles[::-1][:SADDLES_TRIED]):
+    for saddle in (
+        store.get(found["id"][n], VibrationDocument) for n in saddles[::-1][:SADDLES_TRIED]
+    ):
         if not (ends := ends_of(saddle)):
             continue
         whole, broken = sorted(ends, key=lambda end: end.count("+"))
@@ -97,15 +99,19 @@ class TypedReactions(Record):
         check_size(len(mechanism.steps), len(options.grid(mechanism)))
         named = [_elements_of(name, catalogue) for name in options.surface]
         elements = set.intersection(*named) if named else set()
-        return reaction_energies(self.steps, _OnElements(store, elements), **settings)
+        return reaction_energies(self.steps, _OnElements.of(store, elements), **settings)
 
 
 class _OnElements(ResultStore):
     """Finds adsorbates only on slabs with these elements: reading the rest takes seconds."""
 
-    def __init__(self, store: ResultStore, elements: set[str]) -> None:
-        super().__init__(store.job_store)
-        self._surface = ",".join(elements) or None
+    _surface: str | None
+
+    @classmethod
+    def of(cls, store: ResultStore, elements: set[str]) -> Self:
+        narrowed = cls.over(store.collection, store.location, lambda: store.job_store)
+        narrowed._surface = ",".join(elements) or None
+        return narrowed
 
     def find(self, of: type[Stored] = VibrationDocument, **filters: Unpack[Filters]) -> Any:
         if filters.get("kind") in (Kind.MINIMUM, Kind.TRANSITION_STATE):
@@ -114,7 +120,7 @@ class _OnElements(ResultStore):
 
 
 def _elements_of(surface: str, catalogue: Catalogue) -> set[str]:
-    """Those that every slab has which this label, id, formula or list of elements may name."""
+    """The elements common to all slabs that this label, id, formula or list may stand for."""
     found, pair = catalogue.table.summaries, surface if "=" in surface else f"surface={surface}"
     pair = "=".join(map(str.strip, pair.split("=", 1)))
     start = surface.lower() if len(surface) >= 4 else "?"  # of an id

@@ -8,7 +8,7 @@ from hessflow.dashboard.figures.scene import scene
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import Source
 from hessflow.dashboard.urls import Thermal, asked
-from hessflow.errors import SettingsError, action
+from hessflow.errors import SettingsError
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document
 from hessflow.schemas.saddle import SaddleDocument
@@ -19,7 +19,7 @@ def fill(page: Page, source: Source, id: str) -> None:
     with source.store() as store:
         document = store.get(id)
     if not isinstance(document, Document):
-        raise SettingsError(f"{id} is a {document.TYPE} and has no structure; see {action('list')}")
+        raise SettingsError(f"{id} is a {document.hessflow_type} and has no structure")
     page["document"] = document
     thermal = asked(Thermal)
     row, view = summarise(document, thermal.conditions), view_of(document.TYPE)
