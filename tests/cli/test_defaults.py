@@ -1,4 +1,4 @@
-"""Commands repeat the Makers' defaults, so that `--help` need not import them."""
+"""Commands and Makers take each default from `hessflow.defaults`, so they agree."""
 
 from dataclasses import MISSING, fields
 

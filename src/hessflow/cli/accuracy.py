@@ -304,11 +304,11 @@ def finetune(
     maker = FineTuneMaker(potential, loss, epochs, learning_rate, directions, anchor, seed)
     job = maker.make(output, reference, overwrite=overwrite, **query)
     if destination.submit:
-        from hessflow.cli.batch import route
         from hessflow.engines.campaign.submit import submit
 
-        route(job, destination.category)
-        ((fw_id, new),) = submit(job, destination.store, destination.launchpad)
+        ((fw_id, new),) = submit(
+            job, destination.store, destination.launchpad, destination.category
+        )
         state = "submitted" if new else "already queued"
         note(f"Job {fw_id} is {state}. Next: hessflow worker, hessflow status, hessflow list")
         if destination.json:

@@ -187,12 +187,10 @@ def _submit_batch(
         for source, atoms in progress.track(inputs, description="Submitting"):
             rows.append(row_for(source, atoms, checked))
             if "job" in rows[-1]:
-                job = rows[-1].pop("job")
-                route(job, to.category)
-                yield job
+                yield rows[-1].pop("job")
 
     with open_launchpad(to.launchpad, to.store) as opened, _progress_bar() as progress:
-        submissions = submit(jobs(), to.store, opened)
+        submissions = submit(jobs(), to.store, opened, to.category)
     queued = [row for row in rows if "error" not in row]
     for row, submission in zip(queued, submissions, strict=True):
         row.update(submission._asdict())
@@ -209,15 +207,6 @@ def _submit_batch(
         f"{failed} failed. Next: hessflow worker, hessflow status"
     )
     return failed
-
-
-def route(work: Job | Flow, category: str | None) -> None:
-    """The DFT jobs that check an ML calculation keep their own category."""
-    jobs = [job for job, _ in work.iterflow()] if isinstance(work, Flow) else [work]
-    usual = jobs[0].config.manager_config["_category"]
-    for job in jobs:
-        if job.config.manager_config["_category"] == usual:
-            job.config.manager_config["_category"] = category or usual
 
 
 def row_for(source: str, given: Any, work: Callable[[str, Any], Row]) -> Row:

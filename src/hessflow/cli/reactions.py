@@ -149,12 +149,9 @@ def _run(flows: "list[Flow]", store: "ResultStore", done: Collection[str] = ()) 
 
 
 def _submit(flows: "list[Flow]", to: Destination) -> None:
-    from hessflow.cli.batch import route
     from hessflow.engines.campaign.submit import submit
 
-    for flow in flows:
-        route(flow, to.category)
-    submissions = submit(flows, to.store, to.launchpad)
+    submissions = submit(flows, to.store, to.launchpad, to.category)
     if to.json:
         print_json([each._asdict() for each in submissions])
     new = sum(each.new for each in submissions)

@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from jobflow import Flow, Job, JobStore, OutputReference, run_locally
 from jobflow.core.reference import find_and_resolve_references
@@ -11,7 +11,16 @@ from hessflow.engines.indexing import IndexingJobStore
 from hessflow.store import ResultStore, open_store
 from hessflow.store.errors import store_errors
 
+if TYPE_CHECKING:
+    from hessflow.jobs.inputs import Gives
 
+D = TypeVar("D")
+
+
+@overload
+def run(work: "Gives[D]", store: ResultStore | str | Path | None = None) -> D: ...
+@overload
+def run(work: Job | Flow, store: ResultStore | str | Path | None = None) -> Any: ...
 def run(work: Job | Flow, store: ResultStore | str | Path | None = None) -> Any:
     """Run a job or a flow here, with any jobs that it adds, and store the results.
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jobflow import Flow, Job, Maker
+from jobflow import Flow, Maker
 
 from hessflow.errors import SettingsError
+from hessflow.jobs.inputs import ResultJob
 from hessflow.jobs.vibration import MLVibrationMaker
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.structures.indices import Selection
@@ -59,7 +60,7 @@ def at_geometry_of(
     reference: VibrationDocument,
     maker: MLVibrationMaker,
     labels: Mapping[str, object] | None = None,
-) -> Job:
+) -> ResultJob[VibrationDocument]:
     """Make a job for an ML Hessian that pairs with a stored one.
 
     Parameters

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jobflow import Flow, Job, Maker, job
+from jobflow import Maker, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
 from hessflow.jobs.inputs import (
+    ResultFlow,
+    ResultJob,
     adsorbate_argument,
     check_job_count,
     job_config,
@@ -23,7 +25,8 @@ from hessflow.methods.system import System
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
-from hessflow.schemas.vibration import VibrationSettings
+from hessflow.schemas.single_point import SinglePointDocument
+from hessflow.schemas.vibration import VibrationDocument, VibrationSettings
 from hessflow.structures.indices import Selection
 
 
@@ -59,7 +62,7 @@ class CalculatorVibrationMaker(Maker):
         *,
         source: str | None = None,
         labels: Mapping[str, object] | None = None,
-    ) -> Job | Flow:
+    ) -> ResultJob[VibrationDocument] | ResultFlow[VibrationDocument]:
         """As `MLVibrationMaker.make`; a flow if there are several jobs."""
         arguments = structure_argument(structure), adsorbate_argument(adsorbate)
         jobs = spread_over(
@@ -105,7 +108,7 @@ class CalculatorSinglePointMaker(Maker):
         *,
         source: str | None = None,
         labels: Mapping[str, object] | None = None,
-    ) -> Job:
+    ) -> ResultJob[SinglePointDocument]:
         """As `MLVibrationMaker.make`; the output is a `SinglePointDocument`."""
         made = self.calculate(structure_argument(structure), source, label_pairs(labels))
         return named(made, structure, source)

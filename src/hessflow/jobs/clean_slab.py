@@ -4,16 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jobflow import Job, Maker, job
+from jobflow import Maker, job
 
 from hessflow import defaults
-from hessflow.jobs.inputs import job_config, named, structure_argument
+from hessflow.jobs.inputs import ResultJob, job_config, named, structure_argument
 from hessflow.jobs.results import Output, check_store, result
 from hessflow.methods.clean_slab import CleanSlabCalculation
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
+from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import RelaxSettings
 
 
@@ -43,7 +44,7 @@ class CleanSlabMaker(Maker):
         *,
         source: str | None = None,
         labels: Mapping[str, object] | None = None,
-    ) -> Job:
+    ) -> ResultJob[SinglePointDocument]:
         """As `MLVibrationMaker.make`; the output is a `SinglePointDocument`."""
         made = self.relax(structure_argument(structure), source, label_pairs(labels))
         return named(made, structure, source)

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jobflow import Flow, Job, Maker, OutputReference, job
+from jobflow import Maker, OutputReference, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
 from hessflow.jobs.calculator import single_point_maker
 from hessflow.jobs.cpes_dft import add_dft_energies
 from hessflow.jobs.inputs import (
+    ResultFlow,
+    ResultJob,
     adsorbate_argument,
     check_job_count,
     job_config,
@@ -24,7 +26,7 @@ from hessflow.methods.cpes.layout import check_mappable
 from hessflow.methods.system import System
 from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
-from hessflow.schemas.cpes import SamplingSettings
+from hessflow.schemas.cpes import CPESDocument, SamplingSettings
 from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
 from hessflow.structures.indices import Selection
@@ -90,7 +92,7 @@ class CPESMaker(Maker):
         slab: Any = None,
         source: str | None = None,
         labels: Mapping[str, object] | None = None,
-    ) -> Job | Flow:
+    ) -> ResultJob[CPESDocument] | ResultFlow[CPESDocument]:
         """As `MLVibrationMaker.make`; the output is a `CPESDocument`.
 
         ``slab`` is the clean slab. By default it is the structure without its adsorbate, relaxed.

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from jobflow import Job, Maker, job
+from jobflow import Maker, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError, StoreError, setting
-from hessflow.jobs.inputs import job_config
+from hessflow.jobs.inputs import ResultJob, job_config
 from hessflow.jobs.results import database
 from hessflow.methods.finetuning.examples import (
     Example,
@@ -78,7 +78,7 @@ class FineTuneMaker(Maker):
         overwrite: bool = False,
         after: Any = None,
         **filters: Any,
-    ) -> Job:
+    ) -> ResultJob[FineTuning]:
         """A job whose output is a `FineTuning`. It queries the store when it runs.
 
         Parameters

@@ -1,7 +1,7 @@
 """What every Maker does: prepare its arguments, and name, route and combine its jobs."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from jobflow import Flow, Job, JobConfig, OutputReference
 
@@ -11,6 +11,20 @@ from hessflow.structures.checks import check_structure
 from hessflow.structures.indices import as_selection
 
 MOST_JOBS = 200  # for one calculation; a launch slows with the size of its workflow
+
+D = TypeVar("D", covariant=True)
+
+
+class Gives(Generic[D]):
+    """Tells type checkers which document `run` returns. At run time, jobs are jobflow's own."""
+
+
+class ResultJob(Job, Gives[D]):
+    """A job whose output is a ``D``."""
+
+
+class ResultFlow(Flow, Gives[D]):
+    """A flow whose output is a ``D``."""
 
 
 def job_config(category: str) -> JobConfig:

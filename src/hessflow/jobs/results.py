@@ -7,7 +7,7 @@ parts of a long calculation.
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 from jobflow import CURRENT_JOB, OutputReference
 from maggma.stores import MongoStore
@@ -23,7 +23,7 @@ from hessflow.store.rows import is_split
 
 # A document, or a reference to one that is too large for a job's record. Later jobs see no
 # difference.
-Output = Document | OutputReference
+Output: TypeAlias = Document | OutputReference
 Parts = dict[str, Any]  # the finished parts of a long calculation, by name
 
 

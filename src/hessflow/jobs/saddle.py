@@ -4,12 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jobflow import Flow, Job, Maker, OutputReference, job
+from jobflow import Maker, OutputReference, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError, StructureError
 from hessflow.jobs.calculator import single_point_maker
-from hessflow.jobs.inputs import adsorbate_argument, job_config, job_or_flow, structure_argument
+from hessflow.jobs.inputs import (
+    ResultFlow,
+    ResultJob,
+    adsorbate_argument,
+    job_config,
+    job_or_flow,
+    structure_argument,
+)
 from hessflow.jobs.results import Output, check_store, result, stored_result
 from hessflow.jobs.saddle_dft import dft_check_jobs
 from hessflow.methods.saddle.calculation import SaddleCalculation
@@ -18,7 +25,7 @@ from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
-from hessflow.schemas.saddle import Bond, SearchSettings
+from hessflow.schemas.saddle import Bond, SaddleDocument, SearchSettings
 from hessflow.structures.indices import Selection
 
 
@@ -75,7 +82,7 @@ class SellaRefineMaker(Maker):
         forming: Sequence[Bond] = (),
         source: str | None = None,
         labels: Mapping[str, object] | None = None,
-    ) -> Job | Flow:
+    ) -> ResultJob[SaddleDocument] | ResultFlow[SaddleDocument]:
         """As `MLVibrationMaker.make`; the output is a `SaddleDocument`.
 
         Parameters

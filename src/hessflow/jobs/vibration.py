@@ -4,11 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jobflow import Job, Maker, job
+from jobflow import Maker, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
-from hessflow.jobs.inputs import adsorbate_argument, job_config, named, structure_argument
+from hessflow.jobs.inputs import (
+    ResultJob,
+    adsorbate_argument,
+    job_config,
+    named,
+    structure_argument,
+)
 from hessflow.jobs.results import Output, check_store, result
 from hessflow.methods.vibration import VibrationCalculation
 from hessflow.potentials import load_potential
@@ -17,6 +23,7 @@ from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
 from hessflow.schemas.vibration import (
     RelaxSettings,
+    VibrationDocument,
     VibrationSettings,
 )
 from hessflow.structures.indices import Selection
@@ -74,7 +81,7 @@ class MLVibrationMaker(Maker):
         *,
         source: str | None = None,
         labels: Mapping[str, object] | None = None,
-    ) -> Job:
+    ) -> ResultJob[VibrationDocument]:
         """A job whose output is a `VibrationDocument`.
 
         Parameters

@@ -43,6 +43,7 @@ def submit(
     work: Job | Flow | Iterable[Job | Flow],
     store: ResultStore | str | Path | None = None,
     launchpad: LaunchPad | str | Path | None = None,
+    category: str | None = None,
 ) -> list[Submission]:
     """Submit ``work``, with one workflow for each group of jobs that depend on each other.
 
@@ -58,6 +59,9 @@ def submit(
         another do not run these jobs.
     launchpad
         A ``LaunchPad``, its file or a URI; by default my_launchpad.yaml, else the store's database.
+    category
+        The workers that may take the jobs, instead of "ml", "ocp" or "dft". The DFT jobs that check
+        an ML calculation keep their own.
 
     Returns
     -------
@@ -70,7 +74,11 @@ def submit(
         with results:
             owner = Owner.of(results)
     items = [work] if isinstance(work, Job | Flow) else work
-    workflows = (part for item in items for part in _independent_parts(flow_to_workflow(item)))
+    workflows = (
+        part
+        for item in items
+        for part in _independent_parts(flow_to_workflow(_routed(item, category)))
+    )
     submissions = []
     with open_launchpad(launchpad, store) as opened, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some jobs are not connected")  # jobflow's; we split them
@@ -84,6 +92,18 @@ def submit(
             finally:
                 end_turn(opened, "submit")
     return submissions
+
+
+def _routed(work: Job | Flow, category: str | None) -> Job | Flow:
+    """Give the ``category`` to those jobs that have the same one as the first job."""
+    if category is None:
+        return work
+    jobs = [job for job, _ in work.iterflow()] if isinstance(work, Flow) else [work]
+    usual = jobs[0].config.manager_config.get("_category")
+    for job in jobs:
+        if job.config.manager_config.get("_category") == usual:
+            job.config.manager_config = job.config.manager_config | {"_category": category}
+    return work
 
 
 def _independent_parts(workflow: Workflow) -> Iterator[Workflow]:

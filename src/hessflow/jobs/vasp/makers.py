@@ -9,13 +9,19 @@ from typing import Any
 from ase import Atoms
 from atomate2.vasp.jobs.base import BaseVaspMaker
 from atomate2.vasp.sets.base import VaspInputGenerator
-from jobflow import Job, job
+from jobflow import job
 from monty.os.path import zpath
 from monty.serialization import dumpfn
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
-from hessflow.jobs.inputs import adsorbate_argument, job_config, named, structure_argument
+from hessflow.jobs.inputs import (
+    ResultJob,
+    adsorbate_argument,
+    job_config,
+    named,
+    structure_argument,
+)
 from hessflow.jobs.results import Output, result
 from hessflow.jobs.vasp.defaults import OC20SetGenerator
 from hessflow.jobs.vasp.input_files import InputFiles, folders_for, has_output
@@ -25,7 +31,8 @@ from hessflow.readers.vasp.plans import PLAN_FILE, Plan
 from hessflow.readers.vasp.settings import incar_tags
 from hessflow.schemas.document import Document, label_pairs
 from hessflow.schemas.geometry import Geometry, as_atoms
-from hessflow.schemas.vibration import VibrationSettings
+from hessflow.schemas.single_point import SinglePointDocument
+from hessflow.schemas.vibration import VibrationDocument, VibrationSettings
 from hessflow.structures.indices import Selection
 
 Labels = Mapping[str, object] | None
@@ -169,7 +176,7 @@ class DFTVibrationMaker(VaspMaker):
         *,
         source: str | None = None,
         labels: Labels = None,
-    ) -> Job:
+    ) -> ResultJob[VibrationDocument]:
         """As `MLVibrationMaker.make`."""
         arguments = structure_argument(structure), adsorbate_argument(adsorbate)
         return named(self.calculate(*arguments, source, label_pairs(labels)), structure, source)
@@ -185,7 +192,9 @@ class DFTSinglePointMaker(VaspMaker):
 
     name: str = "VASP single points"
 
-    def make(self, structure: Any, *, source: str | None = None, labels: Labels = None) -> Job:
+    def make(
+        self, structure: Any, *, source: str | None = None, labels: Labels = None
+    ) -> ResultJob[SinglePointDocument]:
         """As `MLVibrationMaker.make`; the output is a `SinglePointDocument`."""
         made = self.calculate(structure_argument(structure), None, source, label_pairs(labels))
         return named(made, structure, source)
