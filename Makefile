@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.venv/mongodb/bin:$(CURDIR)/.venv/docker-compose/bin
+PATH := $(PATH):$(CURDIR)/.venv/mongosh/node_modules/.bin:$(CURDIR)/.venv/nodejs/bin
 export PLAYWRIGHT_BROWSERS_PATH := $(CURDIR)/.venv/browsers
 # The tests start hundreds of processes, which would each compile hessflow anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -32,6 +33,9 @@ services: | .venv/torch.installed
 	@command -v mongod >/dev/null || $(call install,mongodb)
 	@test -d .venv/qe/share/sssp || $(call install,qe sssp) || true
 	@docker compose version >/dev/null 2>&1 || command -v docker-compose >/dev/null || $(call install,docker-compose) || true
+	@command -v mongosh >/dev/null || command -v npm >/dev/null || $(call install,nodejs) || true
+	@command -v mongosh >/dev/null || npm install --silent --prefix .venv/mongosh --ignore-scripts \
+		--omit=optional --no-audit --no-fund mongosh@2.12.0 || true
 
 # conda-forge has no Chromium. Root takes Debian's; anyone else gets Playwright's, into .venv.
 browser: .venv/test.installed
