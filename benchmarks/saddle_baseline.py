@@ -12,7 +12,7 @@ from ase.optimize import BFGS
 from sella import Sella
 
 from hessflow.methods.relax import BoundAsCalculator
-from hessflow.methods.saddle.attempts import PAPER
+from hessflow.methods.saddle.attempts import PAPER_OPTIONS
 from hessflow.structures.indices import is_fixed
 
 TUNING = 40  # reactions; the rest are never looked at while choosing defaults
@@ -83,7 +83,7 @@ def baseline(images, potential):
         }
         atoms = band[1 + np.argmax(energies[1:-1])].copy()
     atoms.calc = TimedCalculator(bound)
-    optimiser = Sella(atoms, logfile=None, **PAPER)
+    optimiser = Sella(atoms, logfile=None, **PAPER_OPTIONS)
     try:
         converged = optimiser.run(fmax=0.01, steps=500)
     except (RuntimeError, ValueError, np.linalg.LinAlgError):

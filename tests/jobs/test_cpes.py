@@ -252,14 +252,14 @@ def test_a_killed_job_keeps_its_finished_points(store, monkeypatch):
     monkeypatch.setattr(relaxations, "TRIALS_AT_ONCE", 10)
     maker = CPESMaker("ase:tests.surfaces.Dimple", grid=True)
     whole = run(maker.make(adatom()), "other.db")
-    calls, batches, relax = len(log.read_text()), itertools.count(), relaxations.relax_together
+    calls, batches, relax = len(log.read_text()), itertools.count(), relaxations._relax_together
 
     def dying(*arguments):
         if next(batches) == 4:
             raise KeyboardInterrupt
         return relax(*arguments)
 
-    monkeypatch.setattr(relaxations, "relax_together", dying)
+    monkeypatch.setattr(relaxations, "_relax_together", dying)
     with pytest.raises(KeyboardInterrupt):
         run(maker.make(adatom()), store)
     resumed = run(maker.make(adatom()), store)

@@ -4,7 +4,7 @@ import ase.db
 import numpy as np
 import pytest
 from ase import Atoms
-from ase.build import bulk, graphene, molecule
+from ase.build import add_adsorbate, bulk, fcc111, graphene, molecule
 from ase.calculators.emt import EMT
 from ase.collections import g2
 from ase.constraints import FixAtoms, FixCartesian
@@ -12,8 +12,9 @@ from ase.io import read, write
 
 from hessflow import open_store
 from hessflow.analysis.lookup import lookup_table
-from hessflow.methods.verdicts import geometry_flags, path_flags
+from hessflow.methods.verdicts import geometry_flags, model_flags, path_flags
 from hessflow.schemas.flags import Flag
+from hessflow.schemas.method import Method
 from hessflow.schemas.vibration import Kind, RelaxSettings
 from hessflow.structures.adsorbate import cuts_molecule, find_adsorbate
 from hessflow.structures.changes import (
@@ -170,3 +171,33 @@ def test_real_dft_states_pass(data):
         assert not cuts_molecule(atoms, find_adsorbate(atoms).indices), atoms
     first, last = read(data / "oc20-relaxation.traj", 0), read(data / "oc20-relaxation.traj")
     assert not has_reconstructed(first, last, find_adsorbate(first).indices)
+
+
+@pytest.mark.parametrize(
+    ("metal", "adsorbed", "model", "is_flagged"),
+    [
+        ("Ni", "O", {}, True),
+        ("Ni", "CO", {"task": "omat", "backend": "fairchem"}, True),
+        ("Ni", "NH", {}, False),
+        ("Cu", "O", {}, False),
+        ("Ni", "O", {"task": "matpes_pbe"}, False),
+        ("Ni", "O", {"task": "oc20", "trained_on_surfaces": True}, False),
+        ("Ni", "O", {"trained_on_surfaces": None}, False),  # fine-tuned, or DFT
+        ("Ni", "O", {"backend": "emt"}, False),
+    ],
+)
+def test_oxygen_on_a_metal_that_the_model_learnt_with_mixed_u(metal, adsorbed, model, is_flagged):
+    atoms = fcc111(metal, (2, 2, 2), vacuum=8)
+    add_adsorbate(atoms, Atoms(adsorbed, [(0, 0, 1.2 * n) for n in range(len(adsorbed))]), 1.9)
+    fields = {"name": "", "backend": "sevennet", "fingerprint": "", "trained_on_surfaces": False}
+    method, indices = Method(**fields | model), list(range(8, len(atoms)))
+    expected = [Flag.MIXED_HUBBARD_U] if is_flagged else []
+    assert model_flags(method, Kind.MINIMUM, atoms, indices) == expected
+    atoms.symbols[:4] = "O4"  # an oxide has its U with or without the adsorbate
+    assert model_flags(method, Kind.MINIMUM, atoms, indices) == []
+
+
+def test_sevennet_0_on_oxygen_and_nickel_is_flagged():
+    atoms = fcc111("Ni", (2, 2, 2), vacuum=8)
+    add_adsorbate(atoms, "O", 1.2, "fcc")
+    assert Flag.MIXED_HUBBARD_U in vibrate(atoms, potential="sevennet:7net-0").flags

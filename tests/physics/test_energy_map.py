@@ -5,7 +5,7 @@ from ase.build import bcc110, fcc100, fcc110, fcc111, fcc211
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hessflow.methods.cpes.molecule import Chart
+from hessflow.methods.cpes.molecule import BodyCoordinates
 from hessflow.physics.energy_map import EnergyMap
 from hessflow.physics.translation import Separation
 from hessflow.structures.surface import PlaneGroup, symmetrised
@@ -84,7 +84,7 @@ def test_a_glide_is_used():
 def test_the_charts_gradient_is_the_derivative_of_its_geometry(seed, atoms):
     rng = np.random.default_rng(seed)
     weights = rng.dirichlet(np.ones(atoms))
-    chart = Chart.around(rng.normal(size=(1, atoms, 3)), weights)
+    chart = BodyCoordinates.around(rng.normal(size=(1, atoms, 3)), weights)
     at, along, field = rng.normal(0, 0.4, (3, 1, 3 * atoms))
     change = (chart.geometries(at + 1e-6 * along) - chart.geometries(at - 1e-6 * along)) / 2e-6
     gradient = chart.gradients(at, chart.geometries(at), field.reshape(1, -1, 3))

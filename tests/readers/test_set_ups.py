@@ -36,7 +36,7 @@ def hop_energy(*files, **options):
 def test_unknown_set_ups_do_not_mix_until_they_are_named(calculator):
     add_row("a.db", "fcc", 0.0, calculator)
     add_row("b.db", "hcp", -3.0, calculator)
-    with pytest.raises(HessflowError, match=r"unknown in .*[ab]\.db and .*[ab]\.db; .*--method"):
+    with pytest.raises(HessflowError, match=r"unknown in .*[ab]\.db and .*[ab]\.db; .*method="):
         hop_energy("a.db", "b.db")
     assert hop_energy("a.db", "b.db", method="gpaw:RPBE") == -3
 

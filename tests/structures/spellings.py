@@ -130,7 +130,7 @@ C#N               HCN NCH CHN
 C=[N]             H2CN CH2N
 C=N               CH2NH H2CNH
 CN                CH3NH2 H2NCH3 CH5N
-[N]=C=O           NCO OCN CON
+[N]=C=O           NCO OCN
 N=C=O             HNCO NHCO CONH OCNH
 OC#N              HOCN NCOH
 N[C]=O            NH2CO CONH2 H2NCO
@@ -164,6 +164,10 @@ Oc1ccccc1         C6H5OH HOC6H5
 
 # On each line: a spelling, then SMILES of molecules that it could mean.
 AMBIGUOUS = """
+NON         [N]N=O [N]O[N]
+CON         [N]=C=O [C]O[N]
+CSO         O=C=S [C]S[O]
+CH2OOH      [O]CO [CH2]OO
 C2H4OH      [CH2]CO C[CH]O
 C3H7OH      CCCO CC(C)O
 CH3CHOCH3   CC(C)[O] C[CH]OC

@@ -149,7 +149,7 @@ def fixed_oxygen():
     ids=lambda atoms: str(atoms.symbols)[-16:],
 )
 def test_ambiguous_cases_are_refused_with_the_option(atoms):
-    with pytest.raises(AdsorbateError, match="--adsorbate"):
+    with pytest.raises(AdsorbateError, match="adsorbate="):
         find_adsorbate(atoms)
 
 

@@ -12,7 +12,7 @@ from hessflow.structures.slab import Slab
 
 
 def bare_slab(document: VibrationDocument) -> Atoms:
-    """As it was before any relaxation, which may have dimpled or reconstructed it."""
+    """Return the slab's atoms before any relaxation, which may have dented or rebuilt it."""
     atoms = _start_of(document).to_atoms(constrained=False)
     del atoms[document.adsorbate_indices]
     return atoms
@@ -23,19 +23,19 @@ def _start_of(document: VibrationDocument) -> Geometry:
 
 
 def optimisation_of(document: VibrationDocument) -> SearchSettings | RelaxSettings | None:
-    """None if the Hessian was taken where the atoms were given."""
+    """Return the settings of its relaxation or search; None if its atoms stayed as given."""
     if isinstance(document, SaddleDocument):
         return document.search.settings
     return document.settings.relax
 
 
 def slab_under(document: VibrationDocument) -> Slab:
-    """As it is where the energy was taken."""
+    """Return the slab as it is where the energy was taken."""
     return _slab_in(document.geometry, document)
 
 
 def slab_given(document: VibrationDocument) -> Slab:
-    """As it was before any relaxation: the surface that the result is meant to be on."""
+    """Return the slab before any relaxation: the surface that the result is meant to be on."""
     return _slab_in(_start_of(document), document)
 
 

@@ -1,9 +1,9 @@
-"""Flows for what a store still lacks: clean slabs, gases, end states, and states at rest.
+"""Plan what a store still lacks for some reactions: clean slabs, gases, and states at rest.
 
-The new result has the old one's labels, and one that names it, so that each is tried once.
+A result that continues another has its labels, and one that names it, so that each is tried once.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,16 +20,17 @@ from hessflow.analysis.reactions.candidates import (
     state_flags,
 )
 from hessflow.analysis.reactions.options import ReactionOptions
-from hessflow.analysis.reactions.surfaces import Surface, find_surfaces
+from hessflow.analysis.reactions.surfaces import Surface, find_surfaces, results_for
 from hessflow.analysis.reactions.transition_states import (
     descents_of,
     ends_of,
     ends_wanted,
     has_descents,
-    lowest_end,
+    lower_end,
 )
 from hessflow.analysis.slabs import bare_slab, optimisation_of, slab_given, slab_under
-from hessflow.errors import SettingsError
+from hessflow.engines.local import run
+from hessflow.errors import SettingsError, setting
 from hessflow.flows.references import ReferencesMaker
 from hessflow.jobs.clean_slab import CleanSlabMaker
 from hessflow.jobs.saddle import SellaRefineMaker
@@ -49,19 +50,136 @@ from hessflow.structures.changes import detached_pieces
 from hessflow.structures.indices import is_fixed
 from hessflow.structures.slab import Slab
 
+PUSH = 0.25  # Å, off a ridge
+SAME_START = 1e-3  # eV
+
+
+@accepts_location
+def compute_missing(
+    reactions: Reactions,
+    store: ResultStore,
+    slab: Atoms | None = None,
+    *,
+    report: Callable[[str], None] | None = None,
+    **options: Any,
+) -> None:
+    """Calculate here all that `missing_references` plans, and then what that opens up.
+
+    Parameters
+    ----------
+    reactions, store, slab, **options
+        As for `missing_references`.
+    report
+        Is called with each job's name before the job runs.
+    """
+    done: set[str] = set()
+    for _ in range(2):  # a saddle that is refined first may give the end states that are missing
+        flows = missing_references(reactions, store, slab, **options)
+        jobs = [job for flow in flows for job in flow.jobs if job.name not in done]
+        if not jobs:
+            return
+        for job in jobs:
+            if report:
+                report(job.name)
+            run(job, store)
+        done.update(job.name for job in jobs)
+
+
+@accepts_location
+def missing_references(
+    reactions: Reactions, store: ResultStore, slab: Atoms | None = None, **options: Any
+) -> list[Flow]:
+    """Plan the calculations that `reaction_energies` lacks for these reactions. None is DFT.
+
+    Parameters
+    ----------
+    reactions, store, **options
+        As for `reaction_energies`.
+    slab
+        The clean slab with its constraints. It is needed only if the results do not tell which
+        slab atoms were relaxed.
+
+    Returns
+    -------
+    list of Flow
+        One for each surface and potential that lacks something.
+    """
+    mechanism = read_reactions(reactions)
+    settings, species = ReactionOptions.of(mechanism, options), species_in(mechanism.steps)
+    if flows := _first_gases(species, store, settings):
+        return flows
+    needs_slab = any(step.needs_clean_slab for step in mechanism.steps)
+    needs_slab = needs_slab and CLEAN_SLAB not in settings.energy
+    flows = [
+        _flow_for(surface, species, store, settings, needs_slab, slab)
+        for surface in find_surfaces(species, store, settings)
+        if surface.is_from_a_potential
+    ]
+    return [flow for flow in flows if flow.jobs]
+
+
+def _first_gases(
+    species: list[Species], store: ResultStore, options: ReactionOptions
+) -> list[Flow]:
+    """Plan a reaction among gases alone, for each named potential that has none of them yet."""
+    if any(each.has_slab for each in species):
+        return []
+    return [
+        ReferencesMaker(method).make_for([each.name for each in species], None)
+        for method in options.method
+        if is_potential_name(method.lower())
+        and not any(results_for(each, store, method) for each in species)
+    ]
+
+
+def _flow_for(
+    surface: Surface,
+    species: list[Species],
+    store: ResultStore,
+    options: ReactionOptions,
+    needs_slab: bool,
+    slab: Atoms | None,
+) -> Flow:
+    stored = references.clean_slabs(surface, store, None) if surface.slab else []
+    uses_own_slab = needs_slab and (surface.has_own_geometries or not options.energy_method)
+    gases = {
+        each: references.gases(each, surface, store, options)
+        for each in species
+        if each.phase is Phase.GAS
+    }
+    lacking = [each.name for each, found in gases.items() if not found]
+    gas_potential = options.gas_method if surface.method.task in SURFACE_TASKS else None
+    if gas_potential and not is_potential_name(gas_potential.lower()):
+        lacking, gas_potential = [], None  # they are for DFT to calculate
+    start = _clean_slab_to_relax(surface, slab) if uses_own_slab and not stored else None
+    flow = ReferencesMaker(surface.method.name, gas_potential).make_for(lacking, start)
+    if options.energy_method:  # whose energies are for the geometries as they are
+        planner = _Planner(surface, None, options.allow)
+        flow.add_jobs(planner.end_state_jobs(species, only_if_absent=True))
+        return flow
+    planner = _Planner(surface, _slab_to_rest_on(surface, stored, slab), options.allow)
+    flow.add_jobs(planner.end_state_jobs(species, only_if_absent=False))
+    flow.add_jobs(planner.continuing_jobs(species, gases))
+    if uses_own_slab:
+        flow.add_jobs(_clean_slab_jobs(stored, surface))
+    return flow
+
 
 @dataclass
-class Mending:
-    """For one surface. ``clean`` is its clean slab, if there is one; ``allowed`` flags may stay."""
+class _Planner:
+    """Plans the jobs that improve one surface's results.
+
+    ``clean`` is its clean slab, if there is one, and the ``allowed`` flags need no mending.
+    """
 
     surface: Surface
     clean: Slab | None
     allowed: Collection[Flag]
 
-    def jobs(
+    def continuing_jobs(
         self, species: list[Species], gases: Mapping[Species, list[VibrationDocument]]
     ) -> list[Job]:
-        """One for each result of these ``species`` that needs it."""
+        """Return a job for each result of these ``species`` that optimising may mend."""
         stored = {each: self.surface.results.get(each.query, []) for each in species} | dict(gases)
         graphs = {each: found[0].species if found else each.name for each, found in stored.items()}
         jobs: dict[str, Job | None] = {}
@@ -80,22 +198,48 @@ class Mending:
                     jobs[document.id] = make(document, each)
         return [job for job in jobs.values() if job]
 
+    def end_state_jobs(self, species: list[Species], only_if_absent: bool) -> list[Job]:
+        """Return a Hessian for each adsorbate whose lowest known minimum is beside a saddle.
+
+        A search finds the minima on its two sides, but takes no Hessians there.
+        """
+        jobs = []
+        for each in species:
+            results = self.surface.results.get(each, [])
+            if each.phase is not Phase.ADSORBED or (results and only_if_absent):
+                continue
+            usable = (one.energy_ev for one in results if not self._refused(one, each))
+            end = lower_end(each, self.surface.searches, min(filter(None, usable), default=np.inf))
+            starts = [one.relaxation.initial_energy_ev for one in results if one.relaxation]
+            if end is None or np.isclose(starts, end.energy, rtol=0, atol=SAME_START).any():
+                continue
+            frozen = end.saddle.search.settings.freeze_slab
+            maker = MLVibrationMaker(self.surface.method.name, relax=True, freeze_slab=frozen)
+            source = f"{each} beside {end.saddle.source or end.saddle.short_id}"
+            jobs.append(maker.make(end.atoms, end.saddle.adsorbate_indices, source=source))
+        return jobs
+
     def _refused(self, document: VibrationDocument, species: Species) -> set[Flag]:
         return set(state_flags(document, species, self.surface, self.clean)) - set(self.allowed)
 
     def _minima(
         self, species: Species, documents: list[VibrationDocument]
     ) -> Iterator[VibrationDocument]:
-        """Any adsorbate may turn out to be at the lowest site, but one sound gas is enough."""
+        """Yield the results to relax further.
+
+        Any adsorbate that is not at rest may turn out lowest. A gas, or a state on a ridge, is
+        worth it only if the species has no sound result.
+        """
         refused = [self._refused(each, species) for each in documents]
         for each, flags in zip(documents, refused, strict=True):
-            if can_come_to_rest(flags) and (species.has_slab or all(refused)):
+            may_be_lowest = species.has_slab and flags != {Flag.IMAGINARY_MODE}
+            if can_come_to_rest(flags) and (may_be_lowest or all(refused)):
                 yield each
 
     def _saddles(
         self, species: Species, documents: list[VibrationDocument], graphs: Mapping[Species, str]
     ) -> Iterator[VibrationDocument]:
-        """Those that seem to be this step's, and if none of them is sound, those that may be."""
+        """Yield the saddles that seem to be this step's; if none is sound, all that may be."""
         wanted = ends_wanted(species, graphs)
         judged = [(d, self._refused(d, species), ends_of(d) == wanted) for d in documents]
         is_served = any(joins and not flags for _, flags, joins in judged)
@@ -109,10 +253,12 @@ class Mending:
                 yield each
 
     def _relaxed(self, document: VibrationDocument, species: Species) -> Job | None:
-        """A relaxation starts anew, so that a change of site or bonds is judged over all of it."""
+        """Relax it from its first geometry, so that any change of site or bonds still shows."""
         before, settings = document.relaxation, document.settings.relax
-        start = before.initial_geometry if before else document.geometry
-        if (atoms := self._constrained(start.to_atoms(), document)) is None:
+        start = (before.initial_geometry if before else document.geometry).to_atoms()
+        if Flag.IMAGINARY_MODE in document.flags and Flag.UNCONVERGED not in document.flags:
+            start = _off_its_ridge(document)
+        if (atoms := self._constrained(start, document)) is None:
             return None
         maker = MLVibrationMaker(
             document.method.name,
@@ -124,7 +270,7 @@ class Mending:
         return maker.make(atoms, adsorbate, **_lineage(document, species))
 
     def _refined(self, document: VibrationDocument, species: Species) -> Job | None:
-        """A search that ejected a fragment starts again from its side that is on the surface."""
+        """Search again; if a fragment was ejected, from the side that is on the surface."""
         atoms, indices = document.geometry.to_atoms(), document.adsorbate_indices
         bonds: dict[str, Any] = {}
         if isinstance(document, SaddleDocument) and Flag.DESORBED in document.flags:
@@ -141,99 +287,63 @@ class Mending:
         return maker.make(start, indices, **bonds, **_lineage(document, species))
 
     def _constrained(self, atoms: Atoms, document: VibrationDocument) -> Atoms | None:
-        """With the surface's fixed atoms, where the result's are unknown. None if nothing tells."""
+        """Fix the surface's fixed atoms, where the result's are unknown. None if nothing tells."""
         if document.kind is Kind.GAS or (own := slab_under(document)).fixed is not None:
             return atoms
         known = (own.fixed_as(each) for each in (self.surface.slab, self.clean) if each)
-        if (fixed := next((each for each in known if each is not None), None)) is None:
+        fixed = next((each for each in known if each is not None), None)
+        if fixed is None:
             return None
         of_slab = np.delete(np.arange(len(atoms)), document.adsorbate_indices)
         atoms.set_constraint(FixAtoms(of_slab[fixed]))
         return atoms
 
 
-def clean_slab_jobs(stored: list[SinglePointDocument], surface: Surface) -> list[Job]:
-    """One if the best of the ``stored`` clean slabs is not at rest, or keeps a dimple."""
+def _clean_slab_jobs(stored: list[SinglePointDocument], surface: Surface) -> list[Job]:
+    """Return a job if the best ``stored`` clean slab is not at rest, or keeps a dimple."""
     if not stored or continued_ids(stored) or (surface.slab and surface.slab.is_rigid):
         return []
     best = stored[0]
     flags = references.clean_slab_flags(best, surface)
-    if can_come_to_rest(flags) if flags else references.has_dimple(best):
+    is_improvable = can_come_to_rest(flags) if flags else references.has_dimple(best)
+    if is_improvable:
         maker = CleanSlabMaker(surface.method.name)
         return [maker.make(best.geometry.to_atoms(), **_lineage(best, SITE))]
     return []
 
 
 def _lineage(document: Document, species: Species) -> dict[str, Any]:
+    """Return the source and the labels of a result that continues ``document``."""
     labels = {name: values[-1] for name, values in values_by_name(document.label_pairs).items()}
     labels |= dict(species.selectors) | {CONTINUES: document.short_id}
     return {"source": document.source or str(species), "labels": labels}
 
 
-@accepts_location
-def missing_references(
-    reactions: Reactions, store: ResultStore, slab: Atoms | None = None, **options: Any
-) -> list[Flow]:
-    """By default the clean ``slab`` is a stored structure without its adsorbate.
-
-    Keywords are those of `reaction_energies`. No flow runs DFT.
-    """
-    mechanism = read_reactions(reactions)
-    settings, species = ReactionOptions.of(mechanism, options), species_in(mechanism.steps)
-    needs_slab = any(step.needs_clean_slab for step in mechanism.steps)
-    needs_slab, flows = needs_slab and CLEAN_SLAB not in settings.energy, []
-    for surface in find_surfaces(species, store, settings):
-        if not surface.is_from_a_potential:
-            continue
-        stored = references.clean_slabs(surface, store, None) if surface.slab else []
-        uses_own_slab = needs_slab and (surface.has_own_geometries or not settings.energy_method)
-        gases = {
-            each: references.gases(each, surface, store, settings)
-            for each in species
-            if each.phase is Phase.GAS
-        }
-        lacking = [each.name for each, found in gases.items() if not found]
-        gas_potential = settings.gas_method if surface.method.task in SURFACE_TASKS else None
-        if gas_potential and not is_potential_name(gas_potential.lower()):
-            lacking, gas_potential = [], None  # they are for DFT to calculate
-        start = _clean(surface, slab) if uses_own_slab and not stored else None
-        flow = ReferencesMaker(surface.method.name, gas_potential).make_for(lacking, start)
-        flow.add_jobs(_end_states(surface, species))
-        if not settings.energy_method:  # whose energies are for the geometries as they are
-            clean = _slab_to_rest_on(surface, stored, slab)
-            flow.add_jobs(Mending(surface, clean, settings.allow).jobs(species, gases))
-            flow.add_jobs(clean_slab_jobs(stored, surface) if uses_own_slab else [])
-        flows += [flow] * bool(flow.jobs)
-    return flows
+def _off_its_ridge(document: VibrationDocument) -> Atoms:
+    """Return its geometry, pushed along the imaginary modes so that it keeps no symmetry."""
+    modes, atoms = document.modes(), document.geometry.to_atoms()
+    imaginary = modes.displacements[modes.frequencies_cm < 0]
+    shift = np.tensordot(0.6 ** np.arange(len(imaginary)), imaginary, axes=1)
+    atoms.positions[document.adsorbate_indices] += (
+        PUSH * shift / np.linalg.norm(shift, axis=1).max()
+    )
+    return atoms
 
 
 def _slab_to_rest_on(
     surface: Surface, stored: list[SinglePointDocument], given: Atoms | None
 ) -> Slab | None:
-    """The clean slab, which tells the atoms to relax where the results do not."""
+    """Return the clean slab, which tells the atoms to relax where the results do not."""
     if stored:
         return references.slab_of(stored[0], surface)
     if given is None or surface.slab is None or surface.slab.fixed is not None:
         return None
-    atoms = _clean(surface, given)
+    atoms = _clean_slab_to_relax(surface, given)
     return Slab.of(atoms, is_fixed(atoms))
 
 
-def _end_states(surface: Surface, species: list[Species]) -> list[Job]:
-    """A search finds the minima beside its saddle, but takes no Hessians there."""
-    jobs = []
-    for each in species:
-        is_missing = each.phase is Phase.ADSORBED and each not in surface.results
-        if is_missing and (found := lowest_end(each, surface.documents)):
-            saddle, atoms = found
-            frozen = saddle.search.settings.freeze_slab
-            maker = MLVibrationMaker(surface.method.name, relax=True, freeze_slab=frozen)
-            source = f"{each} beside {saddle.source or saddle.short_id}"
-            jobs.append(maker.make(atoms, saddle.adsorbate_indices, source=source))
-    return jobs
-
-
-def _clean(surface: Surface, given: Atoms | None) -> Atoms:
+def _clean_slab_to_relax(surface: Surface, given: Atoms | None) -> Atoms:
+    """Return a result's slab without its adsorbate, or the ``given`` one if that must tell."""
     assert surface.slab is not None
     atoms, fixed = bare_slab(surface.first), surface.slab.fixed
     if given is not None and fixed is None:
@@ -246,7 +356,7 @@ def _clean(surface: Surface, given: Atoms | None) -> Atoms:
     if fixed is None:
         raise SettingsError(
             f"the results on {surface.name} do not tell which slab atoms were relaxed; give the "
-            "clean slab, with the same atoms fixed, as --slab FILE"
+            f"clean slab, with the same atoms fixed, as {setting('slab', 'FILE')}"
         )
     atoms.set_constraint(FixAtoms(mask=fixed))
     return atoms

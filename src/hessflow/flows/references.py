@@ -16,7 +16,7 @@ from hessflow.physics.molecules import ground_state_multiplicity
 from hessflow.potentials.names import PotentialName
 from hessflow.readers.reactions import Phase, Reactions, read_reactions
 from hessflow.readers.reactions.steps import species_in, standard_name
-from hessflow.structures.skeleton import built
+from hessflow.structures.skeleton import build_molecule
 from hessflow.structures.species import formula_named, skeleton_named, species_of
 
 
@@ -93,7 +93,7 @@ def gas_molecule(name: str) -> Atoms:
         return min(
             found, key=lambda each: abs(each.get_initial_magnetic_moments().sum() - unpaired)
         )
-    atoms = built(skeleton) if (skeleton := skeleton_named(standard)) else None
+    atoms = build_molecule(skeleton) if (skeleton := skeleton_named(standard)) else None
     if atoms is None or species_of(atoms) != standard:
         raise SettingsError(
             f"cannot build a structure for {name}(g); calculate yours with "

@@ -127,7 +127,7 @@ class SellaRefineMaker(Maker):
         calculation = SaddleCalculation(reaction, potential, self.settings())
         # A search whose first attempt fell short is stored under its second id.
         direct = stored_result(calculation.id)
-        is_enough = direct and not calculation.falls_short(direct.search.verdict)
+        is_enough = direct and not calculation.falls_short(direct)
         id = calculation.id if is_enough else calculation.second_id
         return result(id, labels, lambda: calculation.run(source))
 

@@ -21,15 +21,18 @@ from hessflow.structures.slab import OWN_DISTORTION, without_dimple
 
 
 class RelaxedSlab(NamedTuple):
+    """A relaxed clean slab, whether it converged, and the force calls that it took."""
+
     atoms: Atoms
     converged: bool
     force_calls: int
 
 
 def relax_clean_slab(slab: Atoms, potential: Potential, settings: RelaxSettings) -> RelaxedSlab:
-    """Relax its free atoms, to the same state whichever adsorbate's dimple it comes with.
+    """Relax a slab's free atoms, to the same state whichever adsorbate it came from.
 
-    A soft surface would keep some of the dimple, so that is averaged away first.
+    An adsorbate leaves a dent in the slab, its dimple. A soft surface would keep some of it, so the
+    slab is also relaxed with that averaged away, and this wins unless it is clearly higher.
     """
     fixed = is_fixed(slab)
     if fixed.all():
@@ -45,6 +48,8 @@ def relax_clean_slab(slab: Atoms, potential: Potential, settings: RelaxSettings)
 
 
 class CleanSlabCalculation:
+    """The relaxation of a clean slab. Its ``id`` is known before it runs."""
+
     def __init__(self, atoms: Atoms, potential: Potential, settings: RelaxSettings) -> None:
         self.atoms, self.potential, self.settings = with_oc20_tags(atoms, []), potential, settings
         work: list[object] = [settings.model_dump(), potential.signature(atoms), potential.tuned]
@@ -53,6 +58,7 @@ class CleanSlabCalculation:
         self.id = content_key(atoms, SinglePointDocument.TYPE, *work)
 
     def run(self, source: str | None) -> SinglePointDocument:
+        """Relax the slab, and take its energy and forces. ``source`` names the input."""
         started = time.perf_counter()
         atoms, converged, calls = relax_clean_slab(self.atoms, self.potential, self.settings)
         flags = [] if converged else [Flag.UNCONVERGED]

@@ -18,12 +18,20 @@ from hessflow.schemas.vibration import Displacements, VibrationDocument, Vibrati
 
 
 def set_up_flags(method: Method) -> list[Flag]:
-    """An output states the POTCAR's own GGA even if the INCAR has none; mBEEF-vdW needs BF."""
+    """Flag a VASP run that set both GGA and METAGGA.
+
+    An output states the POTCAR's own GGA even if the INCAR has none, and mBEEF-vdW needs BF.
+    """
     has_gga = method.parameters.get("GGA", "PE") not in ("PE", "CA", "91", "BF")
     return [Flag.TWO_FUNCTIONALS] if has_gga and "METAGGA" in method.parameters else []
 
 
 class DFTVibrationCalculation:
+    """A Hessian from single points, which several jobs can share out and resume.
+
+    ``calculator`` names an ASE calculator's factory, and ``step`` is the displacement in Å.
+    """
+
     def __init__(self, system: System, calculator: str, step: float, stored: ResultLookup) -> None:
         self.system, self.step = system, step
         self.calculator = DFTCalculator(calculator, system.atoms)
@@ -31,10 +39,11 @@ class DFTVibrationCalculation:
         self._shifts = stencil(len(system.indices), step)
 
     def advance(self, checkpoint: Checkpoint, share: slice = slice(None)) -> list[SinglePoint]:
-        """The ``share`` of the geometries. Each is kept as it finishes, and never repeated."""
+        """Calculate a ``share`` of the geometries. Each is kept, and never repeated."""
         points, finished = [], checkpoint.load()
         for number in range(len(self._shifts))[share]:
-            if (name := str(number)) not in finished:
+            name = str(number)
+            if name not in finished:
                 finished = checkpoint.load()  # the same work may have been submitted twice
             if name not in finished:
                 positions = self.system.atoms.get_positions()
@@ -46,6 +55,7 @@ class DFTVibrationCalculation:
         return points
 
     def run(self, checkpoint: Checkpoint, source: str | None) -> VibrationDocument:
+        """Calculate the geometries that are left, and assemble the document."""
         energies, forces, seconds = map(np.array, zip(*self.advance(checkpoint), strict=True))
         return vibration_document(
             self.system,
@@ -63,12 +73,15 @@ class DFTVibrationCalculation:
 
 
 class SinglePointCalculation:
+    """The energy and forces of one structure. Its ``id`` is known before it runs."""
+
     def __init__(self, atoms: Atoms, calculator: str, stored: ResultLookup) -> None:
         self.atoms, self.calculator = atoms, DFTCalculator(calculator, atoms)
         key = partial(content_key, atoms, SinglePointDocument.TYPE)
         self.id = self.calculator.result_id(key, stored)
 
     def run(self, source: str | None) -> SinglePointDocument:
+        """Calculate the result. ``source`` names the input, such as a file."""
         energy, forces, seconds = self.calculator.at(self.atoms.positions)
         return SinglePointDocument(
             id=self.id,

@@ -15,17 +15,33 @@ STIFF = 3.0  # eV/Å²; bonds and angles
 
 
 def central_differences(bound: BoundPotential, positions: Floats, step: float) -> Hessian:
-    """The Hessian over the moving atoms at ``positions``, from one batch of 6n + 1 geometries."""
+    """Calculate the Hessian of the moving atoms, from one batch of 6n + 1 geometries.
+
+    Parameters
+    ----------
+    bound
+        The potential, bound to the system and its n moving atoms.
+    positions
+        Of those atoms, (n, 3) in Å.
+    step
+        The displacement, in Å.
+
+    Returns
+    -------
+    Hessian
+        In eV/Å², with the energy and the forces at ``positions``.
+    """
     return from_differences(bound.evaluate(positions + stencil(len(positions), step)), step)
 
 
 def stencil(atoms: int, step: float) -> Floats:
-    """Shifts (6n + 1, n, 3): none, then each coordinate forwards, then each backwards."""
+    """Return the shifts (6n + 1, n, 3) in Å: none, each coordinate forwards, each backwards."""
     shifts = step * np.eye(3 * atoms).reshape(-1, atoms, 3)
     return np.concatenate([np.zeros((1, atoms, 3)), shifts, -shifts])
 
 
 def from_differences(on_stencil: Evaluation, step: float) -> Hessian:
+    """Assemble a Hessian from the energies and forces at the geometries of `stencil`."""
     energies, forces = on_stencil
     size = forces[0].size
     forward, backward = forces[1:].reshape(2, size, size)
@@ -33,11 +49,12 @@ def from_differences(on_stencil: Evaluation, step: float) -> Hessian:
 
 
 def count_real(drops: Iterable[float]) -> int:
+    """Count the imaginary modes whose energy ``drops`` (eV) are more than numerical noise."""
     return sum(drop > REAL_DROP for drop in drops)
 
 
 def harmonic_drops(modes: Modes) -> list[float]:
-    """What `probe_imaginary_modes` would find if the curvature held that far."""
+    """Estimate the drops of `probe_imaginary_modes`, in eV, from the curvature alone."""
     imaginary = modes.frequencies_cm < 0
     largest = np.linalg.norm(modes.displacements[imaginary], axis=2).max(axis=1)
     amplitudes = PROBE_DISTANCES[-1] / largest
@@ -47,10 +64,24 @@ def harmonic_drops(modes: Modes) -> list[float]:
 def probe_imaginary_modes(
     bound: BoundPotential, positions: Floats, hessian: Hessian, modes: Modes, enough: int
 ) -> list[float]:
-    """How far the energy falls along each imaginary mode, until ``enough`` have proved real.
+    """Measure how far the energy falls along each imaginary mode.
 
     A frequency's size cannot tell a real instability from noise: a heavy atom hops over a true
     barrier at 27i cm⁻¹.
+
+    Parameters
+    ----------
+    bound, positions
+        As for `central_differences`.
+    hessian, modes
+        At those positions.
+    enough
+        Stop once this many modes have proved real.
+
+    Returns
+    -------
+    list of float
+        The drop along each mode that was probed, in eV.
     """
     drops: list[float] = []
     for displacement in modes.displacements[modes.frequencies_cm < 0]:
@@ -67,7 +98,7 @@ def probe_imaginary_modes(
 def _drops_along(
     displacement: Floats, bound: BoundPotential, positions: Floats, hessian: Hessian
 ) -> Iterator[float]:
-    """Ever more searching probes, each both ways. The residual force's slope does not count."""
+    """Yield the drops of ever wider probes, each both ways, less the residual force's slope."""
 
     def probe(shifts: Floats) -> tuple[float, Floats]:
         assert hessian.energy_ev is not None

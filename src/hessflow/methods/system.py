@@ -1,4 +1,4 @@
-"""A checked structure with its adsorbate, and the id, checkpoint and provenance of work on it."""
+"""What every calculation shares: its checked system, its id, its provenance and checkpoint."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from ase import Atoms
 
-from hessflow.errors import AdsorbateError, SettingsError
+from hessflow.errors import AdsorbateError, SettingsError, setting
 from hessflow.physics.molecules import spin_multiplicity
 from hessflow.potentials import Potential
 from hessflow.schemas.document import SCHEMA_VERSION, Provenance, id_of
@@ -24,6 +24,8 @@ MAX_VIBRATING_ATOMS = 1000
 
 @dataclass(frozen=True)
 class System:
+    """A checked structure, the atoms that vibrate in it, and what kind of state it is."""
+
     atoms: Atoms
     adsorbate: Adsorbate
     kind: Kind
@@ -32,31 +34,39 @@ class System:
     def of(
         cls, atoms: Atoms, adsorbate: Selection | None = None, transition_state: bool = False
     ) -> "System":
+        """Check ``atoms``, and find their adsorbate unless it is given."""
         check_structure(atoms)
         found = find_adsorbate(atoms, adsorbate)
         if len(found.indices) > MAX_VIBRATING_ATOMS:
             raise AdsorbateError(
                 f"{len(found.indices)} atoms would vibrate; the limit is "
-                f"{MAX_VIBRATING_ATOMS}, so name fewer with --adsorbate"
+                f"{MAX_VIBRATING_ATOMS}, so name fewer with {setting('adsorbate')}"
             )
         atoms = with_oc20_tags(atoms, found.indices)
         if not found.is_gas:
             return cls(atoms, found, Kind.TRANSITION_STATE if transition_state else Kind.MINIMUM)
         if transition_state:
-            raise SettingsError("--transition-state needs a slab, but this is a gas molecule")
+            raise SettingsError(
+                f"{setting('transition_state', True)} needs a slab, but this is a gas molecule"
+            )
         atoms.info["spin"] = spin_multiplicity(atoms)
         return cls(atoms, found, Kind.GAS)
 
     @property
     def indices(self) -> list[int]:
+        """The indices of the atoms that vibrate."""
         return self.adsorbate.indices
 
     def key(self, *work: object) -> str:
+        """Return the id of the result of some ``work`` on this system; see `content_key`."""
         return content_key(self.atoms, self.indices, self.kind, *work)
 
 
 def content_key(atoms: Atoms, *work: object) -> str:
-    """The id of the result of ``work``, which is any JSON, on ``atoms``."""
+    """Return the id of a result: a hash of its ``atoms`` and of the ``work`` done on them.
+
+    ``work`` is whatever else decides the result, such as settings, as data that JSON can hold.
+    """
     # Rounding lets a structure that went through a text file be recognised again.
     rounded = atoms.copy()
     rounded.positions = np.round(rounded.positions, 6) + 0.0
@@ -68,6 +78,7 @@ def content_key(atoms: Atoms, *work: object) -> str:
 def provenance(
     potential: Potential, force_calls: int, seconds: float, *packages: str
 ) -> Provenance:
+    """Record how a potential made a result; ``packages`` are others that took part."""
     return Provenance(
         versions=versions(*potential.packages, *packages),
         device=potential.device,
@@ -78,7 +89,7 @@ def provenance(
 
 
 def run_provenance(folder: object, force_calls: int, seconds: float = 0, **code: str) -> Provenance:
-    """Of a DFT run, ours or imported."""
+    """Record a DFT run, ours or imported; ``code`` gives its program's version by name."""
     return Provenance(
         versions=versions() | code,
         device="cpu",
@@ -91,12 +102,17 @@ def run_provenance(folder: object, force_calls: int, seconds: float = 0, **code:
 
 @cache
 def versions(*packages: str) -> dict[str, str]:
+    """Return the installed versions of hessflow, ASE, NumPy and these ``packages``."""
     return {name: version(name) for name in ("hessflow", "ase", "numpy", *packages)}
 
 
 class Checkpoint(Protocol):
-    """Finished parts by name, each as JSON. A part that is there already stays as it is."""
+    """The finished parts of a long calculation, kept so that a killed job can resume."""
 
-    def load(self) -> dict[str, Any]: ...
+    def load(self) -> dict[str, Any]:
+        """Return the finished parts by name, each as JSON data."""
+        ...
 
-    def add(self, parts: Mapping[str, Any]) -> None: ...
+    def add(self, parts: Mapping[str, Any]) -> None:
+        """Keep these parts. One whose name is there already stays as it is."""
+        ...

@@ -1,13 +1,16 @@
-"""The flags that a Hessian and its geometry deserve."""
+"""The flags that a result deserves, from its Hessian, its geometry and its model."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from ase import Atoms
+from ase.symbols import symbols2numbers
 
 from hessflow.arrays import Floats
 from hessflow.methods.hessian import count_real
+from hessflow.potentials.names import SURFACE_TASKS
 from hessflow.schemas.flags import Flag
+from hessflow.schemas.method import Method
 from hessflow.schemas.vibration import Displacements, Hessian, Kind, Relaxation
 from hessflow.structures.adsorbate import OC20_TAGS, cuts_molecule, includes_slab, with_oc20_tags
 from hessflow.structures.changes import (
@@ -18,12 +21,24 @@ from hessflow.structures.changes import (
     lost_bonds,
 )
 from hessflow.structures.indices import is_fixed
+from hessflow.structures.neighbours import Lattice
 
 LARGE_FORCE = 0.1  # eV/Å, twice the usual DFT criterion
 LARGE_ASYMMETRY = 1.0  # eV/Å²; conservative float32 models stay below 0.1
 
+# The Materials Project, and the data sets that follow it, add a Hubbard U to these metals only in
+# compounds with these anions. A model that learns both sees a penalty of several eV for the bond.
+HUBBARD_METALS = symbols2numbers("VCrMnFeCoNiMoW")
+HUBBARD_ANIONS = symbols2numbers("OF")
+HUBBARD_TASKS = (None, "pbe", "mpa", "omat", "omat24")  # of models that never saw a surface
+HUBBARD_REACH = 4.0  # Å; the O of an upright CO is 3 Å from the metal
+
 
 def hessian_flags(kind: Kind, hessian: Hessian, drops: Sequence[float]) -> list[Flag]:
+    """Return the flags for wrong curvature, large forces and a noisy or partial Hessian.
+
+    ``drops`` is how far the energy falls along each imaginary mode, in eV.
+    """
     unstable, is_saddle = count_real(drops), kind is Kind.TRANSITION_STATE
     return _raised(
         (Flag.IMAGINARY_MODE, not is_saddle and unstable > 0),
@@ -38,6 +53,7 @@ def hessian_flags(kind: Kind, hessian: Hessian, drops: Sequence[float]) -> list[
 def geometry_flags(
     kind: Kind, atoms: Atoms, adsorbate: list[int], relaxation: Relaxation | None
 ) -> list[Flag]:
+    """Return the flags for where the adsorbate is, and for what a ``relaxation`` changed."""
     # One reactant of a transition state may come from the gas, if it is a stable molecule.
     desorbed = has_left_surface(atoms, adsorbate, any_piece=kind is Kind.MINIMUM) or (
         kind is Kind.TRANSITION_STATE and has_free_radical(atoms, adsorbate)
@@ -58,10 +74,38 @@ def geometry_flags(
     )
 
 
-def path_flags(given: list[Atoms], reached: list[Atoms], adsorbate: list[int]) -> list[Flag]:
-    """For a saddle search that began at the ``given`` guess or ends, and ``reached`` these states.
+def model_flags(method: Method, kind: Kind, atoms: Atoms, adsorbate: list[int]) -> list[Flag]:
+    """Return the flags for a system that the model's training data cannot describe."""
+    if kind is Kind.GAS:
+        return _raised((Flag.GAS_WITH_SLAB_MODEL, method.task in SURFACE_TASKS))
+    is_bulk_model = method.trained_on_surfaces is False and method.backend != "emt"
+    mixes_u = is_bulk_model and (method.task and method.task.lower()) in HUBBARD_TASKS
+    return _raised((Flag.MIXED_HUBBARD_U, mixes_u and _oxidises_a_hubbard_metal(atoms, adsorbate)))
 
-    A slab atom may move far if the ends ask for it, or if it reacts, like the O of an oxide.
+
+def _oxidises_a_hubbard_metal(atoms: Atoms, adsorbate: list[int]) -> bool:
+    """Whether the adsorbate brings O or F to such a metal. In an oxide, it has its U throughout."""
+    in_adsorbate = np.isin(np.arange(len(atoms)), adsorbate)
+    is_anion, is_metal = (
+        np.isin(atoms.numbers, HUBBARD_ANIONS),
+        np.isin(atoms.numbers, HUBBARD_METALS),
+    )
+    if (
+        not (is_anion.any() and is_metal.any())
+        or (is_anion & ~in_adsorbate).sum() >= is_metal.sum()
+    ):
+        return False
+    anions, metals = atoms.positions[is_anion & in_adsorbate], atoms.positions[is_metal]
+    return (
+        len(anions) > 0
+        and len(Lattice(atoms).pairs_between(anions, metals, HUBBARD_REACH).first) > 0
+    )
+
+
+def path_flags(given: list[Atoms], reached: list[Atoms], adsorbate: list[int]) -> list[Flag]:
+    """Return the flags of a saddle search, from its ``given`` start and the states ``reached``.
+
+    A slab atom may move far if the given ends ask for it, or if it reacts, like the O of an oxide.
     """
     first, reacting = given[0], set[int]()
     for state in reached:
@@ -75,13 +119,14 @@ def path_flags(given: list[Atoms], reached: list[Atoms], adsorbate: list[int]) -
 
 
 def strain_flags(slab_force: float | None) -> list[Flag]:
+    """Return ``strained_slab`` if the largest force on the slab, in eV/Å, is too large."""
     return _raised((Flag.STRAINED_SLAB, (slab_force or 0) > LARGE_FORCE))
 
 
 def free_slab_atoms(atoms: Atoms, adsorbate: list[int]) -> list[int]:
-    """The slab atoms that must be at rest.
+    """Return the indices of the slab atoms that must be at rest.
 
-    A file that holds none has often lost its constraints, so there only the top layer counts.
+    A file that fixes none has often lost its constraints, so there only the top layer counts.
     """
     if len(adsorbate) == len(atoms):
         return []
@@ -93,7 +138,10 @@ def free_slab_atoms(atoms: Atoms, adsorbate: list[int]) -> list[int]:
 def largest_slab_force(
     atoms: Atoms, adsorbate: list[int], forces: Floats | None, displaced: Displacements | None
 ) -> float | None:
-    """From the ``forces`` on all atoms, or else the mean over displacements that cancel."""
+    """Return the largest force on a free slab atom in eV/Å; None if none is free, or unknown.
+
+    It is from the ``forces`` (atom, 3), or else from their mean over displacements that cancel.
+    """
     if forces is None and displaced and np.allclose(displaced.shifts.mean(axis=0), 0, atol=1e-4):
         forces = displaced.forces.mean(axis=0)
     if forces is None or not (free := free_slab_atoms(atoms, adsorbate)):

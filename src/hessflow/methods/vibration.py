@@ -17,12 +17,11 @@ from hessflow.methods.verdicts import (
     geometry_flags,
     hessian_flags,
     largest_slab_force,
+    model_flags,
     strain_flags,
 )
 from hessflow.potentials import Potential
-from hessflow.potentials.names import SURFACE_TASKS
 from hessflow.schemas.document import CHECKS_VERSION
-from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.method import Method
 from hessflow.schemas.vibration import (
@@ -48,20 +47,29 @@ def vibration_document(
     forces: Floats | None = None,
     **fields: Any,
 ) -> VibrationDocument:
-    """``fields`` are ``id``, ``settings``, ``source``, ``provenance`` and any optional ones.
+    """Make the document of a Hessian from any source, with its names and flags.
 
-    Without probed ``drops``, as for DFT, they are estimated from the curvature. ``forces``
-    (atom, 3) are on all atoms at the undisplaced geometry, if they are known.
+    Parameters
+    ----------
+    system, hessian, method
+        The structure, its Hessian, and what gave the forces.
+    drops
+        How far the energy falls along each imaginary mode, in eV. Without them, as for DFT, they
+        are estimated from the curvature.
+    relaxation
+        The record of the relaxation that led here, if there was one.
+    forces
+        On all atoms (atom, 3) at the undisplaced geometry in eV/Å, if they are known.
+    **fields
+        The document's ``id``, ``settings``, ``source`` and ``provenance``, and any optional fields.
     """
     atoms, indices, kind = system.atoms, system.indices, system.kind
     if drops is None:
         drops = harmonic_drops(modes_of(hessian, atoms[indices], kind))
     flags = hessian_flags(kind, hessian, drops) + geometry_flags(kind, atoms, indices, relaxation)
     slab_force = largest_slab_force(atoms, indices, forces, fields.get("displacements"))
-    flags += strain_flags(slab_force)
-    initial = relaxation and relaxation.initial_geometry.to_atoms(constrained=False)
-    if kind is Kind.GAS and method.task in SURFACE_TASKS:
-        flags.append(Flag.GAS_WITH_SLAB_MODEL)
+    flags += strain_flags(slab_force) + model_flags(method, kind, atoms, indices)
+    initial = relaxation.initial_geometry.to_atoms(constrained=False) if relaxation else None
     return VibrationDocument(
         structure_key=structure_key(atoms, indices, kind is Kind.GAS, hessian.held),
         kind=kind,
@@ -85,9 +93,21 @@ def vibration_document(
 
 
 class VibrationCalculation:
-    """One calculation, checked and identified on creation, so that it can be looked up first.
+    """The Hessian of an adsorbate or a gas from a potential, after an optional relaxation.
 
-    A ``rigid_slab`` is not meant to be at rest, whatever its constraints say.
+    The input is checked, and the ``id`` is known, before it runs, so that a store can be asked
+    first.
+
+    Parameters
+    ----------
+    atoms, potential, settings
+        The structure, what gives its forces, and the step and relaxation to use.
+    adsorbate
+        The atoms that vibrate. By default they are found from tags or geometry.
+    transition_state
+        Whether one imaginary mode is expected.
+    rigid_slab
+        Whether the slab is held on purpose, so that forces on it raise no flag.
     """
 
     def __init__(
@@ -108,6 +128,7 @@ class VibrationCalculation:
         self._setup_seconds = time.perf_counter() - started
 
     def run(self, source: str | None = None) -> VibrationDocument:
+        """Calculate the result. ``source`` names the input, such as a file."""
         started, indices, kind = time.perf_counter(), self.system.indices, self.system.kind
         atoms, relaxation, relax_calls = self._relaxed()
         forces, slab_calls = self._forces_on_slab(atoms)
@@ -133,8 +154,9 @@ class VibrationCalculation:
         )
 
     def _forces_on_slab(self, atoms: Atoms) -> tuple[Floats | None, int]:
-        """Forces (atom, 3) that are right for the slab's free atoms, and the calls they took."""
-        if self._rigid_slab or not (free := free_slab_atoms(atoms, self.system.indices)):
+        """Return forces (atom, 3) that are right for the slab's free atoms, and their cost."""
+        free = [] if self._rigid_slab else free_slab_atoms(atoms, self.system.indices)
+        if not free:
             return None, 0
         if self.settings.relax:
             return atoms.get_forces(apply_constraint=False), 0
@@ -143,8 +165,9 @@ class VibrationCalculation:
         return forces, 1
 
     def _relaxed(self) -> tuple[Atoms, Relaxation | None, int]:
-        atoms = self.system.atoms
-        if (settings := self.settings.relax) is None:
+        """Return the structure for the Hessian, its relaxation, and the force calls taken."""
+        atoms, settings = self.system.atoms, self.settings.relax
+        if settings is None:
             return atoms, None, 0
         free = np.flatnonzero(~is_fixed(atoms))
         if settings.freeze_slab:

@@ -43,7 +43,7 @@ class Triangulation:
         self.areas: Floats = abs(np.linalg.det(self.corners[:, 1:] - self.corners[:, :1])) / 2
 
     def locate(self, points: Floats) -> tuple[Ints, Floats]:
-        """The triangle and the barycentric weights of ``points`` inside the cell."""
+        """Return the triangle and the barycentric weights of ``points`` inside the cell."""
         from scipy.spatial import KDTree
 
         copies = self._delaunay.find_simplex(points)
@@ -56,8 +56,17 @@ class Triangulation:
 
 
 class Occupation(NamedTuple):
-    """∫exp(−V/kT) dA in Å², the mean V, and how much of an error in each triangle's V would pass
-    into F or TS."""
+    """How an adsorbate populates a map at one temperature.
+
+    Attributes
+    ----------
+    area
+        ∫exp(−V/kT) dA over the cell, in Å².
+    energy
+        The mean of V, in eV.
+    influence
+        (triangle,): how much of an error in each triangle's V would pass into F or TS.
+    """
 
     area: float
     energy: float
@@ -65,10 +74,16 @@ class Occupation(NamedTuple):
 
 
 class EnergyMap:
-    """V(x, y), from ``energies`` (point,) and ``gradients`` (point, 2) at ``points`` (point, 2).
+    """An adsorbate's energy V(x, y) over a surface, in eV above its lowest sample.
 
-    ``corrections`` (point,) have no gradients, and are added by linear interpolation. V is measured
-    from the lowest sample.
+    Parameters
+    ----------
+    group
+        The surface's symmetry, which repeats the samples.
+    points, energies, gradients
+        The samples: (point, 2) in Å, (point,) in eV and (point, 2) in eV/Å.
+    corrections
+        (point,) in eV, such as DFT less the potential. They are interpolated linearly.
 
     Attributes
     ----------
@@ -125,7 +140,7 @@ class EnergyMap:
         self.errors += 0.25 * np.ptp(self._corrections, axis=1)
 
     def within(self, triangles: Ints, weights: Floats, lowest: float = 0.0) -> Floats:
-        """V (triangle, point) at barycentric ``weights``, (point, 3) or (triangle, point, 3)."""
+        """Return V (triangle, point) at barycentric ``weights``, shared or by triangle."""
 
         def blend(basis: Floats, coefficients: Floats) -> Floats:
             return (basis @ coefficients[triangles, :, None])[..., 0]
@@ -141,16 +156,17 @@ class EnergyMap:
         return np.maximum(cubic, floor) + blend(weights, self._corrections)
 
     def at(self, points: Floats) -> Floats:
-        """V at any ``points`` (..., 2)."""
+        """Return V in eV at any ``points`` (..., 2), in Å."""
         triangles, weights = self._mesh.locate(self.group.wrapped(points.reshape(-1, 2)))
         return self.within(triangles, weights[:, None]).reshape(points.shape[:-1])
 
     def deepest_triangle(self) -> int:
-        """Where V would be lowest if it were allowed below the lowest sample."""
+        """Return the triangle where V would be lowest, if it could fall below all samples."""
         values = self.within(np.arange(len(self.areas)), _gauss(8)[0], lowest=-np.inf)
         return int(np.hstack([values, self.values - 2e-4]).min(axis=1).argmin())
 
     def occupation(self, temperature: float) -> Occupation:
+        """Integrate the Boltzmann population at a ``temperature`` in K."""
         thermal = units.kB * temperature
         parts = [
             (triangles, values, self.areas[triangles, None] * weights * np.exp(-values / thermal))
@@ -165,17 +181,17 @@ class EnergyMap:
         return Occupation(float(area), float(energy), influence)
 
     def doubts(self, temperature: float) -> Floats:
-        """What each triangle may add to the error of F or TS, in eV."""
+        """Return what each triangle may add to the error of F or TS, in eV."""
         thermal = units.kB * temperature
         growth = np.minimum(self.errors / thermal, NEGLIGIBLE)
         return self.occupation(temperature).influence * thermal * np.expm1(growth)
 
     def error(self, temperature: float) -> float:
-        """Of F or TS; beyond 1 eV, the figure would mean nothing."""
+        """Estimate the error of F or TS in eV, up to 1 eV, beyond which it means nothing."""
         return min(float(self.doubts(temperature).sum()), 1.0)
 
     def barrier(self) -> float:
-        """The lowest energy at which the deepest well is joined to one of its periodic images."""
+        """Return the diffusion barrier in eV, from the deepest well to a periodic image of it."""
         from scipy import ndimage
 
         values = self.at(self.group.grid(np.sqrt(self.group.area) / 80))
@@ -190,7 +206,7 @@ class EnergyMap:
         return float(high)
 
     def _quadrature(self, thermal: float) -> Iterator[tuple[Ints, Floats, Floats]]:
-        """Triangles, V and weights, with more points where the population varies more."""
+        """Yield triangles, V and weights, with more points where the population varies more."""
         everywhere = np.arange(len(self.areas))
         rough = np.hstack([self.within(everywhere, _gauss(4)[0]), self.values + self._corrections])
         spread = np.ptp(rough, axis=1) / thermal * (rough.min(axis=1) < NEGLIGIBLE * thermal)
@@ -203,7 +219,7 @@ class EnergyMap:
 
 @cache
 def _gauss(order: int) -> tuple[Floats, Floats]:
-    """Barycentric points and weights that sum to 1: Gauss–Legendre on a collapsed square."""
+    """Return barycentric points, and weights that sum to 1, of Gauss–Legendre quadrature."""
     nodes, weights = np.polynomial.legendre.leggauss(order)
     u, v = (part.ravel() for part in np.meshgrid((nodes + 1) / 2, (nodes + 1) / 2))
     points = np.column_stack([1 - u, u * v, u * (1 - v)])

@@ -15,7 +15,7 @@ ALIASES = {"D": "2H", "T": "3H"}
 
 
 def substituted_masses(atoms: Atoms, substitutions: Sequence[str]) -> Floats:
-    """The masses after each substitution in turn.
+    """Return the masses of ``atoms`` in amu, after each substitution in turn.
 
     One that names an element applies to all its atoms, if there are any; one that names an atom
     index, to that atom.
@@ -39,7 +39,7 @@ def substituted_masses(atoms: Atoms, substitutions: Sequence[str]) -> Floats:
 
 
 def parse_substitution(text: str) -> tuple[int | None, int | None, float]:
-    """The atom index and the atomic number, where they are given, and the mass."""
+    """Return the atom index and the atomic number, each None if not given, and the mass."""
     target, _, value = (part.strip() for part in text.rpartition("="))
     try:
         number, mass = _isotope(value)
@@ -54,6 +54,7 @@ def parse_substitution(text: str) -> tuple[int | None, int | None, float]:
 
 
 def _isotope(text: str) -> tuple[int | None, float]:
+    """Return the atomic number and mass of ``13C`` or ``D``; for a bare mass, None and that."""
     text = ALIASES.get(text.upper(), text)
     if match := re.fullmatch(r"(\d*)-?([A-Za-z]{1,2})-?(\d*)", text):
         element = periodictable.elements[atomic_numbers[match[2].capitalize()]]

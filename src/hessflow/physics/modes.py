@@ -14,15 +14,32 @@ LINEAR_TOLERANCE = 0.03  # Å off the axis; CO2 bent by 4° is still linear
 
 
 class Modes(NamedTuple):
-    """``frequencies_cm`` (mode,), ascending and negative when imaginary, and their Cartesian
-    ``displacements`` (mode, atom, 3), each of unit length when weighted by mass."""
+    """Normal modes, lowest first.
+
+    Attributes
+    ----------
+    frequencies_cm
+        (mode,), in cm⁻¹; negative when imaginary.
+    displacements
+        Cartesian (mode, atom, 3), each of unit length when weighted by mass.
+    """
 
     frequencies_cm: Floats
     displacements: Floats
 
 
 def normal_modes(hessian: Floats, masses: Floats, without: Floats | None = None) -> Modes:
-    """The modes of ``hessian`` (3n, 3n), with the motions ``without`` (k, n, 3) projected out."""
+    """Diagonalise a mass-weighted Hessian.
+
+    Parameters
+    ----------
+    hessian
+        (3n, 3n), in eV/Å².
+    masses
+        (n,), in amu.
+    without
+        Motions (k, n, 3) to project out, such as a gas's `rigid_motions`; k fewer modes remain.
+    """
     root_masses = np.repeat(np.sqrt(masses), 3)
     weighted = hessian / np.outer(root_masses, root_masses)
     if without is None:
@@ -37,7 +54,10 @@ def normal_modes(hessian: Floats, masses: Floats, without: Floats | None = None)
 
 
 def frequencies_of(hessian: Floats, masses: Floats) -> Floats:
-    """As `normal_modes`, at less than half the cost. ``masses`` are by atom, or by row."""
+    """Return the frequencies alone, in cm⁻¹, at less than half the cost of `normal_modes`.
+
+    ``masses`` are in amu, for each atom or for each row of the ``hessian``.
+    """
     root_masses = np.sqrt(masses).repeat(len(hessian) // len(masses))
     return _wavenumbers(np.linalg.eigvalsh(hessian / root_masses / root_masses[:, None]))
 
@@ -52,14 +72,14 @@ def _translations(atoms: int, directions: Floats) -> Floats:
 
 
 def rigid_motions(positions: Floats) -> Floats:
-    """A molecule's translations and rotations (3, 5 or 6, atom, 3)."""
+    """Return a molecule's translations and rotations, as (3, 5 or 6, atom, 3)."""
     centred = positions - positions.mean(axis=0)
     rotations = np.cross(rotation_axes(positions)[:, None], centred)
     return np.concatenate([_translations(len(positions), np.eye(3)), rotations])
 
 
 def rotation_axes(positions: Floats) -> Floats:
-    """No axes for an atom, two for a linear molecule, else three."""
+    """Return the axes that it can turn about: none for an atom, two if linear, else three."""
     centred = positions - positions.mean(axis=0)
     axes = np.linalg.svd(centred)[2]
     if len(positions) == 1:

@@ -14,7 +14,7 @@ PLANCK = units._hplanck * units.J * units.s  # in eV and ASE's unit of time
 
 
 class Translation(NamedTuple):
-    """Classical, as in the paper's equations 5 and 6. Energies are in eV."""
+    """The classical motion over a surface, as in the paper's equations 5 and 6; in eV."""
 
     partition_function: float
     energy: float
@@ -22,18 +22,37 @@ class Translation(NamedTuple):
 
     @classmethod
     def over(cls, area: float, potential: float, mass: float, temperature: float) -> "Translation":
-        """From ``area`` = ∫exp(−V/kT) dA and the mean ``potential`` energy."""
+        """Evaluate it on an energy map V(x, y).
+
+        Parameters
+        ----------
+        area
+            ∫exp(−V/kT) dA over one site, in Å².
+        potential
+            The thermal mean of V, in eV.
+        mass, temperature
+            In amu and K.
+        """
         thermal = units.kB * temperature
         z = 2 * np.pi * mass * thermal / PLANCK**2 * area
         return cls(float(z), thermal + potential, float(thermal * (np.log(z) + 1) + potential))
 
     @property
     def terms(self) -> Terms:
+        """The same as terms of a Gibbs correction, with no zero-point energy."""
         return Terms(0.0, self.energy, self.ts)
 
 
 class Separation(NamedTuple):
-    """The ``mass`` that translates, and the frequencies with and without that motion."""
+    """An adsorbate's modes, with its motion along the surface separated from the others.
+
+    Attributes
+    ----------
+    mass
+        That moves along the surface, in amu.
+    all_cm, others_cm
+        The frequencies with and without that motion, in cm⁻¹.
+    """
 
     mass: float
     all_cm: Floats
@@ -43,8 +62,11 @@ class Separation(NamedTuple):
     def of(
         cls, hessian: Floats, masses: Floats, plane: Floats, weights: Floats | None = None
     ) -> "Separation":
-        """``plane`` (2, 3) spans the surface. ``weights`` define the centre, if the masses do not:
-        a map that was made for one isotope then serves another."""
+        """Separate a ``hessian`` (eV/Å²) with these ``masses`` (amu).
+
+        ``plane`` (2, 3) spans the surface. ``weights`` define the centre, if the masses do not: a
+        map that was made for one isotope then serves another.
+        """
         weights = masses if weights is None else weights
         mobility = weights / weights.sum() / masses
         held = plane[:, None] * mobility[:, None]
@@ -55,7 +77,7 @@ class Separation(NamedTuple):
         )
 
     def quantum_correction(self, temperature: float) -> Terms:
-        """After Pitzer and Gwinn: quantum less classical, for the well at the minimum.
+        """Return Pitzer and Gwinn's correction: quantum less classical, in the deepest well.
 
         With it, one harmonic well gives exactly the harmonic result, and a flat surface is free.
         """

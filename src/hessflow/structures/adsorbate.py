@@ -8,7 +8,7 @@ from ase import Atoms
 from ase.data import covalent_radii
 
 from hessflow.arrays import Floats, Ints, Mask
-from hessflow.errors import AdsorbateError
+from hessflow.errors import AdsorbateError, setting
 from hessflow.structures.bonds import (
     BONDED,
     ORGANIC,
@@ -34,51 +34,8 @@ LATTICE_HEIGHT = 1.5  # Å; no lattice H, C, N or O stands this far above the me
 WHOLE_BOND = 0.25  # Å beyond two covalent radii; the shortest hydrogen bonds are longer
 
 
-def with_oc20_tags(atoms: Atoms, adsorbate: list[int]) -> Atoms:
-    """A copy that carries the tags for models that read them, whatever it was tagged before."""
-    tagged = atoms.copy()
-    tagged.arrays[OC20_TAGS] = _oc20_tags(atoms, np.isin(range(len(atoms)), adsorbate))
-    return tagged
-
-
-def _oc20_tags(atoms: Atoms, adsorbate: Mask) -> Ints:
-    own, top = atoms.get_tags(), ~is_fixed(atoms) & ~adsorbate  # OC20 fixes all below the surface
-    if np.array_equal(own == 2, adsorbate) and 1 in own and set(own) <= {0, 1, 2}:
-        return own
-    if len(set(top[~adsorbate])) == 1:
-        top = np.ones_like(top)
-        if surface := find_surface(atoms):
-            heights = surface.heights - surface.heights[~adsorbate].mean()
-            up = heights[adsorbate].sum() if adsorbate.any() else surface.normal[2]
-            heights = heights if up >= 0 else -heights
-            top = heights > heights[~adsorbate].max() - TOP_LAYER
-    return np.where(adsorbate, 2, top)
-
-
-def follows_oc20(atoms: Atoms) -> bool:
-    """ASE's builders use the same numbers for layers, and tag whatever is added later 0."""
-    tags, metal = atoms.get_tags(), is_metal(atoms)
-    bulk, top, adsorbate = tags == 0, tags == 1, tags == 2
-    if not ((bulk | top | adsorbate).all() and top.any() and adsorbate.any()):
-        return False
-    if (surface := find_surface(atoms)) is None or not is_extended(atoms[~adsorbate], TOUCHING):
-        return False
-    in_bulk, in_top = (np.isin(atoms.numbers, atoms.numbers[part]) for part in (bulk, top))
-    if metal.any() and not (metal | in_bulk)[top].any():
-        return False  # the tags number the pieces of an adsorbate
-    heights = surface.heights - surface.heights[top].mean()
-    heights *= np.sign(heights[adsorbate].mean())
-    perched = heights > heights[top].max() + 0.3
-    foreign = ~metal & ~in_top & ~is_fixed(atoms) & (heights > heights[top].min())
-    if (bulk & (perched | foreign)).any():
-        return False  # a coadsorbate was added afterwards
-    if not metal[adsorbate].any():
-        return not is_extended(atoms[adsorbate])
-    return adsorbate.sum() < top.sum() and not is_extended(atoms[adsorbate], TOUCHING)
-
-
 class Adsorbate(NamedTuple):
-    """The vibrating atoms. In a gas they are all atoms."""
+    """The atoms that vibrate, which in a gas are all, and the ``evidence`` that chose them."""
 
     indices: list[int]
     evidence: Evidence
@@ -86,10 +43,16 @@ class Adsorbate(NamedTuple):
 
 
 def find_adsorbate(atoms: Atoms, selection: Selection | None = None) -> Adsorbate:
-    """Follow the user's ``selection``, else OC20 tags, else geometry and chemistry."""
+    """Find the atoms that vibrate: by the user's ``selection``, OC20's tags, or geometry.
+
+    Raises
+    ------
+    AdsorbateError
+        If the answer would be a guess, as for O on an oxide.
+    """
     if selection is not None:
         return _selected(atoms, parse_indices(selection, len(atoms)))
-    if follows_oc20(atoms):
+    if _follows_oc20(atoms):
         return Adsorbate(np.flatnonzero(atoms.get_tags() == 2).tolist(), "tags", False)
     if is_extended(atoms, TOUCHING):
         return Adsorbate(np.flatnonzero(_by_geometry(atoms)).tolist(), "geometry", False)
@@ -99,7 +62,7 @@ def find_adsorbate(atoms: Atoms, selection: Selection | None = None) -> Adsorbat
 
 
 def includes_slab(atoms: Atoms, indices: list[int]) -> bool:
-    """Whether some of these atoms are surely the slab's."""
+    """Whether some of the atoms with these ``indices`` are surely the slab's."""
     metal, chosen = is_metal(atoms), np.isin(np.arange(len(atoms)), indices)
     if not (metal & chosen).any():
         return bool(chosen.all()) and is_extended(atoms)
@@ -113,16 +76,19 @@ def includes_slab(atoms: Atoms, indices: list[int]) -> bool:
 
 
 def cuts_molecule(atoms: Atoms, indices: list[int]) -> bool:
-    """Whether these atoms are bonded to others that are a molecule's too, and not the slab's."""
+    """Whether these atoms are only part of a molecule, like the C of CO."""
     metal, chosen = is_metal(atoms), np.isin(np.arange(len(atoms)), indices)
-    if not (rest := ~metal & ~chosen).any():
+    rest = ~metal & ~chosen
+    if not rest.any():
         return False
     bonds = find_bonds(atoms)
     one, other = np.r_[bonds.first, bonds.second], np.r_[bonds.second, bonds.first]
     radii = covalent_radii[atoms.numbers]
     is_short = np.tile(bonds.distances, 2) < radii[one] + radii[other] + WHOLE_BOND
-    if not len(partners := other[(chosen & ~metal)[one] & rest[other] & is_short]):
+    partners = other[(chosen & ~metal)[one] & rest[other] & is_short]
+    if not len(partners):
         return False
+    # Which of the other non-metal atoms are an oxide's, or the like, rather than a molecule's
     metal_bonds = np.bincount(one[metal[other]], minlength=len(atoms))
     is_bare = ~np.isin(np.arange(len(atoms)), one[~metal[other]])
     in_lattice = np.zeros(len(atoms), dtype=bool)
@@ -142,21 +108,72 @@ def cuts_molecule(atoms: Atoms, indices: list[int]) -> bool:
     )
 
 
+def with_oc20_tags(atoms: Atoms, adsorbate: list[int]) -> Atoms:
+    """Return a copy with OC20's tags, for the models that read them, beside the user's own.
+
+    They are 2 for the ``adsorbate``, 1 for the top layer and 0 below it.
+    """
+    tagged = atoms.copy()
+    tagged.arrays[OC20_TAGS] = _oc20_tags(atoms, np.isin(range(len(atoms)), adsorbate))
+    return tagged
+
+
+def _oc20_tags(atoms: Atoms, adsorbate: Mask) -> Ints:
+    own, top = atoms.get_tags(), ~is_fixed(atoms) & ~adsorbate  # OC20 fixes all below the surface
+    if np.array_equal(own == 2, adsorbate) and 1 in own and set(own) <= {0, 1, 2}:
+        return own
+    if len(set(top[~adsorbate])) == 1:
+        top = np.ones_like(top)
+        if surface := find_surface(atoms):
+            heights = surface.heights - surface.heights[~adsorbate].mean()
+            up = heights[adsorbate].sum() if adsorbate.any() else surface.normal[2]
+            heights = heights if up >= 0 else -heights
+            top = heights > heights[~adsorbate].max() - TOP_LAYER
+    return np.where(adsorbate, 2, top)
+
+
+def _follows_oc20(atoms: Atoms) -> bool:
+    """Whether the atoms' own tags are OC20's.
+
+    ASE's builders use the same numbers for layers, and tag whatever is added later 0.
+    """
+    tags, metal = atoms.get_tags(), is_metal(atoms)
+    bulk, top, adsorbate = tags == 0, tags == 1, tags == 2
+    if not ((bulk | top | adsorbate).all() and top.any() and adsorbate.any()):
+        return False
+    surface = find_surface(atoms)
+    if surface is None or not is_extended(atoms[~adsorbate], TOUCHING):
+        return False
+    in_bulk, in_top = (np.isin(atoms.numbers, atoms.numbers[part]) for part in (bulk, top))
+    if metal.any() and not (metal | in_bulk)[top].any():
+        return False  # the tags number the pieces of an adsorbate
+    heights = surface.heights - surface.heights[top].mean()
+    heights *= np.sign(heights[adsorbate].mean())
+    perched = heights > heights[top].max() + 0.3
+    foreign = ~metal & ~in_top & ~is_fixed(atoms) & (heights > heights[top].min())
+    if (bulk & (perched | foreign)).any():
+        return False  # a coadsorbate was added afterwards
+    if not metal[adsorbate].any():
+        return not is_extended(atoms[adsorbate])
+    return adsorbate.sum() < top.sum() and not is_extended(atoms[adsorbate], TOUCHING)
+
+
 def _selected(atoms: Atoms, indices: list[int]) -> Adsorbate:
     others = np.delete(is_metal(atoms), indices)
     is_support = others.sum() >= SMALLEST_SUBSTRATE or len(others) >= SMALLEST_FLAKE
     if is_support or is_extended(atoms, TOUCHING if len(others) else BONDED):
         return Adsorbate(indices, "user", False)
     if len(others):
-        raise AdsorbateError("this is a gas, so all its atoms vibrate; leave out --adsorbate")
+        raise AdsorbateError(
+            f"this is a gas, so all its atoms vibrate; leave out {setting('adsorbate')}"
+        )
     return _gas(atoms, "user")
 
 
 def _gas(atoms: Atoms, evidence: Evidence) -> Adsorbate:
-    if molecules := fragments(len(atoms), find_bonds(atoms, TOUCHING)).max():
-        raise AdsorbateError(
-            f"this gas is {molecules + 1} separate molecules; give each its own file"
-        )
+    molecules = fragments(len(atoms), find_bonds(atoms, TOUCHING)).max() + 1
+    if molecules > 1:
+        raise AdsorbateError(f"this gas is {molecules} separate molecules; give each its own file")
     return Adsorbate(list(range(len(atoms))), evidence, True)
 
 
@@ -171,7 +188,7 @@ def _is_lattice(atoms: Atoms, group: Mask) -> bool:
 
 
 def _by_geometry(atoms: Atoms) -> Mask:
-    """An element belongs to the adsorbate if it is found only on one outer side of the slab."""
+    """Return a mask of the elements that are found only on one outer side of the slab."""
     metal, surface = is_metal(atoms), find_surface(atoms)
     if surface is None:
         raise _unclear("the cell has no vacuum")
@@ -193,14 +210,14 @@ def _by_geometry(atoms: Atoms) -> Mask:
         raise _unclear("every element is also found inside the slab or on both of its sides")
     candidates, upwards = found[0]
     adsorbate = _completed(atoms, candidates, upwards)
-    if is_extended(atoms[adsorbate]) or _is_a_film(
-        atoms, adsorbate, upwards < outside, surface.area
-    ):
+    inside = upwards < outside
+    if is_extended(atoms[adsorbate]) or _is_a_film(atoms, adsorbate, inside, surface.area):
         raise _unclear(f"the {_elements(atoms, adsorbate)} on top may be a layer of the slab")
     buried = adsorbate & _is_buried(atoms, metal & ~adsorbate, upwards)
     if buried.any() and (buried != adsorbate).any():
         raise _unclear(f"there is {_elements(atoms, buried)} below the surface")
-    if (fixed := adsorbate & is_fixed(atoms)).any():
+    fixed = adsorbate & is_fixed(atoms)
+    if fixed.any():
         raise _unclear(f"the {_elements(atoms, fixed)} on top is fixed")
     return adsorbate
 
@@ -217,7 +234,7 @@ def _is_a_film(atoms: Atoms, adsorbate: Mask, inside: Mask, area: float) -> bool
 
 
 def _is_buried(atoms: Atoms, metal: Mask, heights: Floats) -> Mask:
-    """The atoms that are bonded to a ``metal`` atom straight above, or to three aslant."""
+    """Return a mask of the atoms with a ``metal`` atom straight above them, or three aslant."""
     first, second, vectors = find_bonds(atoms)
     lower, upper = np.r_[first, second], np.r_[second, first]
     steepness = (heights[upper] - heights[lower]) / np.tile(np.linalg.norm(vectors, axis=1), 2)
@@ -226,7 +243,7 @@ def _is_buried(atoms: Atoms, metal: Mask, heights: Floats) -> Mask:
 
 
 def _adatoms(atoms: Atoms, foreign: Mask, heights: Floats) -> Mask:
-    """Those of the ``foreign`` metal atoms that stand on the surface without covering it."""
+    """Return those of the ``foreign`` metal atoms that stand on the surface, not covering it."""
     adatoms = foreign.copy()
     for number in np.unique(atoms.numbers[foreign]):
         if is_extended(atoms[atoms.numbers == number], TOUCHING):
@@ -251,7 +268,8 @@ def _completed(atoms: Atoms, adsorbate: Mask, heights: Floats) -> Mask:
     adsorbate = np.isin(piece, piece[adsorbate])
     lattice = shared & ~adsorbate
     sticks_out = lattice & organic & (heights > heights[metal].max() + LATTICE_HEIGHT)
-    if (doubtful := (shared & adsorbate & on_metal) | sticks_out).any():
+    doubtful = (shared & adsorbate & on_metal) | sticks_out
+    if doubtful.any():
         raise _unclear(f"the {_elements(atoms, doubtful)} on top may be slab or adsorbate")
     if not _is_lattice(atoms[~adsorbate], lattice[~adsorbate]):
         raise _unclear(f"some of the slab's {_elements(atoms, lattice)} may be adsorbate")
@@ -264,6 +282,6 @@ def _elements(atoms: Atoms, group: Mask) -> str:
 
 def _unclear(reason: str) -> AdsorbateError:
     return AdsorbateError(
-        f"cannot tell which atoms are the adsorbate: {reason}; name them with --adsorbate "
-        "(such as 36-40, counted from 0), or adsorbate= in Python"
+        f"cannot tell which atoms are the adsorbate: {reason}; name them, counting from 0, "
+        f"like {setting('adsorbate', '36-40')}"
     )

@@ -22,12 +22,12 @@ TOUCHING = 1.0
 
 
 def is_metal(atoms: Atoms) -> Mask:
-    """Metalloids count as metals: they build slabs."""
+    """Return a mask of the metal atoms. Metalloids count, since they build slabs."""
     return ~np.isin(atoms.numbers, NONMETALS)
 
 
 def parse_elements(text: str) -> list[str]:
-    """From ``Pt,Ni``, ``pt NI`` or ``PtNi``."""
+    """Read element symbols as people type them: ``Pt,Ni``, ``pt NI`` or ``PtNi``."""
     words = re.findall(r"(?:[A-Z]{2}|[a-z]{1,2})\b|[A-Z][a-z]?|[^\s,;-]+", text)
     if unknown := [word for word in words if word.capitalize() not in atomic_numbers]:
         raise SettingsError(f"{unknown[0]!r} is not an element; write them like Pt,Ni")
@@ -35,20 +35,21 @@ def parse_elements(text: str) -> list[str]:
 
 
 def find_bonds(atoms: Atoms, tolerance: float = BONDED) -> Pairs:
+    """Return the pairs that are within ``tolerance`` Å of the sum of their covalent radii."""
     radii = covalent_radii[atoms.numbers]
     pairs = Lattice(atoms).pairs_among(atoms.positions, 2 * radii.max() + tolerance)
     return pairs.select(pairs.distances < radii[pairs.first] + radii[pairs.second] + tolerance)
 
 
 def fragments(size: int, bonds: Pairs) -> Ints:
-    """For each of ``size`` atoms, the number of the connected piece that it is in."""
+    """Return, for each of ``size`` atoms, the number of the connected piece that it is in."""
     from scipy.sparse import csgraph
 
     return csgraph.connected_components(_graph(size, bonds), directed=False)[1]
 
 
 def joined_positions(atoms: Atoms, bonds: Pairs) -> Floats:
-    """Positions with each fragment in one piece, wherever the cell faces cut it."""
+    """Return positions with each fragment in one piece, wherever the cell faces cut it."""
     from scipy.sparse import csgraph
 
     size = len(atoms)
@@ -67,7 +68,7 @@ def joined_positions(atoms: Atoms, bonds: Pairs) -> Floats:
 
 
 def is_extended(atoms: Atoms, tolerance: float = BONDED) -> bool:
-    """Whether bonds lead from some atom to its own periodic image."""
+    """Whether bonds lead from some atom to its own periodic image, as they do in a slab."""
     bonds = find_bonds(atoms, tolerance)
     positions = joined_positions(atoms, bonds)
     return not np.allclose(
@@ -76,7 +77,7 @@ def is_extended(atoms: Atoms, tolerance: float = BONDED) -> bool:
 
 
 def isolated(atoms: Atoms) -> Atoms:
-    """A molecule in one piece, out of its box."""
+    """Return a molecule in one piece, without its cell."""
     positions = joined_positions(atoms, find_bonds(atoms, TOUCHING))
     return Atoms(atoms.numbers, positions, masses=atoms.get_masses())
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -31,7 +32,7 @@ NO_SITE_LABELS = {"start", "initial", "surface", "slab", "facet", "lattice", "cr
 
 
 def lost_bonds(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> set[tuple[int, int]]:
-    """The adsorbate's bonds that are in ``before`` and not in ``after``; swap them for new ones.
+    """Return the adsorbate's bonds in ``before`` that ``after`` lacks; swap them for new ones.
 
     Bonds to the slab's non-metal atoms count, as they make another molecule; those to metal do not.
     """
@@ -46,7 +47,7 @@ def lost_bonds(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> set[tup
 
 
 def detached_pieces(atoms: Atoms, adsorbate: Sequence[int]) -> list[list[int]]:
-    """The adsorbate's molecules, as atom indices, that no path of contacts ties to the slab."""
+    """Return the adsorbate's molecules, as atom indices, that no contacts tie to the slab."""
     contact = fragments(len(atoms), find_bonds(atoms, TOUCHING))
     slab, indices = np.delete(contact, adsorbate), np.array(adsorbate)
     adrift = indices[~np.isin(contact[indices], slab)]
@@ -79,7 +80,8 @@ def is_stable_molecule(molecule: Atoms) -> bool:
     """Whether double and triple bonds can use up every valence that single bonds leave over."""
     import networkx
 
-    if (formula := molecule.get_chemical_formula()) in STABLE | UNSTABLE:
+    formula = molecule.get_chemical_formula()
+    if formula in STABLE | UNSTABLE:
         return formula in STABLE
     bonds = np.stack(find_bonds(molecule)[:2], axis=1).tolist()
     used = Counter(atom for bond in bonds for atom in bond)
@@ -99,7 +101,7 @@ def has_reconstructed(before: Atoms, after: Atoms, ignored: Sequence[int] = ()) 
 
 
 def displaced_atoms(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> list[int]:
-    """The atoms that have moved further than a slab's do when it merely relaxes."""
+    """Return the atoms that have moved further than a slab's do when it merely relaxes."""
     distances = np.linalg.norm(_shifts(before, after, adsorbate), axis=1)
     return np.flatnonzero(distances > RECONSTRUCTION).tolist()
 
@@ -110,7 +112,8 @@ def has_left_site(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> bool
     Sinking, tilting and turning about a binding atom leave a molecule on its site.
     """
     indices, slab = np.array(adsorbate), np.delete(np.arange(len(after)), adsorbate)
-    if not len(slab) or (surface := find_surface(after)) is None:
+    surface = find_surface(after) if len(slab) else None
+    if surface is None:
         return False
     shifts = _shifts(before, after, adsorbate)[indices]
     moved = np.linalg.norm(np.cross(shifts, surface.normal), axis=1) > NEXT_SITE
@@ -124,6 +127,7 @@ def has_left_site(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> bool
     return len(set(molecule[stays])) < len(set(molecule))
 
 
+@lru_cache(maxsize=4096)  # a long table asks for each label of each row
 def names_a_site(label: str) -> bool:
     """Whether a label tells where an adsorbate sits, as ``site=2`` and ``name=O_top`` do."""
     name, _, value = (set(re.findall("[a-z]+", part)) for part in label.lower().partition("="))
@@ -131,7 +135,7 @@ def names_a_site(label: str) -> bool:
 
 
 def _shifts(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> Floats:
-    """Each atom's movement, without the drift of a slab in which nothing is held."""
+    """Return each atom's movement, without the drift of a slab in which nothing is held."""
     shifts = after.positions - before.positions
     slab = np.delete(shifts, np.array(adsorbate, dtype=int), axis=0)
     is_anchored = (abs(slab).max(axis=1) < 1e-9).sum() > 1

@@ -14,11 +14,19 @@ CLOSEST_APPROACH = 0.45  # Å, or half the sum of the covalent radii if that is 
 
 
 def check_size(atoms: int) -> None:
+    """Refuse a structure with more ``atoms`` than `MAX_ATOMS`."""
     if atoms > MAX_ATOMS:
         raise StructureError(f"the structure has {atoms} atoms; the limit is {MAX_ATOMS}")
 
 
 def check_structure(atoms: Atoms) -> None:
+    """Refuse a structure that is empty, too large, not finite, overlapping or lacks its cell.
+
+    Raises
+    ------
+    StructureError
+        With the atom or the cell that is at fault.
+    """
     if not len(atoms):
         raise StructureError("the structure has no atoms")
     check_size(len(atoms))

@@ -15,8 +15,8 @@ from itertools import groupby, product
 from hessflow.structures.skeleton import VALENCE, Bond, Group, Skeleton
 
 LONGEST = 30  # atoms other than H
-MOST_TRIES = 1000
-MOST_VARIANTS = 4
+MOST_TRIES = 1000  # partial readings of one formula
+MOST_VARIANTS = 4  # ways to write out its abbreviations
 PEROXIDE, FAR_FETCHED = 2, 3  # oddities; any other departure from habit counts 1
 METAL_VALENCE = 6
 MOST_BONDS = VALENCE | {"N": 4, "P": 5, "S": 6, "Se": 6}
@@ -38,7 +38,7 @@ ALKYL = re.compile(r"(CH2)*CH3")
 
 
 def readings(text: str) -> list[Skeleton]:
-    """The molecules that a chemist could mean, or none if the text does not tell the bonds."""
+    """Return the molecules that a chemist could mean; none if the text does not tell bonds."""
     if re.search(r"^\(+CH2?\)|O\dH\d", text):  # (CH2)2O is a ring, and O2H2 hides where its H are
         return []
     text = re.sub(r"^(O|F|Cl|Br|I)(\d+)(?=[A-GI-Z])", r"(\1)\2", text)  # O2N, Cl3C
@@ -46,12 +46,14 @@ def readings(text: str) -> list[Skeleton]:
 
 
 def _plausible(text: str) -> set[Skeleton]:
+    """Read a formula in every way, and keep the least odd readings and the stable ones."""
     oddities: dict[Skeleton, int] = {}
     pending = [_Reading(tokens) for each in _unfolded(text) if (tokens := _tokens(each))]
     for _ in range(MOST_TRIES):
         if not pending:
             break
-        if (reading := pending.pop()).tokens:
+        reading = pending.pop()
+        if reading.tokens:
             pending += reading.advanced()
         elif skeleton := reading.finished():
             oddities[skeleton] = min(reading.oddity, oddities.get(skeleton, reading.oddity))
@@ -63,13 +65,14 @@ def _plausible(text: str) -> set[Skeleton]:
         each for each in oddities if oddities[each] < least + FAR_FETCHED and _is_stable(each)
     ]
     # A stable molecule breaks a tie, but N–O–C and HO–C are too common on surfaces to yield to one.
-    if (both := set(usual) & set(stable)) and not re.search("NOC|^OHC[^C]", text):
+    both = set(usual) & set(stable)
+    if both and not re.search("NOC|^OHC[^C]", text):
         return both
     return {*usual, *stable}
 
 
 def spellings(skeleton: Skeleton) -> list[str]:
-    """Ways to write a molecule without rings, the most customary first. Not all read back."""
+    """Return ways to write a molecule without rings, most customary first. Not all read back."""
     neighbours = skeleton.neighbours()
 
     def spelt(atom: int, parent: int | None, encloses_oxygen: bool) -> str:
@@ -96,7 +99,7 @@ def spellings(skeleton: Skeleton) -> list[str]:
 
 
 def _tidied(text: str) -> str:
-    """With HO and HCOO at the start, and with counts as in NO2, Cl3 and (OH)2."""
+    """Put HO and HCOO at the start, and use counts as in NO2, Cl3 and (OH)2."""
     text = re.sub(r"^OH(?=[A-Z])", "HO", re.sub(r"^CHOO(?!H)", "HCOO", text))
     text = re.sub(r"(?<=[NS])O{2,3}(?!H)", lambda run: f"O{len(run[0])}", text)
     text = re.sub(r"(F|Cl|Br|I)\1+(?![a-z])", lambda run: f"{run[1]}{run[0].count(run[1])}", text)
@@ -104,7 +107,7 @@ def _tidied(text: str) -> str:
 
 
 def _awkwardness(text: str) -> tuple[int, int, bool, int]:
-    """Chemists avoid brackets, start from C or N, and put the end with less O and more H first."""
+    """Rank a spelling: chemists avoid brackets, start from C or N, then less O and more H."""
     first = re.match(r"([A-Z][a-z]?)(H(\d*))?(\(?O)?", text)
     assert first is not None
     element = {"C": 0, "N": 1}.get(first[1], 3 if first[1] in HALOGENS else 2)
@@ -116,7 +119,7 @@ def _is_stable(skeleton: Skeleton) -> bool:
 
 
 def _unabbreviated(text: str) -> list[str]:
-    """With groups like C2H5 written out, in each way that they may be meant."""
+    """Write out groups like C2H5, in each way that they may be meant."""
     parts = re.split(rf"({'|'.join(ABBREVIATIONS)})(?!\d)", text)
     choices = [[part] for part in parts]
     for number in range(1, len(parts), 2):
@@ -126,7 +129,7 @@ def _unabbreviated(text: str) -> list[str]:
 
 
 def _unfolded(text: str) -> list[str]:
-    """With each repeated unit, like (CH2)3, both as side groups and as a chain."""
+    """Write out each repeated unit, like (CH2)3, both as side groups and as a chain."""
     parts = re.split(rf"(\((?:{'|'.join(REPEATING_UNITS)})\)\d\d?)(?!\d)", text)
     choices = [[part] for part in parts]
     for number in range(1, len(parts), 2):
@@ -141,6 +144,7 @@ def _combined(choices: list[list[str]]) -> list[str]:
 
 
 def _tokens(text: str) -> tuple[str, ...]:
+    """Split a formula into brackets, single atoms and counts of H; none if it hides its bonds."""
     tokens, openings = list[str](), list[int]()
     for symbol, digits in TOKEN.findall(text):
         count = int(digits or 1)
@@ -182,7 +186,7 @@ class _Reading:
     writes_hydrogens_first: bool = False
 
     def advanced(self) -> Iterator["_Reading"]:
-        """The ways to read the next token."""
+        """Yield the ways to read the next token."""
         token, rest = self.tokens[0], replace(self, tokens=self.tokens[1:])
         if token == "(":
             yield from rest._opened()
@@ -194,6 +198,7 @@ class _Reading:
             yield from rest._with_atom(token)
 
     def finished(self) -> Skeleton | None:
+        """Return the molecule that was read, or None if something is left hanging."""
         if self.waiting or self.hydrogens_ahead or len(self.bonds) != len(self.groups) - 1:
             return None
         groups, bonds = list(self.groups), list(self.bonds)
@@ -263,10 +268,11 @@ class _Reading:
         if symbol == "O" and is_peroxide and self.tokens[:1] == ("C",) and not waiting:
             # HOOC and CH3OOCH are an acid and an ester, backwards. HOOCH2 may well be a peroxide.
             is_carbonyl = self.tokens[1:] == ("H1",) or not _hydrogens((*self.tokens, "")[1])
-            yield replace(grown, waiting=(atom,), oddity=self.oddity + PEROXIDE * (not is_carbonyl))
+            oddity = self.oddity if is_carbonyl else self.oddity + PEROXIDE
+            yield replace(grown, waiting=(atom,), oddity=oddity)
 
     def _hosts(self, symbol: str) -> Iterator["_Reading"]:
-        """For each atom that may take the next one, this reading with its path cut back to it."""
+        """Yield this reading with its path cut back to each atom that may take the next."""
         if self._is_at_bracket:
             yield self
             return
@@ -276,11 +282,13 @@ class _Reading:
             if self._bonds_of(atom) < self._most_bonds(atom):
                 extra = self._oddity_of_bonding(atom, symbol)
                 yield replace(self, path=self.path[:length], oddity=oddity + extra)
-            if length == 1 or (extra_to_leave := self._oddity_of_leaving(atom, symbol)) is None:
+            extra_to_leave = None if length == 1 else self._oddity_of_leaving(atom, symbol)
+            if extra_to_leave is None:
                 return
             oddity += extra_to_leave
 
     def _oddity_of_bonding(self, atom: int, symbol: str) -> int:
+        """Rate bonding the next atom, a ``symbol``, to ``atom``."""
         own, bonds = self.groups[atom].symbol, self._bonds_of(atom)
         oxygens = self._oxygens_on(atom)
         if self._is_bare_end(atom) and (parent := self._parent(atom)) is not None:
@@ -294,7 +302,7 @@ class _Reading:
         return FAR_FETCHED if own == "N" else int(not (oxygens or symbol in ("O", "F")))
 
     def _oddity_of_bridging(self, bridge: str, parent: int, symbol: str) -> int:
-        """Of an O or S that carries the chain on, rather than ending on its ``parent``."""
+        """Rate an O or S that carries the chain on, rather than ending on its ``parent``."""
         own, bonds = self.groups[parent].symbol, self._bonds_of(parent)
         oxygens = self._oxygens_on(parent)
         if bridge == symbol == "O":
@@ -308,7 +316,7 @@ class _Reading:
         return int(own in ("S", "P") and bridge == "O" and oxygens <= 1)
 
     def _oddity_of_leaving(self, atom: int, symbol: str) -> int | None:
-        """Of reading an atom as part of a side group. None if it is too unfinished for that."""
+        """Rate reading an atom as part of a side group; None if it is too unfinished."""
         group, bonds, parent = self.groups[atom], self._bonds_of(atom), self._parent(atom)
         if parent is None:
             return None
@@ -349,6 +357,6 @@ class _Reading:
         return self.groups[atom] in (Group("O"), Group("S")) and self._bonds_of(atom) == 1
 
     def _oxygens_on(self, atom: int) -> int:
-        """Those written after it that have no other bond."""
+        """Count the O atoms that are written after an atom and have no other bond."""
         after = (second for first, second in self.bonds if first == atom)
         return sum(self.groups[each].symbol == "O" and self._is_bare_end(each) for each in after)

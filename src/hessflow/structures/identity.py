@@ -1,4 +1,4 @@
-"""A key that pairs results on the same geometry."""
+"""Fingerprints of a geometry, which pair results on it whatever their atom order or frame."""
 
 import hashlib
 from collections.abc import Sequence
@@ -23,9 +23,10 @@ SAME_SURROUNDINGS = 2e-4  # what rounding positions to 10⁻⁴ Å can do
 def structure_key(
     atoms: Atoms, adsorbate: Sequence[int], is_gas: bool, held: Sequence[int] = ()
 ) -> str:
-    """The same for any atom order, wrapping, rotation with the cell, or choice of ``pbc``.
+    """Return a hash that is equal for results on the same geometry.
 
-    It differs if other atoms vibrate, or if some of their directions are ``held``.
+    It is the same for any atom order, wrapping, rotation with the cell, or choice of ``pbc``. It
+    differs if other atoms are the ``adsorbate``, or if some of their coordinates are ``held``.
     """
     table = _molecule_table(atoms) if is_gas else _slab_table(atoms, adsorbate)
     table = np.append(table, np.sort(np.mod(held, 3)))
@@ -33,7 +34,10 @@ def structure_key(
 
 
 def surroundings(atoms: Atoms, adsorbate: Sequence[int]) -> np.ndarray:
-    """A few numbers with the key's invariances, which change smoothly with the geometry."""
+    """Describe the adsorbate's neighbourhood in a few numbers.
+
+    They have the invariances of `structure_key`, but change smoothly with the geometry.
+    """
     centres = list(adsorbate)
     pairs = Lattice(atoms).pairs_between(atoms.positions[centres], atoms.positions, REACH)
     distances, sizes = pairs.distances, np.log(atoms.numbers + 2)

@@ -15,7 +15,7 @@ Selection = str | Sequence[int]
 
 
 def as_selection(given: Any) -> Selection:
-    """Text as it is; one index, several or a boolean mask as a list of indices."""
+    """Turn one index, several or a boolean mask into a list of indices. Text stays text."""
     if isinstance(given, str):
         return given
     values = np.array(list(given) if np.iterable(given) else [given])
@@ -25,7 +25,10 @@ def as_selection(given: Any) -> Selection:
 
 
 def parse_indices(selection: Selection, size: int) -> list[int]:
-    """Sorted indices into ``size`` atoms. Negative ones count from the end; ``all`` is all."""
+    """Return a selection as sorted indices into ``size`` atoms.
+
+    Text is like ``36-40,42`` or ``all``. Negative indices count from the end.
+    """
     if isinstance(selection, str):
         ranges = _ranges(selection, size)
     else:
@@ -46,9 +49,10 @@ def parse_indices(selection: Selection, size: int) -> list[int]:
 
 
 def format_indices(indices: Sequence[int]) -> str:
+    """Write sorted indices as `parse_indices` reads them, like ``36-40,42``."""
     runs = groupby(enumerate(indices), key=lambda pair: pair[1] - pair[0])
     spans = [[index for _, index in run] for _, run in runs]
-    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
+    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)
 
 
 def _ranges(text: str, size: int) -> list[tuple[int, int]]:
@@ -64,7 +68,7 @@ def _ranges(text: str, size: int) -> list[tuple[int, int]]:
 
 
 def is_fixed(atoms: Atoms) -> Mask:
-    """The atoms that cannot move in any direction."""
+    """Return a mask of the atoms that constraints keep from moving in any direction."""
     from ase.constraints import FixAtoms, FixCartesian, FixScaled
 
     fixed = np.zeros(len(atoms), dtype=bool)

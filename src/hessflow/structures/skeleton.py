@@ -11,11 +11,10 @@ from ase.formula import Formula
 from hessflow.errors import SettingsError
 
 VALENCE = {"C": 4, "Si": 4, "B": 3, "N": 3, "P": 3, "O": 2, "S": 2, "Se": 2}
-NEED_BRACKETS = ("H", "Si", "Se")
-MOST_BONDS = 8
-CONFORMERS = 30
-
 VALENCE |= dict.fromkeys(("H", "F", "Cl", "Br", "I"), 1)
+NEED_BRACKETS = ("H", "Si", "Se")  # in SMILES, whatever their valence
+MOST_BONDS = 8  # of a non-metal atom in SMILES
+CONFORMERS = 30  # that are tried in building a molecule
 
 Bond = tuple[int, int]
 
@@ -27,7 +26,7 @@ class Group(NamedTuple):
     hydrogens: int = 0
 
     def __str__(self) -> str:
-        return self.symbol + "H" * bool(self.hydrogens) + str(self.hydrogens) * (self.hydrogens > 1)
+        return self.symbol + {0: "", 1: "H"}.get(self.hydrogens, f"H{self.hydrogens}")
 
 
 class Skeleton(NamedTuple):
@@ -37,12 +36,13 @@ class Skeleton(NamedTuple):
     bonds: tuple[Bond, ...]
 
     def canonical(self) -> Self:
-        """Renumbered, so that two skeletons are equal exactly if they are the same graph."""
+        """Renumber it, so that two skeletons are equal exactly if they are the same graph."""
         neighbours = self.neighbours()
         ranks = _ranked([(len(near), g) for near, g in zip(neighbours, self.groups, strict=True)])
         return min(map(self._renumbered, _numberings(ranks, neighbours, _ring_system(neighbours))))
 
     def neighbours(self) -> list[list[int]]:
+        """List the groups that each group is bonded to."""
         found: list[list[int]] = [[] for _ in self.groups]
         for first, second in self.bonds:
             found[first].append(second)
@@ -51,7 +51,7 @@ class Skeleton(NamedTuple):
 
     @property
     def formula(self) -> str:
-        """In Hill order."""
+        """The sum formula, in Hill order."""
         counts = Counter(group.symbol for group in self.groups)
         counts += Counter(H=sum(group.hydrogens for group in self.groups))
         return str(Formula.from_dict(counts).format("hill"))
@@ -61,14 +61,14 @@ class Skeleton(NamedTuple):
         return len(self.bonds) >= len(self.groups)
 
     def bond_orders(self) -> tuple[dict[Bond, int], int]:
-        """Those of a Lewis structure, and how many of its electrons stay unpaired."""
+        """Return the bond orders of a Lewis structure, and its number of unpaired electrons."""
         neighbours, orders = self.neighbours(), dict.fromkeys(self.bonds, 1)
         free = [self._free_valence(atom, neighbours) for atom in range(len(neighbours))]
         while open_bonds := [b for b in orders if orders[b] < 3 and free[b[0]] and free[b[1]]]:
             # The atom with the fewest possible partners chooses first, and O before others.
             choices = Counter(atom for bond in open_bonds for atom in bond)
             bond = min(
-                open_bonds, key=lambda b: min((choices[a], self.groups[a][0] != "O") for a in b)
+                open_bonds, key=lambda b: min((choices[a], self.groups[a].symbol != "O") for a in b)
             )
             orders[bond] += 1
             for atom in bond:
@@ -93,7 +93,7 @@ class Skeleton(NamedTuple):
 
 
 def molecules_of(symbols: Sequence[str], bonds: Iterable[Bond]) -> list[Skeleton]:
-    """The separate molecules among these atoms, of which no H may have two bonds."""
+    """Split atoms with these ``bonds`` into molecules. No H may have two bonds."""
     neighbours: list[set[int]] = [set() for _ in symbols]
     for first, second in bonds:
         neighbours[first].add(second)
@@ -120,7 +120,7 @@ def _ranked(keys: Sequence[tuple]) -> list[int]:
 
 
 def _ring_system(neighbours: list[list[int]]) -> set[int]:
-    """The atoms that are left when all side chains are cut off."""
+    """Return the atoms that are left when all side chains are cut off."""
     atoms = set(range(len(neighbours)))
     while ends := {atom for atom in atoms if len(atoms.intersection(neighbours[atom])) < 2}:
         atoms -= ends
@@ -130,7 +130,7 @@ def _ring_system(neighbours: list[list[int]]) -> set[int]:
 def _numberings(
     ranks: list[int], neighbours: list[list[int]], in_rings: set[int]
 ) -> Iterator[list[int]]:
-    """Morgan's refinement of ranks by those of the neighbours, with ties broken in every way."""
+    """Yield numberings by Morgan's refinement of ranks, with ties broken in every way."""
     while max(ranks) + 1 < len(ranks):
         around = [tuple(sorted(ranks[each] for each in near)) for near in neighbours]
         if (refined := _ranked(list(zip(ranks, around, strict=True)))) == ranks:
@@ -152,7 +152,7 @@ def _numberings(
 
 
 def read_smiles(text: str) -> list[Skeleton]:
-    """Its molecules. A * stands for the surface, so *OC is methoxy, as is C[O]."""
+    """Return the molecules of a SMILES text. A * is the surface: *OC is methoxy, as is C[O]."""
     from rdkit import Chem, rdBase
 
     # Valences go unchecked, since adsorbates and transition states break the rules.
@@ -181,13 +181,14 @@ def read_smiles(text: str) -> list[Skeleton]:
         for _ in range(atom.GetTotalNumHs()):
             bonds.append((atom.GetIdx(), len(symbols)))
             symbols.append("H")
-    if not (found := [each for each in molecules_of(symbols, bonds) if each.groups[0][0] != "*"]):
+    found = [each for each in molecules_of(symbols, bonds) if each.groups[0].symbol != "*"]
+    if not found:
         raise SettingsError(f"{{{text}}} has no atoms")
     return found
 
 
 def write_smiles(skeleton: Skeleton) -> str:
-    """The same text for the same canonical skeleton.
+    """Write SMILES, always the same text for the same canonical skeleton.
 
     Names are stored, so they cannot be RDKit's canonical SMILES, which change between its releases.
     """
@@ -211,8 +212,10 @@ def write_smiles(skeleton: Skeleton) -> str:
         is_plain = bonds == VALENCE.get(group.symbol) and group.symbol not in NEED_BRACKETS
         text = group.symbol if is_plain else f"[{group}]"
         for bond, number in closures.items():
+            if atom == bond[1]:
+                text += _sign(orders[bond])
             if atom in bond:
-                text += _sign(orders[bond]) * (atom == bond[1]) + "%" * (number > 9) + str(number)
+                text += f"%{number}" if number > 9 else str(number)
         branches = [_sign(orders[_bond(atom, each)]) + written(each) for each in children[atom]]
         *sides, last = sorted(branches, key=len) or [""]
         return text + "".join(f"({side})" for side in sides) + last
@@ -220,8 +223,8 @@ def write_smiles(skeleton: Skeleton) -> str:
     return written(0)
 
 
-def built(skeleton: Skeleton) -> Atoms | None:
-    """The conformer that a force field finds lowest, as the start of a relaxation."""
+def build_molecule(skeleton: Skeleton) -> Atoms | None:
+    """Build the conformer that a force field finds lowest; None if RDKit cannot."""
     from rdkit import Chem, rdBase
     from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
 

@@ -1,4 +1,7 @@
-"""A slab's primitive cell and site area, and whether two slabs are the same surface."""
+"""A slab's primitive cell and site area, and whether two slabs are the same surface.
+
+Both must see through the dimple: the dent that an adsorbate leaves in the free layers under it.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -20,20 +23,20 @@ SAME_PLACE = 0.02  # Å, for fixed atoms and the cell
 NEXT_SITE = 3.5  # Å that a free atom may move as the slab reconstructs
 
 
-class Tiling(NamedTuple):
+class _Tiling(NamedTuple):
     """How many primitive ``cells`` a slab has, and ``positions`` (atom, 3) alike in all of them."""
 
     cells: int
     positions: Floats
 
 
-def tiling(slab: Atoms, fixed: Mask | None) -> Tiling:
-    """From the translations in the plane that take every atom close to one of its element.
+def _tiling(slab: Atoms, fixed: Mask | None) -> _Tiling:
+    """Find the translations in the plane that take every atom close to one of its element.
 
     The ``fixed`` layers must repeat closely, so an oxide with tilted octahedra keeps its cell.
     """
     if (surface := find_surface(slab)) is None:
-        return Tiling(1, slab.get_positions())
+        return _Tiling(1, slab.get_positions())
     if fixed is None or fixed.all():
         fixed = np.zeros(len(slab), dtype=bool)
     lattice, numbers, positions = Lattice(slab), slab.numbers, slab.get_positions()
@@ -55,12 +58,12 @@ def tiling(slab: Atoms, fixed: Mask | None) -> Tiling:
         merged = _merged(copy_of, partners)
         if is_sharp.all() and np.ptp(np.bincount(merged)) == 0:
             copy_of, positions = merged, positions + _mean_over_cycle(partners, misses, anchor)
-    return Tiling(int((copy_of == copy_of[anchor]).sum()), positions)
+    return _Tiling(int((copy_of == copy_of[anchor]).sum()), positions)
 
 
 def without_dimple(slab: Atoms, fixed: Mask) -> Atoms | None:
-    """A copy whose free atoms are alike in every primitive cell, or None if they already are."""
-    shifts = (tiling(slab, fixed).positions - slab.positions) * ~fixed[:, None]
+    """Return a copy whose free atoms are alike in all primitive cells; None if they are."""
+    shifts = (_tiling(slab, fixed).positions - slab.positions) * ~fixed[:, None]
     if np.linalg.norm(shifts, axis=1).max() < SMALLEST_DIMPLE:
         return None
     flat = slab.copy()
@@ -71,7 +74,10 @@ def without_dimple(slab: Atoms, fixed: Mask) -> Atoms | None:
 def _partners(
     lattice: Lattice, numbers: Ints, positions: Floats, shift: Floats
 ) -> tuple[Ints, Floats] | None:
-    """The atom that each one lands on, and by what vector it misses; None unless one for one."""
+    """Return the atom that each lands on after a ``shift``, and by what vector it misses.
+
+    None unless the atoms pair up one for one.
+    """
     pairs = lattice.pairs_between(positions + shift, positions, DIMPLE)
     pairs = pairs.select(numbers[pairs.first] == numbers[pairs.second])
     pairs = pairs.select(np.argsort(pairs.distances))
@@ -82,6 +88,7 @@ def _partners(
 
 
 def _merged(copy_of: Ints, partners: Ints) -> Ints:
+    """Join the classes of equivalent atoms that a translation to ``partners`` connects."""
     from scipy.sparse import coo_array, csgraph
 
     size = copy_of.max() + 1
@@ -90,7 +97,7 @@ def _merged(copy_of: Ints, partners: Ints) -> Ints:
 
 
 def _mean_over_cycle(partners: Ints, misses: Floats, anchor: int) -> Floats:
-    """The way from each atom to the mean of those that the repeated translation takes it to."""
+    """Return the way from each atom to the mean of its images under a repeated translation."""
     reached, offsets = partners, [np.zeros_like(misses), misses]
     while reached[anchor] != anchor:
         offsets.append(offsets[-1] + misses[reached])
@@ -100,7 +107,17 @@ def _mean_over_cycle(partners: Ints, misses: Floats, anchor: int) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Slab:
-    """In the frame of its in-plane ``cell`` (2, 2). ``fixed`` is None where it is not known."""
+    """A clean slab in a standard frame, for comparing it with others.
+
+    Attributes
+    ----------
+    numbers, positions
+        Of its atoms; in Å, with the surface in the xy plane.
+    cell
+        The in-plane vectors (2, 2), in Å; zero for a cluster or a porous solid.
+    fixed
+        Which atoms were kept from relaxing, or None if that is not known.
+    """
 
     numbers: Ints
     cell: Floats
@@ -109,7 +126,7 @@ class Slab:
 
     @classmethod
     def of(cls, atoms: Atoms, fixed: Mask | None) -> "Slab":
-        """A cluster or a porous solid has no plane, and keeps its own frame."""
+        """Turn ``atoms`` into the standard frame. Without a plane, they keep their own."""
         surface = find_surface(atoms)
         plane = atoms.cell.array[atoms.pbc]
         if surface is not None:
@@ -123,36 +140,39 @@ class Slab:
 
     @property
     def is_rigid(self) -> bool:
+        """Whether all its atoms are known to be fixed."""
         return self.fixed is not None and bool(self.fixed.all())
 
     @property
     def site_area(self) -> float | None:
-        """Of the primitive surface cell, in Å², with or without a dimple. A cluster has none."""
+        """The area of the primitive surface cell in Å², dimple or not. A cluster has none."""
         atoms = Atoms(self.numbers, self.positions, cell=np.pad(self.cell, (0, 1)), pbc=(1, 1, 0))
         if not (self.cell.any() and is_extended(atoms, TOUCHING)):
             return None
-        return float(abs(np.linalg.det(self.cell))) / tiling(atoms, self.fixed).cells
+        return float(abs(np.linalg.det(self.cell))) / _tiling(atoms, self.fixed).cells
 
     def describe(self) -> str:
+        """Give its cell and its number of fixed atoms, for a message."""
         a, b, *_, angle = cell_to_cellpar(np.pad(self.cell, (0, 1)))
         fixed = "unknown" if self.fixed is None else self.fixed.sum()
         return f"{a:.2f} × {b:.2f} Å at {angle:.0f}°, fixed atoms: {fixed}"
 
     def matches(self, other: "Slab", dimple: float = DIMPLE) -> bool:
-        """For any atom order, wrapping, shift, vacuum or rotation with the cell.
+        """Whether two slabs are the same, in any atom order, wrapping, shift, vacuum or frame.
 
         Atoms that are not known to be fixed may be ``dimple`` Å apart.
         """
         return self._matches_in_order(other, dimple) or self._distances(other, dimple) is not None
 
     def fixed_as(self, other: "Slab") -> Mask | None:
-        """Which of these atoms ``other`` fixes, if it tells and is the same slab."""
-        if other.fixed is None or (distances := self._distances(other, DIMPLE)) is None:
+        """Return which of these atoms ``other`` fixes; None if unknown, or another slab."""
+        if other.fixed is None:
             return None
-        return other.fixed[distances.argmin(axis=1)]
+        distances = self._distances(other, DIMPLE)
+        return None if distances is None else other.fixed[distances.argmin(axis=1)]
 
     def difference(self, other: "Slab") -> str | None:
-        """In words, what `describe` does not show of how two slabs with the same atoms differ."""
+        """Say how two slabs differ where `describe` does not show it; else None."""
         if not self._has_same_atoms_and_cell(other) or self.matches(other):
             return None
         if len({each.fixed.sum() for each in (self, other) if each.fixed is not None}) > 1:
@@ -166,7 +186,7 @@ class Slab:
         return f"one slab has reconstructed: a free atom is {furthest:.1f} Å from its place"
 
     def _matches_in_order(self, other: "Slab", dimple: float) -> bool:
-        """The usual case, which needs no search: both were built from one file."""
+        """Try the usual case, which needs no search: both were built from one file."""
         if self.fixed is None or other.fixed is None or not self.fixed.any():
             return False
         if not (np.array_equal(self.numbers, other.numbers) and (self.fixed == other.fixed).all()):
@@ -183,7 +203,10 @@ class Slab:
         )
 
     def _distances(self, other: "Slab", dimple: float) -> Floats | None:
-        """(own atom, other's) once they are superposed; infinite where one cannot be the other."""
+        """Superpose two slabs, and return the distances (own atom, other's); None if they differ.
+
+        A distance is infinite where the one atom cannot be the other.
+        """
         if not self._has_same_atoms_and_cell(other):
             return None
         if self.fixed is None and other.fixed is not None:

@@ -16,7 +16,7 @@ import numpy as np
 from ase import Atoms
 from ase.formula import Formula
 
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, action
 from hessflow.structures.bonds import find_bonds
 from hessflow.structures.condensed import LONGEST, readings, spellings
 from hessflow.structures.skeleton import (
@@ -32,7 +32,8 @@ from hessflow.structures.skeleton import (
 # Standard names that the rules of spelling would not choose.
 CUSTOMARY = (
     "C2 C6H6 CCH CCH2 CCH3 CO2 CO3 H2 H2CO3 H2O H2S H2SO4 H3O HBr HCN HCO3 HCOO HCOOH HCl HF HI "
-    "HNCO HNO HNO3 HOCN HONO HOOH N2 N2O N2O4 NCO NNH O2 O3 OCCO ONOOH OOH SO2 BrO ClO IO"
+    "HNCO HNO HNO3 HOCN HONO HOOH N2 N2O N2O4 NCO NNH O2 O3 OCCO ONOOH OOH SO2 BrO ClO IO "
+    "ONNO PO4 SO4"
 )
 # Formulas that mean something else than the rules of reading would give, or more.
 IDIOMS = {
@@ -50,8 +51,11 @@ IDIOMS = {
     "C3H6": "CH3CHCH2",
     "C3O2": "OCCCO",
     "C6H6": "C6H5H",
+    "CH2OOH": "OCH2OH CH2(OOH)",
     "CH3NO2": "O2NCH3",
     "CHOCH3": "CH3CHO CH3OCH",
+    "CON": "NCO C(ON)",
+    "CSO": "OCS C(SO)",
     "H2CO3": "HOCOOH",
     "H2SO3": "HOSOOH",
     "H2SO4": "HOSO2OH",
@@ -69,11 +73,14 @@ IDIOMS = {
     "N2O4": "O2NNO2",
     "N2O5": "O2NONO2",
     "N3": "NNN",
+    "NON": "NNO N(ON)",
+    "NOON": "NO2N N(OON)",
     "O3": "OOO",
     "OCOO": "CO3 OC(OO)",
     "ONOO": "NO3 ON(OO)",
     "ONOOH": "HOONO",
     "OOCO": "CO3 OC(OO)",
+    "SOC": "S(O)C S(OC)",
 }
 LARGEST_SPELT = 12  # atoms other than H, in a name that is a condensed formula
 LARGEST_ENUMERATED = 4  # and in a sum formula whose isomers are listed
@@ -85,7 +92,7 @@ BACKBONE_VALENCE = {"C": 4, "N": 3, "S": 4}
 
 
 def species_of(molecule: Atoms) -> str:
-    """The standard name of these atoms' bond graph. Bonds to a slab play no part."""
+    """Return the standard name of these atoms' bond graph. Bonds to a slab play no part."""
     bonds = find_bonds(molecule)
     bonds = bonds.select(np.argsort(bonds.distances))
     edges, taken = [], set[int]()
@@ -99,34 +106,42 @@ def species_of(molecule: Atoms) -> str:
 
 @lru_cache(maxsize=4096)
 def name_of_bonds(symbols: tuple[str, ...], bonds: frozenset[Bond]) -> str:
-    """The standard name of these atoms with these bonds, as pairs of their indices."""
+    """Return the standard name of these atoms with these bonds, as pairs of their indices."""
     return "+".join(sorted(map(_name, molecules_of(symbols, bonds))))
 
 
 @lru_cache(maxsize=4096)
 def species_named(name: str) -> str | None:
-    """The standard name of this molecule, however it is spelt: OCH3, H3CO* and {C[O]} are CH3O.
+    """Return the standard name of a molecule however it is spelt: OCH3 and {C[O]} are CH3O.
 
-    None for a sum formula of several isomers, like C2H4O. An ambiguous spelling is an error.
+    Returns
+    -------
+    str or None
+        None for a sum formula of several isomers, like C2H4O.
+
+    Raises
+    ------
+    SettingsError
+        If the text is no formula, or may mean two molecules.
     """
     formula_named(name)
     names = [each for piece in _pieces(name) for each in _names_in(piece)]
     if None not in names:
         return "+".join(sorted(filter(None, names)))
-    if names[1:]:  # the formula of the whole would also select what has other pieces
+    if len(names) > 1:  # the formula of the whole would also select what has other pieces
         raise isomers_error(next(each for each in _pieces(name) if None in _names_in(each)))
     return None
 
 
 @lru_cache(maxsize=4096)
 def formula_named(name: str) -> str:
-    """The sum formula of a name, in Hill order."""
+    """Return the sum formula of a name, in Hill order."""
     atoms = sum(map(_atoms_in, _pieces(name)), Counter[str]())
     return str(Formula.from_dict(atoms).format("hill"))
 
 
 def skeleton_named(name: str) -> Skeleton | None:
-    """The bond graph of one molecule's standard name; a hash or a sum formula does not tell it."""
+    """Return the bond graph of one molecule's standard name; None for a hash or a sum formula."""
     if HASHED.fullmatch(name) or "+" in name:
         return None
     if name.startswith("{"):
@@ -135,16 +150,18 @@ def skeleton_named(name: str) -> Skeleton | None:
 
 
 def has_metal(name: str) -> bool:
-    """Whether it has elements for which valences, and hence isomers, mean little."""
+    """Whether a name has elements for which valences, and hence isomers, mean little."""
     return not Formula(formula_named(name)).count().keys() <= VALENCE.keys()
 
 
 def isomers_error(formula: str) -> SettingsError:
-    """The refusal of a sum formula where one molecule is needed."""
+    """Return the refusal of a sum formula where one molecule is needed."""
     isomers = sorted(_isomers(formula), key=lambda each: (each.bond_orders()[1], each.has_ring))
-    names = [*map(_name, isomers[:MOST_LISTED]), *["others"] * (len(isomers) > MOST_LISTED)]
-    listed = f", which may be {_either(names)}" if names[1:] else ""
-    stored = "" if listed else f"; `hessflow list --adsorbate {formula}` shows the stored ones"
+    names = [*map(_name, isomers[:MOST_LISTED])]
+    if len(isomers) > MOST_LISTED:
+        names.append("others")
+    listed = f", which may be {_either(names)}" if len(names) > 1 else ""
+    stored = "" if listed else f"; {action('list', adsorbate=formula)} shows the stored ones"
     return SettingsError(
         f"{formula} is a sum formula{listed}; write the isomer that you mean, as a condensed "
         f"formula or as SMILES in braces, like {{CC=O}}{stored}"
@@ -156,7 +173,7 @@ def _either(names: list[str]) -> str:
 
 
 def _pieces(name: str) -> list[str]:
-    """The molecules between its + signs, without the stars that mark them as adsorbed."""
+    """Split a name at its + signs, and drop the stars that mark molecules as adsorbed."""
     if len(name) > LONGEST_NAME:
         raise SettingsError(f"{name[:20]}… is over the limit of {LONGEST_NAME} characters")
     text = re.sub(r"(\{[^{}]*\})|[*\s]", r"\1", name)
@@ -167,7 +184,8 @@ def _atoms_in(piece: str) -> Counter[str]:
     if re.fullmatch(r"\{[^{}]*\}", piece):
         found = (Formula(each.formula).count() for each in read_smiles(piece[1:-1].strip()))
         return sum(map(Counter, found), Counter[str]())
-    text = hashed[1] if (hashed := HASHED.fullmatch(piece)) else piece
+    hashed = HASHED.fullmatch(piece)
+    text = hashed[1] if hashed else piece
     is_formula = re.fullmatch(r"(?:\(*[A-Z][a-z]?(?:[1-9]\d*)?(?:\)(?:[1-9]\d*)?)*)+", text)
     try:
         atoms = Counter(Formula(text, strict=True).count() if is_formula else ())
@@ -184,12 +202,13 @@ def _atoms_in(piece: str) -> Counter[str]:
 
 
 def _names_in(piece: str) -> list[str | None]:
+    """Return the standard name of each molecule in one piece; None for a sum formula."""
     if piece.startswith("{"):
         return [*map(_name, read_smiles(piece[1:-1].strip()))]
     if hashed := HASHED.fullmatch(piece):
         return [_hashed_named(piece, hashed[1])]
     meanings = _meanings(piece)
-    if meanings[1:]:
+    if len(meanings) > 1:
         both = [_with_smiles(each) for each in meanings[:MOST_LISTED]]
         raise SettingsError(f"{piece} may be {_either(both)}; write the one that you mean")
     if not meanings and not _is_summed(piece):
@@ -205,6 +224,7 @@ def _with_smiles(skeleton: Skeleton) -> str:
 
 
 def _hashed_named(name: str, formula: str) -> str:
+    """Return the standard name of the molecule that a formula and a hash stand for."""
     atoms = _atoms_in(formula)
     if has_metal(formula) or atoms.total() - atoms["H"] > LONGEST:
         return name
@@ -212,13 +232,13 @@ def _hashed_named(name: str, formula: str) -> str:
         if _hashed(each) == name:
             return _name(each)
     raise SettingsError(
-        f"{name} is named by its SMILES, which `hessflow list --adsorbate {formula}` shows"
+        f"{name} is named by its SMILES, which {action('list', adsorbate=formula)} shows"
     )
 
 
 @lru_cache(maxsize=4096)
 def _meanings(text: str) -> list[Skeleton]:
-    """The molecules that a formula may mean; none if it does not tell the bonds."""
+    """Return the molecules that a formula may mean; none if it does not tell the bonds."""
     if text in IDIOMS:
         return [each for spelling in IDIOMS[text].split() for each in readings(spelling)]
     atoms = _atoms_in(text)
@@ -237,7 +257,7 @@ def _meanings(text: str) -> list[Skeleton]:
     isomers = list(islice(_isomers(text), 2)) if _is_summed(text) else []
     # Halogens take more O than their valence tells, as in ClO2.
     is_oxyhalide = heavy > 2 and "O" in atoms and atoms.keys() & {"Cl", "Br", "I"}
-    return [] if isomers[1:] or is_oxyhalide else isomers
+    return [] if len(isomers) > 1 or is_oxyhalide else isomers
 
 
 def _is_summed(text: str) -> bool:
@@ -247,7 +267,7 @@ def _is_summed(text: str) -> bool:
 
 
 def _isomers(formula: str) -> Iterator[Skeleton]:
-    """All within the usual valences, for a small formula."""
+    """Yield all isomers of a small formula that keep to the usual valences."""
     atoms = _atoms_in(formula)
     hydrogens, seen = atoms.pop("H", 0), set[Skeleton]()
     if not 0 < atoms.total() <= LARGEST_ENUMERATED:
@@ -269,6 +289,7 @@ def _isomers(formula: str) -> Iterator[Skeleton]:
 
 @lru_cache(maxsize=4096)
 def _name(skeleton: Skeleton) -> str:
+    """Return a molecule's standard name: customary, condensed, SMILES or hashed."""
     is_covalent = all(group.symbol in VALENCE for group in skeleton.groups)
     if len(skeleton.groups) > LONGEST or (skeleton.has_ring and not is_covalent):
         return _hashed(skeleton)
@@ -303,7 +324,10 @@ def _hashed(skeleton: Skeleton) -> str:
 
 
 def renamed(former: str) -> str:
-    """The standard name of what was so named. A hash that tells no molecule stays as it is."""
+    """Translate a name from a result that has no ``checks_version`` into the standard name.
+
+    A hash that tells no molecule stays as it is.
+    """
     return "+".join(sorted(map(_renamed_molecule, former.split("+"))))
 
 
@@ -327,7 +351,8 @@ def _renamed_molecule(former: str) -> str:
         else:
             taken = sum(backbone in bond for bond in bonds)
             has_room = backbone >= 0 and taken < BACKBONE_VALENCE[symbols[backbone]]
-            bonds += [(backbone if has_room else previous, len(symbols))] * bool(symbols)
+            if symbols:
+                bonds.append((backbone if has_room else previous, len(symbols)))
             previous = len(symbols)
             backbone = previous if symbol in BACKBONE_VALENCE else backbone
             symbols.append(symbol)

@@ -17,7 +17,10 @@ SAME_POINT = 0.02  # Å
 
 
 class SurfacePlane(NamedTuple):
-    """The unit ``normal`` (of either sign), each atom's unwrapped height, and the cell's area."""
+    """A slab's unit ``normal`` (of either sign), its atoms' ``heights`` (Å) and ``area`` (Å²).
+
+    The heights run along the normal, and no cell face cuts them.
+    """
 
     normal: Floats
     heights: Floats
@@ -25,7 +28,7 @@ class SurfacePlane(NamedTuple):
 
 
 def find_surface(atoms: Atoms) -> SurfacePlane | None:
-    """The surface across the widest vacuum, or None for a bulk solid."""
+    """Return the plane that faces the widest vacuum, or None for a bulk solid."""
     lattice = Lattice(atoms)
     fractions = atoms.positions @ lattice.inverse
     ordered = np.sort(fractions % 1, axis=0)
@@ -45,7 +48,15 @@ def find_surface(atoms: Atoms) -> SurfacePlane | None:
 
 @dataclass(frozen=True)
 class PlaneGroup:
-    """A reduced primitive ``lattice`` (2, 2), and the operations r → rotation · r + shift."""
+    """The symmetry of a surface.
+
+    Attributes
+    ----------
+    lattice
+        The reduced primitive cell, (2, 2) in Å.
+    rotations, shifts
+        (operation, 2, 2) and (operation, 2), of the operations r → rotation · r + shift.
+    """
 
     lattice: Floats
     rotations: Floats
@@ -53,24 +64,27 @@ class PlaneGroup:
 
     @property
     def area(self) -> float:
+        """The area of the primitive cell, in Å²."""
         return float(abs(np.linalg.det(self.lattice)))
 
     def translations_only(self) -> "PlaneGroup":
+        """Return the same lattice without its rotations and mirrors."""
         return PlaneGroup(self.lattice, np.eye(2)[None], np.zeros((1, 2)))
 
     def images(self, points: Floats) -> Floats:
-        """(point, operation, 2), inside the cell."""
+        """Return all images (point, operation, 2) of ``points``, inside the cell."""
         return self.wrapped(np.einsum("oij,pj->poi", self.rotations, points) + self.shifts)
 
     def wrapped(self, points: Floats) -> Floats:
+        """Move ``points`` (..., 2) into the cell."""
         return points @ np.linalg.inv(self.lattice) % 1 @ self.lattice
 
     def distances(self, points: Floats, others: Floats) -> Floats:
-        """From each point to the nearest image of each of the ``others``; exact when short."""
+        """Return the distances (point, other) to the nearest images; exact when short."""
         return self.lengths(points[:, None, None] - self.images(others)).min(axis=2)
 
     def distinct(self, points: Floats, radii: Floats) -> Ints:
-        """The ``points`` that are further than their ``radii`` from all images of earlier ones."""
+        """Return the indices of the points beyond their ``radii`` from earlier ones' images."""
         nearest, chosen = np.full(len(points), np.inf), []
         for number, point in enumerate(points):
             if nearest[number] > radii[number]:
@@ -79,12 +93,12 @@ class PlaneGroup:
         return np.array(chosen, dtype=int)
 
     def lengths(self, vectors: Floats) -> Floats:
-        """Of ``vectors`` (..., 2), less the nearest lattice vector."""
+        """Return the lengths of ``vectors`` (..., 2), less the nearest lattice vector."""
         whole = np.round(vectors @ np.linalg.inv(self.lattice)) @ self.lattice
         return np.linalg.norm(vectors - whole, axis=-1)
 
     def orbits(self, points: Floats) -> tuple[Floats, Ints, Ints]:
-        """Each distinct image, the point that it comes from, and all operations that give it.
+        """Return each distinct image, the point that it is of, and the operations that give it.
 
         The operations (image, operation) are padded by repeats.
         """
@@ -95,15 +109,16 @@ class PlaneGroup:
         return images[owner, first], owner, np.where(same[owner, first], every, first[:, None])
 
     def grid(self, spacing: float) -> Floats:
-        """(a, b, 2), at most ``spacing`` apart."""
+        """Return a grid (a, b, 2) over the cell, with points at most ``spacing`` Å apart."""
         counts = np.ceil(np.linalg.norm(self.lattice, axis=1) / spacing - 1e-6).astype(int)
         return np.moveaxis(np.indices(counts), 0, -1) / counts @ self.lattice
 
 
 def symmetrised(slab: Atoms, cell: Floats) -> tuple[Floats, PlaneGroup]:
-    """The positions made exactly symmetric, and their group. ``cell`` (2, 2) is in the plane.
+    """Return an upright slab's positions, made exactly symmetric, and their group.
 
-    Only operations of the whole cell count: the adsorbate's periodic images break the others.
+    ``cell`` (2, 2) is in the plane. Only operations of the whole cell count, since the adsorbate's
+    periodic images break the others.
     """
     import spglib
     from scipy.spatial import KDTree

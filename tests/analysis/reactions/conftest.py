@@ -1,7 +1,14 @@
 import pytest
 
 from hessflow import open_store
+from hessflow.errors import CommandLineWording, worded_for
 from tests.analysis.reactions.surfaces import platinum_results
+
+
+@pytest.fixture(autouse=True)
+def _remedies_as_options():
+    with worded_for(CommandLineWording()):
+        yield
 
 
 @pytest.fixture(scope="session")

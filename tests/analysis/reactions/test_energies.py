@@ -12,7 +12,7 @@ from scipy.linalg import null_space
 
 from hessflow import CPESMaker, HessflowError, gibbs_correction, run
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.reactions.energies import harmonic_corrections
+from hessflow.analysis.reactions.energies import _harmonic
 from hessflow.analysis.reactions.results import reaction_energies
 from hessflow.methods.system import System
 from hessflow.methods.vibration import vibration_document
@@ -156,8 +156,9 @@ def test_adsorption_is_by_collisions_with_one_primitive_cell(platinum):
     assert row["site_area_a2"] == pytest.approx(6.65, abs=0.01)
     assert row["k_forward_per_s"] == pytest.approx(1.48e8, rel=0.005)
     assert row["rate_forward_per_s"] == pytest.approx(1.48e6, rel=0.005)
-    uphill = first_row("N2 + 2* -> 2 N*", platinum, correction={"N2": -2}, **options)
-    slower = np.exp(-(row["delta_e_ev"] + 2) / (units.kB * 500))
+    options |= {"correction": {"N2": -2}, "sticking": {"N2": 1e-3}}
+    uphill = first_row("N2 + 2* -> 2 N*", platinum, **options)
+    slower = 1e-3 * np.exp(-(row["delta_e_ev"] + 2) / (units.kB * 500))
     assert uphill["k_forward_per_s"] / row["k_forward_per_s"] / slower == pytest.approx(1)
     assert np.isnan(row["k_forward_error_factor"])
     assert np.isnan(first_row("1/2 N2 + * -> N*", platinum)["k_forward_per_s"])
@@ -241,11 +242,10 @@ def test_the_hydrogen_electrode(platinum):
 @pytest.mark.parametrize("rule", ["floor", "paper", "quasi-rrho"])
 @pytest.mark.parametrize("name", ["O bridge", "N N", "O2"])
 def test_a_series_of_corrections_is_that_of_the_gibbs_command(documents, name, rule):
-    series = [Conditions(temperature=each, rule=rule) for each in (50, 900)]
-    expected = [gibbs_correction(documents[name], **dict(each)) for each in series]
-    assert harmonic_corrections(documents[name], series)[0] == pytest.approx(
-        [each.gibbs_correction_ev for each in expected], abs=1e-12
-    )
+    expected = [gibbs_correction(documents[name], temperature=t, rule=rule) for t in (50, 900)]
+    assert _harmonic(documents[name], Conditions(rule=rule), np.array([50, 900]))[
+        0
+    ] == pytest.approx([each.gibbs_correction_ev for each in expected], abs=1e-12)
 
 
 def test_cpes_entropy_is_for_every_adsorbate_and_no_barrier(scratch, documents):
@@ -339,3 +339,17 @@ def test_calibrated_error_bars_become_factors_on_the_rates(scratch, documents):
 def test_bad_options_are_refused(platinum, options, message):
     with pytest.raises(HessflowError, match=message):
         reaction_energies(OXYGEN, platinum, **options)
+
+
+def test_fragments_recombine_no_faster_than_over_no_barrier(scratch, documents):
+    scratch.save(changed(documents["O fcc"], 1.5), documents["O2"], documents["slab"])
+    for step, way, back in [
+        (OXYGEN, "reverse", "forward"),
+        ("2 O* -> O2(g) + 2*", "forward", "reverse"),
+    ]:
+        row = first_row(step, scratch, temperature=400)
+        assert row["rate_model"] == "no_barrier"
+        assert row[f"k_{way}_per_s"] == pytest.approx(units._k * 400 / units._hplanck)
+        assert row[f"k_{back}_per_s"] < 1
+        ratio = row["k_forward_per_s"] / row["k_reverse_per_s"]
+        assert ratio == pytest.approx(row["equilibrium_constant"])

@@ -3,9 +3,14 @@
 import pytest
 
 from hessflow import open_store
+from hessflow.schemas.flags import Flag
+from hessflow.schemas.vibration import RelaxSettings
+from tests.analysis.reactions.surfaces import changed
 from tests.dashboard.study import client_of, page_of, rows_of, words
 from tests.methods.saddle.systems import dimer_ends, refine
+from tests.systems import vibrate
 
+FROZEN = RelaxSettings(fmax=0.01, max_steps=100, freeze_slab=True)
 STEP = "PtPt* -> TS -> (Pt+Pt)*"
 
 
@@ -28,6 +33,20 @@ def test_compute_adds_the_minima_on_both_sides(cli, saddle):
     barriers = row["energy_barrier_forward_ev"], row["energy_barrier_reverse_ev"]
     assert barriers == pytest.approx(saddle.barriers_ev, abs=2e-3)
     assert "calculating" not in cli(f"reactions '{STEP}' --compute").err
+
+
+@pytest.mark.parametrize("flags", [[], [Flag.DISSOCIATED]])
+def test_a_higher_or_flagged_result_gives_way_to_the_minimum_beside_the_saddle(cli, saddle, flags):
+    whole = vibrate(dimer_ends()[0], adsorbate=[10, 11], relax=FROZEN)
+    with open_store("hessflow.db") as store:
+        store.save(changed(whole, 0.2, flags=flags, relaxation=None))
+        store.save(vibrate(dimer_ends()[1], adsorbate=[10, 11], relax=FROZEN))
+    if not flags:
+        (row,) = cli(f"reactions '{STEP}' --json").rows
+        assert "lower_minimum" in row["flags"]
+    (row,) = cli(f"reactions '{STEP}' --compute --json").rows
+    assert row["energy_barrier_forward_ev"] == pytest.approx(saddle.barriers_ev[0], abs=2e-3)
+    assert row["flags"] == []
 
 
 def test_a_labelled_adsorbate_is_not_taken_from_a_saddle(cli):

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hessflow import CalculatorSinglePointMaker, HessflowError, MLVibrationMaker, run
-from hessflow.analysis.reactions.energy_scales import difference
+from hessflow.analysis.reactions.energy_scales import difference, set_up_of
 from hessflow.analysis.reactions.results import reaction_energies
+from hessflow.errors import Wording, worded_for
 from hessflow.flows.missing import missing_references
 from hessflow.flows.references import ReferencesMaker, gas_molecule
 from hessflow.importing import import_runs
@@ -352,3 +353,29 @@ def test_real_transition_states_go_to_their_own_steps(scratch, data):
         "TS of CHO* + H* ⇌ CHOH*": {"TS4/25", "TS4/3"},
         "TS of CH* + OH* ⇌ CHOH*": {"TS5/15", "TS5/72"},
     }
+
+
+@pytest.mark.parametrize(
+    ("on_slab", "in_gas", "problem"),
+    [
+        ({}, {"setups.O": "_s"}, "the PAW set-up of O is _s and the default"),
+        ({"setups": "sg15"}, {}, "the PAW set-up of O is the default and sg15"),
+        ({"species_dir": "light"}, {"species_dir": "tight"}, "species_dir is TIGHT and LIGHT"),
+        ({"setups.Pt": "_pv"}, {}, None),
+        ({"setups": "recommended"}, {}, None),
+    ],
+)
+def test_a_gas_needs_the_slabs_basis_for_its_own_elements(documents, on_slab, in_gas, problem):
+    def set_up(name, parameters):
+        dft = {"is_dft": True, "parameters": {"xc": "PBE"} | parameters}
+        return set_up_of(changed(documents[name], method=dft))
+
+    assert difference(set_up("O2", in_gas), set_up("O fcc", on_slab), for_gas=True) == problem
+
+
+def test_python_gets_remedies_in_its_own_terms(platinum):
+    with worded_for(Wording()), pytest.raises(HessflowError) as refusal:
+        first_row("CO + O*[site=bridge] + 2* -> C* + 2 O*", platinum)
+    assert "--" not in str(refusal.value)
+    assert "allow=['imaginary_mode']" in str(refusal.value)
+    assert "MLVibrationMaker(relax=True, potential='emt')" in str(refusal.value)

@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from ase.build import add_adsorbate
+from ase.build import add_adsorbate, molecule
+from ase.calculators.emt import EMT
 from ase.constraints import FixAtoms
 
 from hessflow import HessflowError, MLVibrationMaker, run
 from hessflow.analysis.reactions.results import reaction_energies
-from hessflow.flows.missing import missing_references
+from hessflow.flows.missing import compute_missing, missing_references
 from hessflow.jobs.clean_slab import CleanSlabMaker
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
@@ -33,8 +34,7 @@ IN_FCC = "O2(g) + 2* -> 2 O*[site=fcc]"
 
 
 def compute(reactions, store, *clean, **options):
-    for flow in missing_references(reactions, store, *clean, **options):
-        run(flow, store)
+    compute_missing(reactions, store, *clean, **options)
     assert not missing_references(reactions, store, *clean, **options)
 
 
@@ -73,6 +73,28 @@ def test_a_state_that_is_not_at_rest_is_refused_until_it_is_mended(
     row = first_row(IN_FCC, scratch)
     assert row["delta_e_ev"] == pytest.approx(first_row(IN_FCC, platinum)["delta_e_ev"], abs=1e-3)
     assert row["flags"] == []
+
+
+def test_a_state_on_a_ridge_is_pushed_off_it(scratch, platinum, documents):
+    assert documents["O bridge"].flags == [Flag.IMAGINARY_MODE]
+    scratch.save(changed(documents["O bridge"], label_pairs=[]), documents["O2"], documents["slab"])
+    with pytest.raises(HessflowError, match="to bring it to rest"):
+        first_row(OXYGEN, scratch)
+    compute(OXYGEN, scratch)
+    row = first_row(OXYGEN, scratch)
+    hollows = [first_row(f"O2(g) + 2* -> 2 O*[site={site}]", platinum) for site in ("fcc", "hcp")]
+    assert min(abs(row["delta_e_ev"] - each["delta_e_ev"]) for each in hollows) < 2e-3
+    assert row["flags"] == []
+
+
+def test_compute_builds_the_gases_of_a_step_that_has_no_adsorbate(scratch):
+    step = "2 H2(g) + O2(g) -> 2 H2O(g)"
+    with pytest.raises(HessflowError, match="name a potential"):
+        compute(step, scratch)
+    compute(step, scratch, method="emt")
+    h2, o2, h2o = (emt_relaxed(molecule(name)) for name in ("H2", "O2", "H2O"))
+    h2, o2, h2o = (EMT().get_potential_energy(each) for each in (h2, o2, h2o))
+    assert first_row(step, scratch)["delta_e_ev"] == pytest.approx(2 * h2o - 2 * h2 - o2, abs=2e-3)
 
 
 def test_compute_is_not_advised_for_what_it_could_not_mend(scratch, documents, strained):

@@ -255,6 +255,17 @@ def test_the_intended_bond_breaks_though_the_product_reacts_on(data):
     assert {Flag.DISSOCIATED, Flag.BOND_FORMED} <= set(document.flags)
 
 
+def test_the_lowest_saddle_with_the_intended_bonds_wins(data):
+    """The band's own saddle is verified too, at 0.54 eV."""
+    name = "Cu(111)+Zn1_H2*_to_H*+H*_top007_to_3fh011+3fh012"
+    database = connect(data / "alloy-reactions.db")
+    initial, final = (database.get_atoms(name=name, image=image) for image in ("IS", "FS"))
+    final.positions[:-2] = initial.positions[:-2]
+    document = refine(initial, final, potential="sevennet:7net-0", freeze_slab=True)
+    assert (document.verified, document.flags, len(document.search.broken_bonds)) == (True, [], 1)
+    assert document.barriers_ev[0] == pytest.approx(0.38, abs=0.02)
+
+
 def test_barriers_count_from_minima_though_an_end_point_is_given_on_a_ridge():
     bridge, hollow = gold("bridge"), gold("hollow")
     across = 2 * (hollow.positions[-1] - bridge.positions[-1]) * (1, 1, 0)

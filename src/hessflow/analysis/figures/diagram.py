@@ -28,8 +28,17 @@ CHARACTER = 0.07  # inches
 
 @dataclass(frozen=True)
 class Layout:
-    """``curves`` are names with their levels; the ``title`` says what all have in common.
-    ``labels`` are by position."""
+    """What a free-energy diagram shows.
+
+    Attributes
+    ----------
+    title
+        What all curves have in common.
+    curves
+        Each curve's name, and its rows of `ReactionEnergies.levels`.
+    labels
+        The species under each position.
+    """
 
     title: str
     curves: list[tuple[str, DataFrame]]
@@ -37,13 +46,13 @@ class Layout:
 
     @classmethod
     def of(cls, *results: ReactionEnergies) -> "Layout":
+        """Lay out one curve for each surface, method and condition of the ``results``."""
         check_size(steps=max((each.levels["position"].max() for each in results), default=0))
-        curves = [
-            (_description(curve, keys), curve)
-            for result in results
-            for keys in [["surface", "method", *result.conditions]]
-            for _, curve in result.levels.groupby(keys, sort=False)
-        ]
+        curves = []
+        for result in results:
+            keys = ["surface", "method", *result.conditions]
+            for _, curve in result.levels.groupby(keys, sort=False):
+                curves.append((_description(curve, keys), curve))
         check_size(curves=len(curves))
         minima = concat(curve for _, curve in curves).query("not is_transition_state")
         states = minima.drop_duplicates(["position", "adsorbates", "gases"])
@@ -58,6 +67,7 @@ class Layout:
 
 
 def check_size(steps: float = 1, curves: int = 1) -> None:
+    """Refuse more steps or curves than a diagram can show."""
     if steps > MOST_STEPS:
         raise SettingsError(f"a diagram holds up to {MOST_STEPS} steps; draw one pathway at a time")
     if not 0 < curves <= len(COLOURS):
@@ -68,7 +78,7 @@ def check_size(steps: float = 1, curves: int = 1) -> None:
 
 
 def links(curve: DataFrame) -> Floats:
-    """(2, point), from level to level. A barrier is a smooth arc whose top is its saddle."""
+    """Return the line (2, point) from level to level, with an arc over each barrier."""
     x, y = curve["position"].to_numpy(), curve["gibbs_ev"].to_numpy()
     is_top = curve["is_transition_state"].to_numpy()
     half, along = np.where(is_top, 0, HALF_WIDTH), np.linspace(0, 1, 30)
@@ -81,7 +91,7 @@ def links(curve: DataFrame) -> Floats:
 
 
 def annotations(curve: DataFrame) -> list[str]:
-    """Each level's height; for a barrier, above the level before it."""
+    """Return each level's height in eV as text; for a barrier, above the level before it."""
     heights, rises = curve["gibbs_ev"], curve["gibbs_ev"].diff()
     return [
         (f"‡ {rise:+.2f}" if is_top else f"{height:.2f}").replace("-", "−")
@@ -90,6 +100,7 @@ def annotations(curve: DataFrame) -> list[str]:
 
 
 def _description(curve: DataFrame, keys: list[str]) -> list[str]:
+    """List what names a curve: its surface, method, conditions and flags."""
     first, parts = curve.iloc[0], []
     for key in keys:
         gas = _typeset(key.removeprefix("pressure_").removesuffix("_bar"))
@@ -99,23 +110,25 @@ def _description(curve: DataFrame, keys: list[str]) -> list[str]:
         text = form.format(first[key])
         parts.append(text.replace("-", "−") if key in CONDITIONS else text)
     flags = dict.fromkeys(flag for flags in curve["flags"] for flag in flags)
-    return parts + [f"flagged: {' '.join(flags)}"] * bool(flags)
+    if flags:
+        parts.append(f"flagged: {' '.join(flags)}")
+    return parts
 
 
 def _label(adsorbates: str, gases: str) -> str:
-    """The surface first, and the gases below it, in lines that break only between species."""
+    """Write the adsorbates, and the gases below them, in lines that break between species."""
     lines: list[str] = []
     for text, sign in ((adsorbates, ""), (gases, "+ ")):
         for number, term in enumerate(filter(None, _typeset(text).split(" + "))):
-            if number and len(joined := f"{lines[-1]} + {term}") <= LINE_LENGTH:
-                lines[-1] = joined
+            if number and len(f"{lines[-1]} + {term}") <= LINE_LENGTH:
+                lines[-1] += f" + {term}"
             else:
                 lines.append(f"{'+ ' if number else sign}{term}")
     return "\n".join(lines)
 
 
 def _typeset(text: str) -> str:
-    """Subscripts and charges, outside SMILES and the user's labels."""
+    """Set subscripts and charges, outside SMILES and the user's labels."""
 
     def replaced(found: re.Match[str]) -> str:
         charged = {"H+": "H⁺", "e-": "e⁻"}
@@ -127,7 +140,19 @@ def _typeset(text: str) -> str:
 
 
 def free_energy_diagram(*results: ReactionEnergies) -> Figure:
-    """One curve for each surface, method and condition of the ``results``, on one pathway."""
+    """Draw the free energy along a pathway.
+
+    Parameters
+    ----------
+    *results
+        From `reaction_energies`, all for the same steps. Each surface, method and condition is one
+        curve.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        With free energies in eV, at the partial pressures.
+    """
     layout = Layout.of(*results)
     labels, (names, curves) = list(layout.labels.values()), zip(*layout.curves, strict=True)
     longest = max(LINE_LENGTH, *(len(line) for label in labels for line in label.splitlines()))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from ase.formula import Formula
 
 from hessflow.analysis.reactions.candidates import Candidate
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, setting
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.structures.slab import Slab
@@ -22,20 +22,24 @@ LOWEST_SLAB = -1.0  # eV; a slab lies above the relaxed one, and a total energy 
 
 
 def reference_gas(document: VibrationDocument) -> Candidate:
+    """Return one of the `REFERENCE_GASES`, whose energy is zero by definition."""
     return Candidate(document, 0.0, None, document.flags, DEFINITION)
 
 
 def from_total(gas: Candidate, formula: str) -> Candidate:
+    """Move a gas from its total energy to the scale of adsorption energies."""
     if (zero := _zero_of(formula)) is None:
         raise SettingsError(
             f"adsorption energies have references only for {', '.join(PER_ATOM)}; use "
-            "--energy-method, or give its --energy on the model's scale"
+            f"{setting('energy_method')}, or give its {setting('energy')} on the model's scale"
         )
     return replace(gas, energy=gas.energy - zero)
 
 
 def check_typed_gas(energy: float, formula: str) -> None:
-    if (zero := _zero_of(formula)) is not None and abs(energy - zero) < abs(energy):
+    """Refuse the user's ``energy`` (eV) for a gas if it looks like a total energy."""
+    zero = _zero_of(formula)
+    if zero is not None and abs(energy - zero) < abs(energy):
         raise SettingsError(
             f"{energy} eV looks like a total energy, but this model gives adsorption energies, on "
             f"whose scale {', '.join(REFERENCE_GASES)} are 0; if it is from OC20's settings, give "
@@ -44,11 +48,15 @@ def check_typed_gas(energy: float, formula: str) -> None:
 
 
 def clean_slab(slab: Slab, stored: list[SinglePointDocument], typed: float | None) -> Candidate:
-    """A ``stored`` one only lends its geometry, for the area of a site."""
+    """Return the clean slab, at 0 eV unless the user ``typed`` an energy.
+
+    A ``stored`` one only lends its geometry, for the area of a site.
+    """
     if typed is None and slab.is_rigid:
         raise SettingsError(
             "this model's adsorption energies count from the relaxed clean slab, but this slab was "
-            "frozen; relax it under the adsorbates, or give --energy '*=0' if it is the relaxed one"
+            f"frozen; relax it under the adsorbates, or give {setting('energy', {'*': 0})} if it "
+            "is the relaxed one"
         )
     if typed is not None and typed < LOWEST_SLAB:
         raise SettingsError(
@@ -59,5 +67,6 @@ def clean_slab(slab: Slab, stored: list[SinglePointDocument], typed: float | Non
 
 
 def _zero_of(formula: str) -> float | None:
+    """Return the total energy that is zero on this scale, or None for other elements."""
     symbols = list(Formula(formula))
     return sum(PER_ATOM[each] for each in symbols) if set(symbols) <= set(PER_ATOM) else None

@@ -16,7 +16,7 @@ from hessflow.analysis.reactions.energy_scales import (
 from hessflow.analysis.reactions.surfaces import Surface
 from hessflow.analysis.reactions.transition_states import has_descents
 from hessflow.analysis.slabs import optimisation_of, slab_under
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, setting
 from hessflow.methods.verdicts import LARGE_FORCE
 from hessflow.readers.ase_methods import method_named
 from hessflow.readers.reactions import Phase, Species
@@ -30,7 +30,7 @@ from hessflow.structures.indices import is_fixed
 from hessflow.structures.slab import Slab
 
 WithEnergy = VibrationDocument | SinglePointDocument
-CONTINUES = "continues"  # the label that names the result which `--compute` took further
+CONTINUES = "continues"  # the label that names the result which this one took further
 
 SLAB_NOT_AT_REST = frozenset({Flag.STRAINED_SLAB, Flag.UNCHECKED_SLAB})
 NOT_AT_REST = SLAB_NOT_AT_REST | {Flag.LARGE_FORCE, Flag.UNCONVERGED}
@@ -41,22 +41,86 @@ USER = "the user"
 RestsWith = Literal["hessians", "energies", "either"]
 
 
+@dataclass(frozen=True)
+class Candidate:
+    """A result that may stand for a species.
+
+    Attributes
+    ----------
+    document
+        Gives the geometry and the Gibbs correction. None for a slab whose energy the user gave.
+    energy
+        In eV.
+    energy_from
+        The result that the energy is from; None if it was ``given_by`` someone instead.
+    flags
+        The result's own, and those that it has as this species.
+    """
+
+    document: WithEnergy | None
+    energy: float
+    energy_from: WithEnergy | None
+    flags: list[Flag]
+    given_by: str = USER
+
+    @property
+    def id(self) -> str:
+        return self.document.id if self.document else ""
+
+    def with_energy_of(self, other: WithEnergy, rests_with: RestsWith) -> "Candidate":
+        """Return this candidate with the energy of an ``other`` result at its geometry.
+
+        The adsorbate may be at rest under either method. ``rests_with`` says under which the slab
+        must be.
+        """
+        force = other.hessian.max_force if isinstance(other, VibrationDocument) else other.max_force
+        is_moving = Flag.LARGE_FORCE in self.flags and (force is None or force > LARGE_FORCE)
+        ours, theirs = [flag for flag in self.flags if flag in SLAB_NOT_AT_REST], _strain_of(other)
+        strain = {"hessians": ours, "energies": theirs, "either": ours and theirs}[rests_with]
+        judged = SLAB_NOT_AT_REST | {Flag.LARGE_FORCE}
+        flags = [flag for flag in dict.fromkeys(self.flags + other.flags) if flag not in judged]
+        if is_moving:
+            flags.append(Flag.LARGE_FORCE)
+        return Candidate(self.document, other.energy_ev or 0, other, flags + strain)
+
+    def refused_flags(self, allowed: Collection[Flag]) -> list[Flag]:
+        """Return those of its flags that are not ``allowed``."""
+        return [flag for flag in self.flags if flag not in allowed]
+
+
+def _strain_of(result: WithEnergy) -> list[Flag]:
+    """Return the flags of a slab that is not at rest.
+
+    A single point that fixes no atom gets none, since it does not tell which atoms were relaxed.
+    """
+    if isinstance(result, VibrationDocument):
+        return [flag for flag in result.flags if flag in SLAB_NOT_AT_REST]
+    is_strained = result.max_force > LARGE_FORCE and is_fixed(result.geometry.to_atoms()).any()
+    return [Flag.STRAINED_SLAB] if is_strained else []
+
+
 class PairedEnergies:
-    """``method`` is a name, or the id of a result, which also fixes the settings."""
+    """The energies of a second method, at the geometries of the first.
+
+    ``method`` is its name, or the id of one of its results, which also fixes the DFT settings.
+    """
 
     def __init__(self, method: str, store: ResultStore) -> None:
         self._store = store
         self._example = store.get(method) if re.fullmatch(r"[0-9a-f]{4,}", method) else None
         if not isinstance(self._example, Document | None):
-            raise SettingsError(f"{method} has no energy; give --energy-method a DFT result's id")
+            raise SettingsError(
+                f"{method} has no energy; give {setting('energy_method')} a DFT result's id"
+            )
         self.name = self._example.method.name if self._example else method_named(method)
 
     def admits(self, document: Document, for_gas: bool = False) -> bool:
+        """Whether a result has the DFT settings that were asked for, if any were."""
         example = self._example
         return not (example and difference(set_up_of(document), set_up_of(example), for_gas))
 
     def at(self, document: WithEnergy) -> list[WithEnergy]:
-        """The single points and Hessians at its geometry, in any atom order."""
+        """Return this method's results at the geometry of ``document``, in any atom order."""
         is_gas, elements = False, np.array(document.geometry.numbers)  # a clean slab: every atom
         if isinstance(document, VibrationDocument):
             is_gas, elements = document.kind is Kind.GAS, elements[document.adsorbate_indices]
@@ -79,7 +143,10 @@ class PairedEnergies:
 def state_flags(
     document: VibrationDocument, species: Species, surface: Surface, clean: Slab | None
 ) -> list[Flag]:
-    """Its own flags, and those that it earns as this species beside the ``clean`` slab."""
+    """Return a result's own flags, and those that it has as this species on this surface.
+
+    ``clean`` is the clean slab, if the steps need one.
+    """
     if not species.has_slab:
         return document.flags
     flags = [*document.flags, *document.site_flags(map("=".join, species.selectors))]
@@ -91,86 +158,59 @@ def state_flags(
 
 
 def can_come_to_rest(flags: Collection[Flag]) -> bool:
-    """Whether optimising may clear them all. Away from rest, imaginary modes prove nothing."""
-    return not NOT_AT_REST.isdisjoint(flags) and set(flags) <= NOT_AT_REST | WRONG_CURVATURE
+    """Whether further optimising may clear all these flags.
+
+    Away from rest, a wrong number of imaginary modes proves nothing. A would-be minimum that rests
+    on a ridge can be pushed off it.
+    """
+    can_fall = not NOT_AT_REST.isdisjoint(flags) or Flag.IMAGINARY_MODE in flags
+    return can_fall and set(flags) <= NOT_AT_REST | WRONG_CURVATURE
 
 
 def continued_ids(documents: Iterable[Document]) -> set[str]:
-    """The short ids of the results that these took further."""
+    """Return the short ids of the results that these ``documents`` took further."""
     return {id for each in documents for id in values_by_name(each.label_pairs).get(CONTINUES, ())}
 
 
 def without_superseded(saddles: list[VibrationDocument]) -> list[VibrationDocument]:
-    """Once descents have shown a saddle's ends, the guess from its reaction mode is void."""
+    """Drop each saddle whose ends were only guessed, if a search has since descended from it."""
     known = continued_ids(each for each in saddles if has_descents(each))
     return [each for each in saddles if each.short_id not in known or has_descents(each)]
 
 
 def _may_be_strained(document: VibrationDocument) -> bool:
-    """A potential is often given another method's geometry; a DFT frequency run has its own."""
+    """Whether nothing shows that the slab is at rest.
+
+    A potential is often given another method's geometry, while a DFT frequency run has its own.
+    """
     optimised = optimisation_of(document)
     is_at_rest = optimised is not None and optimised.fmax <= LARGE_FORCE
     return document.slab_force is None and not is_at_rest and not document.method.is_dft
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """An energy ``given_by`` someone has no ``energy_from``, and for a slab no ``document``."""
-
-    document: WithEnergy | None
-    energy: float
-    energy_from: WithEnergy | None
-    flags: list[Flag]
-    given_by: str = USER
-
-    @property
-    def id(self) -> str:
-        return self.document.id if self.document else ""
-
-    def with_energy_of(self, other: WithEnergy, rests_with: RestsWith) -> "Candidate":
-        """The adsorbate may be stationary for either method; ``rests_with`` is for the slab."""
-        force = other.hessian.max_force if isinstance(other, VibrationDocument) else other.max_force
-        is_moving = Flag.LARGE_FORCE in self.flags and (force is None or force > LARGE_FORCE)
-        ours, theirs = [flag for flag in self.flags if flag in SLAB_NOT_AT_REST], _strain_of(other)
-        strain = {"hessians": ours, "energies": theirs, "either": ours and theirs}[rests_with]
-        judged = SLAB_NOT_AT_REST | {Flag.LARGE_FORCE}
-        flags = [flag for flag in dict.fromkeys(self.flags + other.flags) if flag not in judged]
-        flags += [Flag.LARGE_FORCE] * is_moving + strain
-        return Candidate(self.document, other.energy_ev or 0, other, flags)
-
-    def refused_flags(self, allowed: Collection[Flag]) -> list[Flag]:
-        return [flag for flag in self.flags if flag not in allowed]
-
-
-def _strain_of(result: WithEnergy) -> list[Flag]:
-    """A single point that fixes no atom does not tell which ones were relaxed."""
-    if isinstance(result, VibrationDocument):
-        return [flag for flag in result.flags if flag in SLAB_NOT_AT_REST]
-    is_strained = result.max_force > LARGE_FORCE and is_fixed(result.geometry.to_atoms()).any()
-    return [Flag.STRAINED_SLAB] if is_strained else []
-
-
-def usable(
+def check_usable(
     candidates: list[Candidate], allowed: Collection[Flag], remedy: Callable[[Candidate], str]
-) -> list[Candidate]:
-    """Return the ``candidates``, or raise an error if each has a flag that is not ``allowed``."""
+) -> None:
+    """Refuse if every candidate has a flag that is not ``allowed``, with a remedy for the best."""
     best = min(candidates, key=lambda each: len(each.refused_flags(allowed)))
     if refused := best.refused_flags(allowed):
         meanings = " ".join(f"{flag}: {flag.meaning}" for flag in refused)
         raise SettingsError(
             f"every result is flagged, like {best.id[:ID_LENGTH]} ({meanings.rstrip('.')}); "
-            f"{remedy(best)}, or accept it with --allow {' --allow '.join(refused)}"
+            f"{remedy(best)}, or accept it with {setting('allow', list(map(str, refused)))}"
         )
-    return candidates
 
 
 def check_scales(found: dict[Species, list[Candidate]], are_paired: bool) -> None:
-    """A surface's own results are on one scale, but those found by a method's name may not be."""
+    """Refuse energies that are on different scales.
+
+    A surface's own results are on one scale, but those found by a method's name may not be.
+    """
     slabs, gases = list[WithEnergy](), list[WithEnergy]()
     for species, candidates in found.items():
         sources = filter(None, (each.energy_from for each in candidates))
         (gases if species.phase is Phase.GAS else slabs).extend(sources)
     if are_paired:
-        check_one_scale(slabs, gases, "choose the settings with --energy-method ID")
+        check_one_scale(slabs, gases, f"choose the settings with {setting('energy_method', 'ID')}")
     else:
         check_one_scale([], gases, "choose each gas by its id, like CO(g)[id=3f2a]")

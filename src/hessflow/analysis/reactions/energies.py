@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,50 +11,40 @@ from ase import units
 from pandas import DataFrame, Index
 
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.gibbs import Motions, corrections_over, gibbs_corrections
+from hessflow.analysis.gibbs import Motions, corrections_over, gibbs_corrections, gibbs_terms
 from hessflow.analysis.reactions import references
 from hessflow.analysis.reactions.candidates import Candidate
 from hessflow.analysis.reactions.resolver import Resolver
 from hessflow.arrays import Floats, Ints
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, action, setting
 from hessflow.readers.reactions import Phase, Species, Step
 from hessflow.readers.reactions.steps import ELECTRON, HYDROGEN, PROTON, SITE, Side, atoms_in
 from hessflow.schemas.calibration import Calibration
-from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import VibrationDocument
 
+# Flags that a step earns, beside those of its results
 IMPLAUSIBLE_ENERGY = "implausible_energy"
+LOWER_MINIMUM = "lower_minimum"
 LARGEST_STEP, LARGEST_PER_ATOM = 10.0, 2.0  # eV; burning propane gives 21, or 1 for each atom
-
-
-def harmonic_corrections(
-    document: VibrationDocument, series: Sequence[Conditions]
-) -> tuple[Floats, Floats]:
-    """G without CPES and its error bar, under conditions that differ only in temperature.
-
-    The error is zero where no calibration applies, and NaN where the calibration cannot tell.
-    """
-    motions = replace(Motions.of(document, series[0]), over_map=None)
-    temperatures = [each.temperature for each in series]
-    corrections = gibbs_corrections([motions] * len(series), series[0], temperatures)
-    errors = [each.error_ev if each.calibration else 0.0 for each in corrections]
-    return np.array([each.gibbs_correction_ev for each in corrections]), np.array(errors, float)
-
-
-def mobility(document: CPESDocument, series: Sequence[Conditions]) -> tuple[Floats, list[Flag]]:
-    """What moving over the surface adds to the harmonic free energy, and the map's flags."""
-    uncalibrated = series[0].model_copy(update={"calibration": None})
-    corrections = corrections_over(document, uncalibrated, [each.temperature for each in series])
-    gains = [(each.models.cpes - each.models.harmonic).gibbs for each in corrections if each.models]
-    flags = dict.fromkeys(flag for each in corrections for flag in each.flags)
-    flags.pop(Flag.LEFT_SITE, None)  # a map covers all sites
-    return np.array(gains), list(flags)
 
 
 @dataclass(frozen=True)
 class SpeciesEnergy:
-    """The arrays are (temperature,). Gases are at 1 bar; an adsorbate includes its slab."""
+    """The free energy of one species, from its lowest usable result at each temperature.
+
+    Attributes
+    ----------
+    candidates, refused
+        All results that were considered, and whether a flag keeps each out.
+    chosen
+        (temperature,): which of the candidates is used.
+    energy, gibbs, error
+        (temperature,): E, G and the error bar of G, in eV. A gas is at 1 bar, and an adsorbate
+        includes its slab.
+    map_id, map_flags
+        Of the CPES map, if one gave the entropy.
+    """
 
     candidates: list[Candidate]
     chosen: Ints
@@ -66,10 +57,12 @@ class SpeciesEnergy:
 
     @property
     def used(self) -> list[Candidate]:
+        """The candidates that are used at some temperature."""
         return [self.candidates[number] for number in sorted(set(self.chosen.tolist()))]
 
-    @property
+    @cached_property
     def ids(self) -> list[str]:
+        """The id of the result that is used at each temperature."""
         return [self.candidates[number].id for number in self.chosen.tolist()]
 
     @property
@@ -77,10 +70,12 @@ class SpeciesEnergy:
         return [*(flag for each in self.used for flag in each.flags), *self.map_flags]
 
     def rows(self, temperatures: Sequence[float]) -> Iterator[dict[str, Any]]:
+        """Yield one row of the table of species for each candidate."""
         for number, each in enumerate(self.candidates):
             used_at = np.compress(self.chosen == number, temperatures).tolist()
+            why_unused = "flagged" if self.refused[number] else "higher"
             yield {
-                "status": "used" if used_at else "flagged" if self.refused[number] else "higher",
+                "status": "used" if used_at else why_unused,
                 "temperatures_k": used_at,
                 "id": each.id,
                 "molecule": getattr(each.document, "species", None),
@@ -94,56 +89,97 @@ class SpeciesEnergy:
             }
 
 
-def choose(
-    species: Species, candidates: list[Candidate], resolver: Resolver, series: list[Conditions]
+def _lowest_in_free_energy(
+    species: Species, candidates: list[Candidate], resolver: Resolver, conditions: Conditions
 ) -> SpeciesEnergy:
+    """Choose among the ``candidates`` at each temperature of the resolver's options."""
     options = resolver.options
+    temperatures = np.array(options.temperature)
     refused = [bool(each.refused_flags(options.allow)) for each in candidates]
-    gibbs, errors = np.zeros((2, len(candidates), len(series)))
+    gibbs, errors = np.zeros((2, len(candidates), len(temperatures)))
     for number, candidate in enumerate(candidates):
         if refused[number]:
             gibbs[number] = np.inf
         elif isinstance(candidate.document, VibrationDocument):
-            gibbs[number], errors[number] = harmonic_corrections(candidate.document, series)
+            gibbs[number], errors[number] = _harmonic(candidate.document, conditions, temperatures)
     shift = resolver.corrections.get(species, 0.0)
     energies = np.array([each.energy for each in candidates]) + shift
     gibbs += energies[:, None]
-    best, each = gibbs.argmin(axis=0), np.arange(len(series))
-    choice = SpeciesEnergy(
+    best, each = gibbs.argmin(axis=0), np.arange(len(temperatures))
+    lowest = SpeciesEnergy(
         candidates, best, energies[best], gibbs[best, each], errors[best, each], refused
     )
     if options.entropy == "cpes" and species.phase is Phase.ADSORBED:
-        return _with_mobility(choice, species, resolver, series)
-    return choice
+        return _with_mobility(lowest, species, resolver, conditions)
+    return lowest
+
+
+def _harmonic(
+    document: VibrationDocument, conditions: Conditions, temperatures: Floats
+) -> tuple[Floats, Floats]:
+    """Return the Gibbs correction without CPES, and its error bar, at each temperature.
+
+    The error is zero where no calibration applies, and NaN where the calibration cannot tell.
+    """
+    motions = replace(Motions.of(document, conditions), over_map=None)
+    repeated = [motions] * len(temperatures)
+    if not motions.calibrated_as:
+        return gibbs_terms(repeated, conditions, temperatures)[-1], np.zeros(len(temperatures))
+    corrections = gibbs_corrections(repeated, conditions, temperatures)
+    gibbs, errors = zip(*((c.gibbs_correction_ev, c.error_ev) for c in corrections), strict=True)
+    return np.array(gibbs), np.array(errors, float)
 
 
 def _with_mobility(
-    choice: SpeciesEnergy, species: Species, resolver: Resolver, series: list[Conditions]
+    harmonic: SpeciesEnergy, species: Species, resolver: Resolver, conditions: Conditions
 ) -> SpeciesEnergy:
-    """The map's slab is rigid, so it gives only its gain over its own harmonic well."""
-    surface, graph = resolver.surface, resolver.graphs[species]
-    problem = f"has no CPES map; run `hessflow cpes FILE --potential {surface.method.name}`"
-    for document in references.maps(graph, surface, resolver.store):
-        gain, flags = mobility(document, series)
-        if not (refused := set(flags) - set(resolver.options.allow)):
-            return replace(choice, gibbs=choice.gibbs + gain, map_id=document.id, map_flags=flags)
+    """Add what moving over the surface gains, from the adsorbate's lowest usable CPES map.
+
+    The map's slab is rigid, so only its gain over its own harmonic well carries over.
+    """
+    surface, options = resolver.surface, resolver.options
+    uncalibrated = conditions.model_copy(update={"calibration": None})
+    problem = f"has no CPES map; run {action('cpes', 'FILE', potential=surface.method.name)}"
+    for document in references.energy_maps(resolver.graphs[species], surface, resolver.store):
+        corrections = corrections_over(document, uncalibrated, options.temperature)
+        flags = dict.fromkeys(flag for each in corrections for flag in each.flags)
+        flags.pop(Flag.LEFT_SITE, None)  # a map covers all sites
+        refused = sorted(map(str, set(flags) - set(options.allow)))
+        if not refused:
+            models = filter(None, (each.models for each in corrections))
+            gibbs = harmonic.gibbs + [(each.cpes - each.harmonic).gibbs for each in models]
+            return replace(harmonic, gibbs=gibbs, map_id=document.id, map_flags=list(flags))
         problem = (
             f"has only flagged CPES maps at these temperatures, like {document.short_id}; map it "
-            f"again, or accept it with --allow {' --allow '.join(sorted(refused))}"
+            f"again, or accept it with {setting('allow', refused)}"
         )
     raise SettingsError(f"with CPES entropy every adsorbate needs a map, but {species} {problem}")
 
 
 class EnergyChanges(NamedTuple):
-    """Each is (change, condition), in eV. ``standard`` has all gases at 1 bar."""
+    """ΔE, ΔG° (all gases at 1 bar), ΔG and its error bar; each (change, condition), in eV."""
 
     energy: Floats
     standard: Floats
     gibbs: Floats
     error: Floats
 
+    def row(self, number: int) -> "EnergyChanges":
+        """Return one of the changes, whose fields are (condition,)."""
+        return EnergyChanges(*(field[number] for field in self))
+
 
 class SurfaceEnergies:
+    """The energies of all species on one surface, at each row of a ``grid`` of conditions.
+
+    Attributes
+    ----------
+    choices
+        The `SpeciesEnergy` of each species that stored results stand for.
+    temperatures
+        (condition,), in K.
+    """
+
     def __init__(
         self, resolver: Resolver, grid: DataFrame, calibration: Calibration | None
     ) -> None:
@@ -151,66 +187,76 @@ class SurfaceEnergies:
         self.grid, self.calibration = grid, calibration
         self.graphs, self.corrections = resolver.graphs, resolver.corrections
         self._pressures = self.options.pressure_columns(steps)
-        series = [
-            Conditions(temperature=each, rule=self.options.rule, calibration=calibration)
-            for each in self.options.temperature
-        ]
+        conditions = Conditions(rule=self.options.rule, calibration=calibration)
+        found = resolver.resolve()
         self.choices = {
-            species: choose(species, candidates, resolver, series)
-            for species, candidates in resolver.resolve().items()
+            species: _lowest_in_free_energy(species, candidates, resolver, conditions)
+            for species, candidates in found.items()
         }
+        self._not_lowest = {each for each in found if resolver.has_lower_minimum(each, found[each])}
         self._slab = resolver.clean_slab or self.surface.slab
         self.temperatures: Floats = grid["temperature_k"].to_numpy()
-        self._in_series = Index(self.options.temperature).get_indexer(self.temperatures)
+        self._temperature_index = Index(self.options.temperature).get_indexer(self.temperatures)
         species = dict.fromkeys(each for step in steps for state in step.states for each in state)
         self._columns = {each: number for number, each in enumerate(species)}
-        self._values = np.stack([self._of(each) for each in species], axis=1)
+        self._values = np.stack([self._values_of(each) for each in species], axis=1)
 
     @property
     def method(self) -> str:
-        """With every other source of energies named."""
+        """The method's name, with every other source of energies or entropies."""
         own, parts = self.surface.method.name, []
         if self.options.energy_method:
             own = f"{self.options.energy_method} energies + {own} corrections"
         elif others := sorted(self.gas_sources - {own}):
             parts.append(f"gas energies from {' and '.join(others)}")
         parts += [f"{key} {shift:+} eV" for key, shift in self.options.correction.items()]
-        parts += ["CPES entropy"] * (self.options.entropy == "cpes")
-        return ", ".join([own, *parts, *["calibrated"] * bool(self.calibration)])
+        if self.options.entropy == "cpes":
+            parts.append("CPES entropy")
+        if self.calibration:
+            parts.append("calibrated")
+        return ", ".join([own, *parts])
 
     @property
     def gases(self) -> list[Candidate]:
+        """The results that are used for gases."""
         choices = (each for gas, each in self.choices.items() if gas.phase is Phase.GAS)
         return [candidate for choice in choices for candidate in choice.used]
 
     @property
     def gas_sources(self) -> set[str]:
+        """The methods, or the people, that the gases' energies are from."""
         return {
             each.energy_from.method.name if each.energy_from else each.given_by
             for each in self.gases
         }
 
     def site_area(self) -> float | None:
+        """Return the area of one site in Å², or None if the slab is not periodic."""
         return self.options.site_area or (self._slab.site_area if self._slab else None)
 
     def molecules(self, step: Step) -> dict[str, str]:
-        """The bond graph that each of its species, as written, stands for."""
+        """Return the standard name of each of a step's species, by its name as written."""
         species = (each for side in (step.reactants, step.products) for each in side)
         return {str(each): self.graphs[each] for each in species if each in self.graphs}
 
     def changes(self, pairs: Sequence[tuple[Side, Side]]) -> EnergyChanges:
-        """From the first of each pair to the second. Without a calibration, errors are NaN."""
+        """Return the changes from the first state of each pair to the second.
+
+        Without a calibration, the errors are NaN.
+        """
         counts = np.zeros((len(pairs), len(self._columns)))
         for row, (before, after) in zip(counts, pairs, strict=True):
             for species in before | after:
                 change = after.get(species, 0) - before.get(species, Fraction())
                 row[self._columns[species]] = change
         energy, standard, gibbs, error = self._values
-        errors = self._combined(counts, error) if self.calibration else np.nan * (counts @ error)
+        errors = (
+            self._combined_errors(counts, error) if self.calibration else np.nan * (counts @ error)
+        )
         return EnergyChanges(counts @ energy, counts @ standard, counts @ gibbs, errors)
 
-    def _combined(self, counts: Floats, errors: Floats) -> Floats:
-        """Different results' errors are independent, but two names may stand for one result."""
+    def _combined_errors(self, counts: Floats, errors: Floats) -> Floats:
+        """Add errors in quadrature, by result: two species may stand for the same one."""
         combined = np.zeros((len(counts), len(self.grid)))
         stored = {column: each for each, column in self._columns.items() if each.has_slab}
         columns = np.array(list(stored), dtype=int)
@@ -219,18 +265,26 @@ class SurfaceEnergies:
             _, first, result = np.unique(chosen, return_index=True, return_inverse=True)
             net = np.zeros((len(counts), len(first)))
             np.add.at(net.T, result, counts.T[columns])
-            at = self._in_series == number
+            at = self._temperature_index == number
             terms = np.where(net, net * errors[columns[first], at.argmax()], 0)  # some are NaN
             combined[:, at] = np.linalg.norm(terms, axis=1, keepdims=True)
         return combined
 
     def flags(self, step: Step) -> list[str]:
+        """Return the flags of a step's results, and the step's own."""
         species = [HYDROGEN if each == PROTON else each for state in step.states for each in state]
-        choices = filter(None, map(self.choices.get, [SITE] * step.needs_clean_slab + species))
+        if step.needs_clean_slab:
+            species.insert(0, SITE)
+        choices = filter(None, map(self.choices.get, species))
         flags: list[str] = list(dict.fromkeys(flag for choice in choices for flag in choice.flags))
-        return flags + [IMPLAUSIBLE_ENERGY] * bool(self.options.energy and self._is_off_scale(step))
+        if self.options.energy and self._is_off_scale(step):
+            flags.append(IMPLAUSIBLE_ENERGY)
+        if not self._not_lowest.isdisjoint(species):
+            flags.append(LOWER_MINIMUM)
+        return flags
 
     def _is_off_scale(self, step: Step) -> bool:
+        """Whether a step's ΔE is too large for chemistry, as if two energy scales were mixed."""
         before, after = (
             sum(float(n) * self._values[0, self._columns[each], 0] for each, n in side.items())
             for side in (step.reactants, step.products)
@@ -239,15 +293,17 @@ class SurfaceEnergies:
         return abs(after - before) > max(LARGEST_STEP, LARGEST_PER_ATOM * atoms)
 
     def ids(self, *states: Side) -> list[list[str]]:
-        """At each condition, those of the results that stand for the species, adsorbates first."""
+        """Return the ids of the results in these ``states`` at each condition, adsorbates first."""
         stored = (
             each for state in states for each in state if each.has_slab or each.phase is Phase.GAS
         )
         ordered = sorted(stored, key=lambda each: not each.has_slab)
         columns = [self.choices[each].ids for each in ordered]
-        return [[column[number] for column in columns] for number in self._in_series.tolist()]
+        return [
+            [column[number] for column in columns] for number in self._temperature_index.tolist()
+        ]
 
-    def _of(self, species: Species) -> Floats:
+    def _values_of(self, species: Species) -> Floats:
         """The fields of `EnergyChanges` (4, condition), counted from the clean slab."""
         values: Floats = np.zeros((4, len(self.grid)))
         thermal = units.kB * self.temperatures
@@ -266,4 +322,6 @@ class SurfaceEnergies:
 
     def _stored(self, species: Species) -> Floats:
         each = self.choices[species]
-        return np.array([each.energy, each.gibbs, each.gibbs, each.error])[:, self._in_series]
+        return np.array([each.energy, each.gibbs, each.gibbs, each.error])[
+            :, self._temperature_index
+        ]

@@ -9,7 +9,7 @@ import numpy as np
 from pandas import DataFrame
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, setting
 from hessflow.physics.thermo import ModeRule
 from hessflow.readers.reactions import Mechanism, Step
 from hessflow.readers.reactions.settings import (
@@ -34,7 +34,27 @@ Names = Annotated[tuple[Annotated[str, Field(pattern=r"\S")], ...], OneOrMore]
 
 
 class ReactionOptions(Record):
-    """docs/reactions.md describes each. The dictionaries are by species, as in the file."""
+    """The conditions and choices under which reactions are evaluated.
+
+    Attributes
+    ----------
+    temperature, pressure, potential, ph
+        In K, bar (by gas) and V against the SHE. Several values give every combination.
+    energy, correction
+        In eV, by species: an energy that replaces the stored one, and one that is added to it.
+    sticking
+        Sticking coefficients, by gas.
+    surface, method
+        Which results to use; several are evaluated side by side.
+    energy_method, gas_method
+        Another method for all energies, and for the gases that ``method`` has no results for.
+    entropy, rule, calibration
+        The model of the adsorbates' motion, the treatment of soft modes, and a calibration's id.
+    allow
+        Flags that do not keep a result out.
+    site_area
+        In Å², for collision rates. The default is the slab's primitive cell.
+    """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -57,7 +77,7 @@ class ReactionOptions(Record):
 
     @classmethod
     def of(cls, mechanism: Mechanism, given: Mapping[str, Any]) -> Self:
-        """What is ``given`` overrides the file, species by species."""
+        """Combine the settings in a file of steps with those ``given``, which override them."""
         given = {name: value for name, value in given.items() if value is not None}
         values = mechanism.settings | given
         for name in given.keys() & PER_SPECIES:
@@ -70,17 +90,17 @@ class ReactionOptions(Record):
         return options
 
     def grid(self, mechanism: Mechanism) -> DataFrame:
-        """One row for each combination of the conditions that bear on these steps."""
+        """Return one row for each combination of the conditions that bear on these steps."""
         axes = self._axes(mechanism)
         return DataFrame(itertools.product(*axes.values()), columns=list(axes))
 
-    def by_species(self, setting: str, steps: list[Step]) -> dict[Species, float]:
-        """The ``energy``, ``correction`` or ``sticking`` of each species that has one."""
-        values = getattr(self, setting)
-        return {each: values[key] for each, key in keys_by_species(setting, values, steps).items()}
+    def by_species(self, name: str, steps: list[Step]) -> dict[Species, float]:
+        """Return the ``energy``, ``correction`` or ``sticking`` of each species that has one."""
+        values = getattr(self, name)
+        return {each: values[key] for each, key in keys_by_species(name, values, steps).items()}
 
     def pressure_columns(self, steps: list[Step]) -> dict[Species, str]:
-        """For each gas that has a pressure, its column in the `grid`."""
+        """Return the column in the `grid` of each gas that has a pressure."""
         keys = keys_by_species("pressure", self.pressure, steps)
         return {gas: f"pressure_{key}_bar" for gas, key in keys.items()}
 
@@ -93,37 +113,42 @@ class ReactionOptions(Record):
 
     def _check_against(self, mechanism: Mechanism) -> None:
         conditions = math.prod(map(len, self._axes(mechanism).values()))
-        if (rows := len(mechanism.steps) * conditions) > MOST_ROWS:
+        rows = len(mechanism.steps) * conditions
+        if rows > MOST_ROWS:
             raise SettingsError(f"that makes {rows} rows; the limit is {MOST_ROWS}, so scan less")
         for name in PER_SPECIES:
             keys_by_species(name, getattr(self, name), mechanism.steps)
         if any(self.potential + self.ph) and not _has_ions(mechanism):
             raise SettingsError("a potential or a pH needs a step with H+ + e-")
         if self.rule is ModeRule.HINDERED:
-            raise SettingsError("the hindered rule is for one adsorbate; use --entropy cpes")
+            raise SettingsError(
+                f"the hindered rule is for one adsorbate; use {setting('entropy', 'cpes')}"
+            )
+        if self.entropy == "cpes":
+            self._check_cpes(mechanism)
+
+    def _check_cpes(self, mechanism: Mechanism) -> None:
+        harmonic = setting("entropy", "harmonic")
         barriers = [step for step in mechanism.steps if step.transition_state]
-        if self.entropy == "cpes" and barriers:
+        if barriers:
             raise SettingsError(
                 f"{barriers[0]}: a transition state has no CPES map, and CPES entropy on one side "
-                "of a barrier would falsify it; leave out the TS, or use --entropy harmonic"
+                f"of a barrier would falsify it; leave out the TS, or use {harmonic}"
             )
-        for each in species_in(mechanism.steps) if self.entropy == "cpes" else ():
+        for each in species_in(mechanism.steps):
             if any(map(names_a_site, map("=".join, each.selectors))):
                 raise SettingsError(
                     f"{each} stays at one site, but CPES entropy is that of moving over all; "
-                    "leave out the site, or use --entropy harmonic"
+                    f"leave out the site, or use {harmonic}"
                 )
 
 
 def _check_lengths(values: Mapping[str, Any]) -> None:
-    """Before a long range is turned into a list."""
+    """Refuse a range that is too long before it is turned into a list."""
     scans = [(name, values.get(name)) for name in ("temperature", "potential", "ph")]
     for name, scan in scans + [("pressure", each) for each in values.get("pressure", {}).values()]:
-        if (
-            isinstance(scan, Sized)
-            and getattr(scan, "shape", None) != ()
-            and len(scan) > LONGEST_RANGE
-        ):
+        is_scalar_array = getattr(scan, "shape", None) == ()  # which has no length
+        if isinstance(scan, Sized) and not is_scalar_array and len(scan) > LONGEST_RANGE:
             raise SettingsError(f"the {name} may have up to {LONGEST_RANGE} values")
 
 

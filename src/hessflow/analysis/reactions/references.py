@@ -1,4 +1,4 @@
-"""The clean slab and the gases that belong to a surface."""
+"""The clean slab, the gases and the CPES maps that belong to a surface."""
 
 from dataclasses import replace
 
@@ -22,9 +22,10 @@ from hessflow.structures.slab import DIMPLE, NEXT_SITE, OWN_DISTORTION, Slab, wi
 def clean_slabs(
     surface: Surface, store: ResultStore, energy_method: str | None
 ) -> list[SinglePointDocument]:
-    """The single points of this slab alone, relaxed as it was under the adsorbates.
+    """Return the single points of this slab alone, relaxed as it was under the adsorbates.
 
-    The first is the lowest of those that have no flags, if there are any.
+    They are from the ``energy_method``, or else from the surface's own. The first is the lowest of
+    those that have no flags, if there are any.
     """
     assert surface.slab is not None
     # If the results do not tell what was fixed, each must agree with what the clean slab fixes.
@@ -38,25 +39,30 @@ def clean_slabs(
         if is_on_scale and all(clean.matches(slab, dimple) for slab in slabs):
             found.append((int(is_fixed(point.geometry.to_atoms()).sum()), point))
     # A rigid slab fits only adsorbates that made no dimple, and is then the right one.
-    points = [point for fixed, point in found if fixed == max(count for count, _ in found)]
+    most_fixed = max((fixed for fixed, _ in found), default=0)
+    points = [point for fixed, point in found if fixed == most_fixed]
     points.sort(key=lambda each: (bool(clean_slab_flags(each, surface)), each.energy_ev, each.id))
     is_ours = surface.is_from_a_potential and not energy_method
     return _without_dimpled(points, surface) if is_ours else points
 
 
 def clean_slab_flags(point: SinglePointDocument, surface: Surface) -> list[Flag]:
+    """Return a clean slab's flags, with ``large_force`` if it should be at rest and is not."""
     is_rigid = surface.slab is not None and surface.slab.is_rigid
     is_strained = point.max_force > LARGE_FORCE and not is_rigid
-    return list(dict.fromkeys(point.flags + [Flag.LARGE_FORCE] * is_strained))
+    if is_strained and Flag.LARGE_FORCE not in point.flags:
+        return [*point.flags, Flag.LARGE_FORCE]
+    return point.flags
 
 
 def has_dimple(point: SinglePointDocument) -> bool:
+    """Whether a clean slab still has the dent of the adsorbate that was taken off it."""
     atoms = point.geometry.to_atoms()
     return without_dimple(atoms, is_fixed(atoms)) is not None
 
 
 def slab_of(point: Document, surface: Surface) -> Slab:
-    """Under frozen adsorbate runs, the clean slab is rigid whatever its own file fixes."""
+    """Return a clean slab's `Slab`; rigid if the adsorbates' was, whatever its own file fixes."""
     atoms = point.geometry.to_atoms()
     is_rigid = surface.slab is not None and surface.slab.is_rigid
     return Slab.of(atoms, is_fixed(atoms) | is_rigid)
@@ -65,7 +71,7 @@ def slab_of(point: Document, surface: Surface) -> Slab:
 def _without_dimpled(
     points: list[SinglePointDocument], surface: Surface
 ) -> list[SinglePointDocument]:
-    """One that keeps an adsorbate's dimple gives way to a flat one that is about as low."""
+    """Drop the slabs that keep an adsorbate's dimple, if a flat one is about as low."""
     if len(points) < 2:
         return points
     flat = [each for each in points if not has_dimple(each)]
@@ -76,7 +82,10 @@ def _without_dimpled(
 def gases(
     species: Species, surface: Surface, store: ResultStore, options: ReactionOptions
 ) -> list[VibrationDocument]:
-    """From the first of these that has any: the energies' method, the surface's, the gases'."""
+    """Return the results of a gas from the first method that has any.
+
+    The order is: the method of the energies, the surface's own, and the one named for gases.
+    """
     stored = results_for(species, store)
     if "id" in dict(species.selectors):
         return stored
@@ -89,8 +98,8 @@ def gases(
     return named(options.energy_method) or own or named(options.gas_method)
 
 
-def maps(name: str, surface: Surface, store: ResultStore) -> list[CPESDocument]:
-    """Lowest first. A map covers every site, and its slab is always rigid."""
+def energy_maps(name: str, surface: Surface, store: ResultStore) -> list[CPESDocument]:
+    """Return an adsorbate's CPES maps on this surface, lowest first."""
     assert surface.slab is not None
     found = store.find(CPESDocument, adsorbate=name)
     return [

@@ -11,8 +11,8 @@ from hessflow.analysis.reactions.candidates import (
     RestsWith,
     can_come_to_rest,
     check_scales,
+    check_usable,
     state_flags,
-    usable,
     without_superseded,
 )
 from hessflow.analysis.reactions.energy_scales import TRAINED_ON, is_training_level, suits_a_gas
@@ -24,9 +24,9 @@ from hessflow.analysis.reactions.transition_states import (
     has_descents,
     joins_the_sites,
     leaves_the_surface,
-    lowest_end,
+    lower_end,
 )
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, action, setting
 from hessflow.potentials.names import ADSORPTION, SURFACE_TASKS
 from hessflow.readers.reactions import Phase, Species, Step
 from hessflow.readers.reactions.settings import CLEAN_SLAB
@@ -41,6 +41,20 @@ from hessflow.structures.species import formula_named
 
 
 class Resolver:
+    """Finds the results that can stand for each species of the ``steps`` on one surface.
+
+    Attributes
+    ----------
+    paired
+        The second method's energies, if the options name one.
+    corrections
+        The user's corrections by species, in eV.
+    graphs
+        Once resolved: the standard name of the molecule that each species stands for.
+    clean_slab
+        Once resolved: the stored clean slab, if the steps need one.
+    """
+
     def __init__(
         self, steps: list[Step], surface: Surface, store: ResultStore, options: ReactionOptions
     ) -> None:
@@ -54,26 +68,44 @@ class Resolver:
         self._on_adsorption_scale = surface.method.task == ADSORPTION and not self.paired
         self.graphs: dict[Species, str] = {}
         self.corrections = options.by_species("correction", steps)
-        self.clean_slab: Slab | None = None  # once resolved, if the steps need a stored one
+        self.clean_slab: Slab | None = None
         self._typed_energies = options.by_species("energy", steps)
         self._needs_clean_slab = any(step.needs_clean_slab for step in steps)
         self._ends: dict[str, list[str]] = {}
 
     def resolve(self) -> dict[Species, list[Candidate]]:
-        """`SITE` stands for the clean slab. One error names everything that is lacking."""
+        """Return the candidates for each species; those for `SITE` are clean slabs.
+
+        Raises
+        ------
+        SettingsError
+            One error, which names everything that is lacking.
+        """
         found, problems = {}, []
-        for species in [SITE] * self._needs_clean_slab + species_in(self.steps):
+        clean_slab = [SITE] if self._needs_clean_slab else []
+        for species in clean_slab + species_in(self.steps):
             try:
-                remedy = partial(self._how_to_mend, species)
-                found[species] = usable(self._candidates(species), self.options.allow, remedy)
+                found[species] = self._candidates(species)
+                check_usable(
+                    found[species], self.options.allow, partial(self._how_to_mend, species)
+                )
             except SettingsError as error:
                 problems.append(f"{_described(species, self.steps)}: {error}")
         if problems:
             where = f"on {self.surface.name} with {self.surface.method.name}:"
-            more = [f"and {len(problems) - MOST_LISTED} more"] * (len(problems) > MOST_LISTED)
-            raise SettingsError("\n  ".join([where, *problems[:MOST_LISTED], *more]))
+            if len(problems) > MOST_LISTED:
+                problems[MOST_LISTED:] = [f"and {len(problems) - MOST_LISTED} more"]
+            raise SettingsError("\n  ".join([where, *problems]))
         check_scales(found, are_paired=bool(self.paired))
         return found
+
+    def has_lower_minimum(self, species: Species, candidates: list[Candidate]) -> bool:
+        """Whether a saddle search found this adsorbate clearly below all its usable results."""
+        if species.phase is not Phase.ADSORBED or self.paired or not self.surface.searches:
+            return False
+        usable = (each for each in candidates if not each.refused_flags(self.options.allow))
+        lowest = min(each.energy for each in usable)
+        return lower_end(species, self.surface.searches, lowest) is not None
 
     def _candidates(self, species: Species) -> list[Candidate]:
         if species == SITE:
@@ -101,7 +133,7 @@ class Resolver:
         return found
 
     def _as_states(self, species: Species, documents: list[VibrationDocument]) -> list[Candidate]:
-        """Each with its own energy, and the flags that it has as this species."""
+        """Make each result a candidate, with its own energy and its flags as this species."""
         found = []
         for each in documents:
             flags = state_flags(each, species, self.surface, self.clean_slab)
@@ -125,59 +157,64 @@ class Resolver:
         ]
         return _or_lacking(
             found,
-            f"has no energy from {self.paired.name}; run `hessflow dft FILE --single-point` on the "
-            f"geometry of {candidates[0].id[:ID_LENGTH]}",
+            f"has no energy from {self.paired.name}; run {action('single_point')} on the geometry "
+            f"of {candidates[0].id[:ID_LENGTH]}",
         )
 
     def _documents(self, species: Species) -> list[VibrationDocument]:
+        """Return a species' results, which must all be one molecule, and note its name."""
         if species.phase is Phase.TRANSITION_STATE:
             return self._transition_states(species)
         if species.phase is Phase.GAS:
             documents = references.gases(species, self.surface, self.store, self.options)
             if not documents:
-                raise SettingsError(self._how_to_get(species))
+                raise SettingsError(self._how_to_get_gas(species))
         else:
             documents = self.surface.results.get(species, [])
-            remedy = self._remedy("vib FILE --relax", "dft FILE")
-            if not documents and lowest_end(species, self.surface.documents):
-                remedy = "add --compute, which starts from the minimum that `refine` found"
-            _or_lacking(documents, f"no result on this slab; {remedy}")
+            if not documents:
+                raise SettingsError(
+                    f"no result on this slab; {self._how_to_get_adsorbate(species)}"
+                )
         graphs = sorted({each.species for each in documents})
-        if graphs[1:]:
+        if len(graphs) > 1:
             raise SettingsError(f"it may be {' or '.join(graphs)}; write the one that you mean")
-        for other, graph in self.graphs.items() if species.phase is Phase.GAS else ():
-            # Pressures and corrections go by name, and would miss one of the two.
-            if other.phase is Phase.GAS and graph == graphs[0] and other.name != species.name:
-                raise SettingsError(f"it is the same gas as {other}; write it one way")
+        if species.phase is Phase.GAS:
+            # Pressures and corrections go by name, and would miss one of two spellings.
+            for other, graph in self.graphs.items():
+                if other.phase is Phase.GAS and graph == graphs[0] and other.name != species.name:
+                    raise SettingsError(f"it is the same gas as {other}; write it one way")
         self.graphs[species] = graphs[0]
         return documents
 
     def _transition_states(self, species: Species) -> list[VibrationDocument]:
+        """Return the saddles of this formula whose two sides are the step's."""
         documents = without_superseded(self.surface.results.get(species.query, []))
-        remedy = self._remedy("refine FILE", "dft FILE --transition-state")
-        _or_lacking(documents, f"no transition state of {species.name} on this slab; {remedy}")
+        if not documents:
+            remedy = self._how_to_get_saddle()
+            raise SettingsError(f"no transition state of {species.name} on this slab; {remedy}")
         if "id" in dict(species.selectors) or not self._has_graphs(species):
             return documents
         self._ends |= {each.id: ends_of(each) for each in documents if each.id not in self._ends}
-        ends = [self._ends[each.id] for each in documents]
         wanted = ends_wanted(species, self.graphs)
-        others = [
-            f"TS[id={each.short_id}] joins {' and '.join(sides) or 'unknown ends'}"
-            for each, sides in zip(documents[:MOST_LISTED], ends, strict=False)
-        ]
         fitting = [wanted, []] if species.selectors else [wanted]  # a label settles an open case
-        joining = [each for each, sides in zip(documents, ends, strict=True) if sides in fitting]
-        if self.surface.is_from_a_potential and not all(map(has_descents, documents)):
-            remedy = f"add --compute to follow their descents, {remedy}"
+        joining = [each for each in documents if self._ends[each.id] in fitting]
         sides = " and ".join(wanted)
         if joining and wanted[0] == wanted[1] and not species.selectors:
             results, sides = self.surface.results, species.between.replace("⇌", "and")
             joining = [each for each in joining if joins_the_sites(each, species, results)]
-        return _or_lacking(
-            joining, f"none joins {sides}; {remedy}, or name one: {', '.join(others)}"
-        )
+        if joining:
+            return joining
+        remedy = self._how_to_get_saddle()
+        if self.surface.is_from_a_potential and not all(map(has_descents, documents)):
+            remedy = f"{action('add_compute')} to follow their descents, {remedy}"
+        others = [
+            f"TS[id={each.short_id}] joins {' and '.join(self._ends[each.id]) or 'unknown ends'}"
+            for each in documents[:MOST_LISTED]
+        ]
+        raise SettingsError(f"none joins {sides}; {remedy}, or name one: {', '.join(others)}")
 
     def _has_graphs(self, transition_state: Species) -> bool:
+        """Whether the molecules on both sides of this transition state are known."""
         return all(each in self.graphs for side in transition_state.joins for each, _ in side)
 
     def _clean_slabs(self) -> list[Candidate]:
@@ -195,18 +232,20 @@ class Resolver:
             if uses_own_slab or not self.paired or self.paired.admits(each)
         ]
         if uses_own_slab:
-            return self._with_paired_energies(_or_lacking(found, "is not relaxed; add --compute"))
+            return self._with_paired_energies(
+                _or_lacking(found, f"is not relaxed; {action('add_compute')}")
+            )
         if found:
             return found
         points = list(self.store.find(SinglePointDocument, formula=self.surface.formula))
         why = self._near_miss(points) or self._other_slab(points)
-        remedy = "run `hessflow dft FILE --single-point` on the relaxed slab"
+        remedy = f"run {action('single_point')} on the relaxed slab"
         if self.surface.is_from_a_potential and not self.paired:
-            remedy = "add --compute"
-        raise SettingsError(f"no energy{why}; {remedy}, or give --energy '*=EV'")
+            remedy = action("add_compute")
+        raise SettingsError(f"no energy{why}; {remedy}, or give {setting('energy', {'*': 'EV'})}")
 
     def _other_slab(self, points: list[SinglePointDocument]) -> str:
-        """Why a stored slab with these atoms is not this one."""
+        """Say why a stored slab with these atoms is not this one."""
         for each in points:
             if self.surface.slab and not self.surface.conflict(each):
                 slab, own = references.slab_of(each, self.surface), self.surface.slab
@@ -215,6 +254,7 @@ class Resolver:
         return ""
 
     def _how_to_mend(self, species: Species, best: Candidate) -> str:
+        """Give the remedy for a species whose ``best`` result is flagged."""
         refused = best.refused_flags(self.options.allow)
         if Flag.LEFT_SITE in refused:
             shift = getattr(best.document, "adsorbate_shift_a", 0)
@@ -222,36 +262,52 @@ class Resolver:
         if Flag.RECONSTRUCTED in refused:
             return "fix more of the slab, or start every state from the reconstructed one"
         if Flag.DESORBED in refused and species.joins:
-            return "write what leaves the surface as a gas, or search again with `hessflow refine`"
+            return (
+                f"write what leaves the surface as a gas, or search again with {action('refine')}"
+            )
         if best.document and not best.document.method.is_dft and can_come_to_rest(refused):
             later = self.store.find(Document, labels={CONTINUES: best.document.short_id})
-            if tried := best.document if CONTINUES in best.document.labels else next(later, None):
-                return f"--compute did not mend it; see `hessflow show {tried.short_id}`"
+            tried = best.document if CONTINUES in best.document.labels else next(later, None)
+            if tried:
+                return f"optimising it again did not mend it; see {action('show', tried.short_id)}"
             slab = self.clean_slab or self.surface.slab
             is_known = slab is None or slab.fixed is not None
             if not (self.paired or "id" in dict(species.selectors)):
-                return f"add --compute{'' if is_known else ' --slab FILE'} to bring it to rest"
-        return f"see `hessflow show {best.id[:ID_LENGTH]}` and recalculate it"
+                compute = action("add_compute") if is_known else action("add_compute_with_slab")
+                return f"{compute} to bring it to rest"
+        return f"see {action('show', best.id[:ID_LENGTH])} and recalculate it"
 
-    def _how_to_get(self, gas: Species) -> str:
+    def _how_to_get_adsorbate(self, species: Species) -> str:
+        if lower_end(species, self.surface.searches):
+            return f"{action('add_compute')}, which starts from the minimum beside a saddle"
+        if self.surface.is_from_a_potential:
+            return f"run {action('vib', 'FILE', relax=True, potential=self.surface.method.name)}"
+        return f"run {action('dft', 'FILE')} or {action('import')}"
+
+    def _how_to_get_saddle(self) -> str:
+        if self.surface.is_from_a_potential:
+            return f"run {action('refine', 'FILE', potential=self.surface.method.name)}"
+        return f"run {action('dft', 'FILE', transition_state=True)} or {action('import')}"
+
+    def _how_to_get_gas(self, gas: Species) -> str:
         if self.options.gas_method:
-            return f"no result from {self.options.gas_method}; add --compute, or run `hessflow dft`"
+            remedy = f"{action('add_compute')}, or run {action('dft')}"
+            return f"no result from {self.options.gas_method}; {remedy}"
         formula = formula_named(gas.name)
         if self._on_adsorption_scale and formula in adsorption_scale.REFERENCE_GASES:
             return (
                 "its energy is this model's zero, but its Hessian must come from a method that "
-                "describes molecules; name one with --gas-method"
+                f"describes molecules; name one with {setting('gas_method')}"
             )
-        if (task := self.surface.method.task) in SURFACE_TASKS:
-            dft = (
-                f"use DFT's with --gas-method {TRAINED_ON[task][0]}, or "
-                if task in TRAINED_ON
-                else ""
+        task = self.surface.method.task
+        if task in SURFACE_TASKS:
+            remedy = (
+                f"give each {setting('energy')} on the model's scale and a "
+                f"{setting('gas_method')} for the Hessians"
             )
-            return (
-                f"this model cannot describe free molecules; {dft}give each --energy on the "
-                "model's scale and a --gas-method for the Hessians"
-            )
+            if task in TRAINED_ON:
+                remedy = f"use DFT's with {setting('gas_method', TRAINED_ON[task][0])}, or {remedy}"
+            return f"this model cannot describe free molecules; {remedy}"
         method = self.surface.method.name
         for each in self.store.find(formula=formula, kind=Kind.GAS, method=method):
             if each.source == f"{gas.name}(g)" and each.species != gas.name:
@@ -260,17 +316,18 @@ class Resolver:
                     "cannot describe it; choose another potential"
                 )
         why = self._near_miss(results_for(gas, self.store), for_gas=True)
-        remedy = "add --compute" if self.surface.is_from_a_potential else "run `hessflow dft FILE`"
-        return f"no result{why}; {remedy}"
+        if self.surface.is_from_a_potential:
+            return f"no result{why}; {action('add_compute')}"
+        return f"no result{why}; run {action('dft', 'FILE')}"
 
     def _on_this_scale(
         self, gas: Species, documents: list[VibrationDocument]
     ) -> list[VibrationDocument]:
+        """Keep the results of a gas whose energies mix with the surface's."""
         task, why = self.surface.method.task, self._near_miss(documents, for_gas=True)
         if task in TRAINED_ON:
-            why = ", which was trained on {} with ENCUT = {} and plain POTCARs".format(
-                *TRAINED_ON[task]
-            )
+            functional, cutoff = TRAINED_ON[task]
+            why = f", which was trained on {functional} with ENCUT = {cutoff} and plain POTCARs"
         # The model's own result on a molecule is no total energy, and no adsorption energy either.
         return _or_lacking(
             [
@@ -280,29 +337,27 @@ class Resolver:
                 or is_training_level(each.method, task)
             ],
             f"energies from {documents[0].method.name} are not on the scale of "
-            f"{self.surface.method.name}{why}; give yours with --energy {gas.name}=EV",
+            f"{self.surface.method.name}{why}; give yours with "
+            f"{setting('energy', {gas.name: 'EV'})}",
         )
 
     def _near_miss(self, documents: Iterable[Document], for_gas: bool = False) -> str:
-        """Why a result that seems to be from this method does not count."""
+        """Say why a result that seems to be from this method does not count."""
         for each in documents:
             is_alike = suits_a_gas(each.method, self.surface.method.name)
             if is_alike and (why := self.surface.conflict(each, for_gas)):
                 return f" ({each.short_id} does not mix with the adsorbates: {why})"
         return ""
 
-    def _remedy(self, with_potential: str, with_dft: str) -> str:
-        if self.surface.is_from_a_potential:
-            return f"run `hessflow {with_potential} --potential {self.surface.method.name}`"
-        return f"run `hessflow {with_dft}` or `hessflow import`"
-
 
 def _with_own_energies(candidates: list[Candidate]) -> list[Candidate]:
     found = [each for each in candidates if each.document and each.document.energy_ev is not None]
-    return _or_lacking(found, "was imported without an energy; name one with --energy-method")
+    remedy = f"name one with {setting('energy_method')}"
+    return _or_lacking(found, f"was imported without an energy; {remedy}")
 
 
 def _or_lacking(found: list, problem: str) -> list:
+    """Return what was ``found``, or refuse with the ``problem`` if that is nothing."""
     if not found:
         raise SettingsError(problem)
     return found

@@ -11,13 +11,13 @@ from pandas import DataFrame, concat
 
 from hessflow.analysis.columns import Row
 from hessflow.analysis.conditions import load_calibration
-from hessflow.analysis.reactions.energies import IMPLAUSIBLE_ENERGY, SurfaceEnergies
+from hessflow.analysis.reactions.energies import IMPLAUSIBLE_ENERGY, LOWER_MINIMUM, SurfaceEnergies
 from hessflow.analysis.reactions.energy_scales import suits_a_gas
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.rates import NEGATIVE_BARRIER, NO_BARRIER, UPPER_LIMIT, step_table
 from hessflow.analysis.reactions.resolver import Resolver
 from hessflow.analysis.reactions.surfaces import find_surfaces
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, setting
 from hessflow.readers.reactions import Phase, Reactions, Step, read_reactions
 from hessflow.readers.reactions.settings import CLEAN_SLAB
 from hessflow.readers.reactions.steps import SITE, Side, format_side, species_in
@@ -27,6 +27,8 @@ from hessflow.store import ResultStore, accepts_location
 EXPLAINED = {str(flag): meaning for flag, meaning in MEANINGS.items()} | {
     NEGATIVE_BARRIER: "The transition state lies below one side in G°, so it sets no rate.",
     IMPLAUSIBLE_ENERGY: "ΔE is too large for chemistry: a given energy is on another scale.",
+    LOWER_MINIMUM: "A saddle search found an adsorbate over 0.05 eV below its results, and that "
+    "minimum is yet to be computed.",
 }
 LIMITS = {
     UPPER_LIMIT: "every molecule that strikes a site is taken to react, so both rate constants "
@@ -37,14 +39,181 @@ CONDITIONS = {"temperature_k": "T/K", "potential_v": "U/V", "ph": "pH"}
 logger = logging.getLogger(__name__)
 
 
-def level_table(steps: list[Step], energies: SurfaceEnergies) -> DataFrame:
-    """One row for each level and condition. ``position`` counts steps; a barrier is halfway."""
-    start = state = _start(steps)
+class ReactionEnergies:
+    """The free energies and rates of some steps, on each surface and at each condition.
+
+    Attributes
+    ----------
+    steps : pandas.DataFrame
+        One row for each surface, step and condition: ΔE, ΔG and barriers in eV, K, and rate
+        constants in 1/s. docs/reactions.md lists the columns.
+    conditions : list of str
+        The columns that hold the conditions, such as ``temperature_k``.
+    """
+
+    def __init__(self, steps: list[Step], surfaces: list[SurfaceEnergies]) -> None:
+        self._steps, self._surfaces = steps, surfaces
+        # A step that a pathway takes twice is still one reaction.
+        distinct: dict[str, Step] = {}
+        for step in steps:
+            distinct.setdefault(str(step), step)
+        self.conditions: list[str] = list(surfaces[0].grid)
+        self.steps = self._joined([step_table([*distinct.values()], each) for each in surfaces])
+
+    @cached_property
+    def species(self) -> DataFrame:
+        """Every result that was considered, and whether it was used."""
+        return self._joined([DataFrame(_species_rows(each)) for each in self._surfaces])
+
+    @cached_property
+    def levels(self) -> DataFrame:
+        """The levels of the free-energy diagram in eV, one row for each level and condition."""
+        return self._joined([_level_table(self._steps, each) for each in self._surfaces])
+
+    @property
+    def notes(self) -> list[str]:
+        """The standard states and settings, for a caption."""
+        options, calibrations = self._surfaces[0].options, [s.calibration for s in self._surfaces]
+        notes = [
+            "Energies are in eV and rates per site. Standard states: ideal gases at 1 bar, and one "
+            "adsorbate on one site.",
+            "ΔG is at the partial pressures; ΔG°, ΔG‡, K and k are for the standard states. "
+            f"Mode rule: {options.rule}.",
+        ]
+        if "potential_v" in self.steps:
+            notes.append("H+ + e- is the computational hydrogen electrode; U is against the SHE.")
+        models = set(self.steps["rate_model"])
+        notes += [f"{model}: {meaning}" for model, meaning in LIMITS.items() if model in models]
+        if read := self._names_read():
+            notes.append(f"Molecules: {', '.join(read)}.")
+        for name, unit in {"energy": " eV", "correction": " eV", "sticking": ""}.items():
+            values = [f"{key} {value}{unit}" for key, value in getattr(options, name).items()]
+            if values:
+                notes.append(f"Your {name}: {', '.join(values)}.")
+        notes += {
+            f"Error bars: 90%, of adsorbates' Gibbs corrections only; calibration {each.short_id}."
+            for each in filter(None, calibrations)
+        }
+        methods = (each.surface.method for each in self._surfaces if each.surface.slab)
+        untrained = {each.name for each in methods if each.trained_on_surfaces is False}
+        return notes + [f"{name} is not trained on surfaces." for name in sorted(untrained)]
+
+    def _names_read(self) -> list[str]:
+        """List the species whose molecule goes by another spelling than the one written."""
+        graphs = {str(s): graph for each in self._surfaces for s, graph in each.graphs.items()}
+        return [
+            f"{written} is {graph}"
+            for written, graph in graphs.items()
+            if not re.match(rf"\(?{re.escape(graph)}\)?(\*|\(g\))", written)
+        ]
+
+    def _joined(self, tables: list[DataFrame]) -> DataFrame:
+        """Stack one table for each surface, with columns that name the surface and the method."""
+        names = [(each.surface.name, each.method) for each in self._surfaces]
+        for table, (name, method), each in zip(tables, names, self._surfaces, strict=True):
+            twin = f" {each.surface.first.id[:6]}" if names.count((name, method)) > 1 else ""
+            table.insert(0, "method", method)
+            table.insert(0, "surface", name + twin)
+        return concat(tables, ignore_index=True)
+
+
+@accepts_location
+def reaction_energies(reactions: Reactions, store: ResultStore, **options: Any) -> ReactionEnergies:
+    """Evaluate the free energies, barriers and rates of reactions from stored results.
+
+    Parameters
+    ----------
+    reactions
+        Steps as text, the `Path` of a file of steps, or a list of these.
+    store
+        An open store, or its location.
+    **options
+        The fields of `ReactionOptions`, such as ``temperature`` in K and ``pressure`` in bar. They
+        override the settings among the steps.
+
+    Returns
+    -------
+    ReactionEnergies
+        The tables of steps, species and levels.
+
+    Raises
+    ------
+    SettingsError
+        If a species has no usable result. One error names them all.
+    """
+    mechanism = read_reactions(reactions)
+    settings, steps = ReactionOptions.of(mechanism, options), mechanism.steps
+    grid = settings.grid(mechanism)
+    calibration = load_calibration(store, settings.calibration) if settings.calibration else None
+    surfaces = []
+    for surface in find_surfaces(species_in(steps), store, settings):
+        own = calibration if calibration and calibration.applies_to(surface.first) else None
+        surfaces.append(SurfaceEnergies(Resolver(steps, surface, store, settings), grid, own))
+    if calibration and not any(each.calibration for each in surfaces):
+        raise SettingsError(
+            f"calibration {calibration.short_id} is for adsorbates from {calibration.method}, and "
+            "none are used; choose that method, or leave it out"
+        )
+    _check_combinations(surfaces, settings)
+    return ReactionEnergies(steps, surfaces)
+
+
+def condition_title(column: str) -> str:
+    """Return the heading, with its unit, of a column of conditions."""
+    if column.startswith("pressure_"):
+        return f"p({column.removeprefix('pressure_').removesuffix('_bar')})/bar"
+    return CONDITIONS.get(column, column)
+
+
+def reaction_name(row: Row) -> str:
+    """Return a row's equation, after its step's name if the user gave one."""
+    return row["reaction"] if row["step"].isdigit() else f"{row['step']}: {row['reaction']}"
+
+
+def _check_combinations(surfaces: list[SurfaceEnergies], options: ReactionOptions) -> None:
+    """Refuse a calibration, or the user's energies, for a method that they do not suit."""
+    for each in surfaces:
+        if not each.calibration:
+            continue
+        fitting = each.calibration.reference, each.surface.method.name
+        others = {each.options.energy_method} - {None, *fitting}
+        for gas in filter(None, (gas.energy_from for gas in each.gases)):
+            if not any(suits_a_gas(gas.method, name) for name in fitting):
+                others.add(gas.method.name)
+        if others:
+            raise SettingsError(
+                f"the calibration is fitted to {each.calibration.reference}, so it does not go "
+                f"with energies from {others.pop()}"
+            )
+    hessians = [gas.document.method for each in surfaces for gas in each.gases if gas.document]
+    if options.gas_method and not any(suits_a_gas(each, options.gas_method) for each in hessians):
+        logger.warning("%s is unused: no gas is lacking", setting("gas_method"))
+    if CLEAN_SLAB in options.energy and len(surfaces) > 1:
+        raise SettingsError("the energy of * is that of one slab; evaluate each surface on its own")
+    scales = {each.options.energy_method or each.surface.method.model for each in surfaces}
+    shared_gases = len({frozenset(each.gas_sources) for each in surfaces}) == 1
+    corrects_a_gas = any(each.phase is Phase.GAS for each in surfaces[0].corrections)
+    if len(scales) > 1 and (options.energy or (corrects_a_gas and not shared_gases)):
+        raise SettingsError(
+            "your gas energies and corrections hold for one method; evaluate each on its own, and "
+            "overlay them with free_energy_diagram(first, second) in Python"
+        )
+
+
+def _species_rows(energies: SurfaceEnergies) -> Iterator[dict[str, Any]]:
+    for species, choice in energies.choices.items():
+        name = f"{species} of {species.between}" if species.joins else str(species)
+        for row in choice.rows(energies.options.temperature):
+            yield {"species": name} | row
+
+
+def _level_table(steps: list[Step], energies: SurfaceEnergies) -> DataFrame:
+    """Return a row for each level and condition. ``position`` counts steps; a barrier is half."""
+    start = state = _starting_state(steps)
     levels: list[tuple[float, Side, Side, list]] = [(0, start, start, [])]
     for number, step in enumerate(steps):
-        for position, reached in zip(
-            (0.5, 1)[-len(step.states) + 1 :], step.states[1:], strict=True
-        ):
+        offsets = (0.5, 1) if step.transition_state else (1,)
+        for position, reached in zip(offsets, step.states[1:], strict=True):
             after = _replaced(state, step.reactants, reached)
             levels.append((number + position, after, reached, energies.flags(step)))
         state = after
@@ -69,8 +238,8 @@ def level_table(steps: list[Step], energies: SurfaceEnergies) -> DataFrame:
     )
 
 
-def _start(steps: list[Step]) -> Side:
-    """The least that lets every step run in turn."""
+def _starting_state(steps: list[Step]) -> Side:
+    """Return the fewest species with which every step can run in turn."""
     start: Side = {}
     state: Side = {}
     for step in steps:
@@ -93,143 +262,3 @@ def _spelt(state: Side, on_surface: bool) -> str:
     return format_side(
         {s: count for s, count in state.items() if s != SITE and s.has_slab == on_surface}
     )
-
-
-def condition_title(column: str) -> str:
-    if column.startswith("pressure_"):
-        return f"p({column.removeprefix('pressure_').removesuffix('_bar')})/bar"
-    return CONDITIONS.get(column, column)
-
-
-def reaction_name(row: Row) -> str:
-    return row["reaction"] if row["step"].isdigit() else f"{row['step']}: {row['reaction']}"
-
-
-class ReactionEnergies:
-    """The tables ``steps``, ``species`` and ``levels``; ``conditions`` names their grid."""
-
-    def __init__(self, steps: list[Step], surfaces: list[SurfaceEnergies]) -> None:
-        self._steps, self._surfaces = steps, surfaces
-        # A step that a pathway takes twice is still one reaction.
-        distinct: dict[str, Step] = {}
-        for step in steps:
-            distinct.setdefault(str(step), step)
-        self.conditions: list[str] = list(surfaces[0].grid)
-        self.steps = self._joined([step_table([*distinct.values()], each) for each in surfaces])
-
-    @cached_property
-    def species(self) -> DataFrame:
-        """Every result that was considered, and whether it was used."""
-        return self._joined([DataFrame(_species_rows(each)) for each in self._surfaces])
-
-    @cached_property
-    def levels(self) -> DataFrame:
-        return self._joined([level_table(self._steps, each) for each in self._surfaces])
-
-    @property
-    def notes(self) -> list[str]:
-        """The standard states and settings, for a caption."""
-        options, calibrations = self._surfaces[0].options, [s.calibration for s in self._surfaces]
-        notes = [
-            "Energies are in eV and rates per site. Standard states: ideal gases at 1 bar, and one "
-            "adsorbate on one site.",
-            "ΔG is at the partial pressures; ΔG°, ΔG‡, K and k are for the standard states. "
-            f"Mode rule: {options.rule}.",
-        ]
-        if "potential_v" in self.steps:
-            notes.append("H+ + e- is the computational hydrogen electrode; U is against the SHE.")
-        models = set(self.steps["rate_model"])
-        notes += [f"{model}: {meaning}" for model, meaning in LIMITS.items() if model in models]
-        if read := self._names_read():
-            notes.append(f"Molecules: {', '.join(read)}.")
-        for name, unit in {"energy": " eV", "correction": " eV", "sticking": ""}.items():
-            values = [f"{key} {value}{unit}" for key, value in getattr(options, name).items()]
-            notes += [f"Your {name}: {', '.join(values)}."] * bool(values)
-        notes += {
-            f"Error bars: 90%, of adsorbates' Gibbs corrections only; calibration {each.short_id}."
-            for each in filter(None, calibrations)
-        }
-        untrained = (s.surface.method for s in self._surfaces if s.surface.slab)
-        return notes + sorted(
-            {
-                f"{m.name} is not trained on surfaces."
-                for m in untrained
-                if m.trained_on_surfaces is False
-            }
-        )
-
-    def _names_read(self) -> list[str]:
-        """The species whose molecule goes by another spelling than the one written."""
-        graphs = {str(s): graph for each in self._surfaces for s, graph in each.graphs.items()}
-        return [
-            f"{written} is {graph}"
-            for written, graph in graphs.items()
-            if not re.match(rf"\(?{re.escape(graph)}\)?(\*|\(g\))", written)
-        ]
-
-    def _joined(self, tables: list[DataFrame]) -> DataFrame:
-        names = [(each.surface.name, each.method) for each in self._surfaces]
-        for table, (name, method), each in zip(tables, names, self._surfaces, strict=True):
-            twin = f" {each.surface.first.id[:6]}" * (names.count((name, method)) > 1)
-            table.insert(0, "method", method)
-            table.insert(0, "surface", name + twin)
-        return concat(tables, ignore_index=True)
-
-
-@accepts_location
-def reaction_energies(reactions: Reactions, store: ResultStore, **options: Any) -> ReactionEnergies:
-    """Free energies and rates of ``reactions``: text, the `Path` of a file, or a list of these.
-
-    Keywords are the fields of `ReactionOptions`, and override the settings in the text.
-    """
-    mechanism = read_reactions(reactions)
-    settings, steps = ReactionOptions.of(mechanism, options), mechanism.steps
-    grid = settings.grid(mechanism)
-    calibration = load_calibration(store, settings.calibration) if settings.calibration else None
-    surfaces = []
-    for surface in find_surfaces(species_in(steps), store, settings):
-        own = calibration if calibration and calibration.applies_to(surface.first) else None
-        surfaces.append(SurfaceEnergies(Resolver(steps, surface, store, settings), grid, own))
-    if calibration and not any(each.calibration for each in surfaces):
-        raise SettingsError(
-            f"calibration {calibration.short_id} is for adsorbates from {calibration.method}, and "
-            "none are used; choose that method, or leave it out"
-        )
-    _check_combinations(surfaces, settings)
-    return ReactionEnergies(steps, surfaces)
-
-
-def _check_combinations(surfaces: list[SurfaceEnergies], options: ReactionOptions) -> None:
-    for each in surfaces:
-        if not each.calibration:
-            continue
-        fitting = each.calibration.reference, each.surface.method.name
-        others = {each.options.energy_method} - {None, *fitting}
-        for gas in filter(None, (gas.energy_from for gas in each.gases)):
-            if not any(suits_a_gas(gas.method, name) for name in fitting):
-                others.add(gas.method.name)
-        if others:
-            raise SettingsError(
-                f"the calibration is fitted to {each.calibration.reference}, so it does not go "
-                f"with energies from {others.pop()}"
-            )
-    hessians = [gas.document.method for each in surfaces for gas in each.gases if gas.document]
-    if options.gas_method and not any(suits_a_gas(each, options.gas_method) for each in hessians):
-        logger.warning("--gas-method is unused: no gas is lacking")
-    if CLEAN_SLAB in options.energy and len(surfaces) > 1:
-        raise SettingsError("the energy of * is that of one slab; evaluate each surface on its own")
-    scales = {each.options.energy_method or each.surface.method.model for each in surfaces}
-    shared_gases = len({frozenset(each.gas_sources) for each in surfaces}) == 1
-    corrects_a_gas = any(each.phase is Phase.GAS for each in surfaces[0].corrections)
-    if len(scales) > 1 and (options.energy or (corrects_a_gas and not shared_gases)):
-        raise SettingsError(
-            "your gas energies and corrections hold for one method; evaluate each on its own, and "
-            "overlay them with free_energy_diagram(first, second) in Python"
-        )
-
-
-def _species_rows(energies: SurfaceEnergies) -> Iterator[dict[str, Any]]:
-    for species, choice in energies.choices.items():
-        name = f"{species} of {species.between}" if species.joins else str(species)
-        for row in choice.rows(energies.options.temperature):
-            yield {"species": name} | row

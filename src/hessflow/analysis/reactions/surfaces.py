@@ -13,7 +13,7 @@ from ase.data import atomic_masses
 from hessflow.analysis.reactions.energy_scales import difference, scale_of, set_up_of
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.slabs import bare_slab, optimisation_of, slab_given, slab_under
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, action, setting
 from hessflow.readers.ase_methods import method_named
 from hessflow.readers.reactions import Phase, Species
 from hessflow.readers.runs import DELIBERATE_MASS
@@ -21,6 +21,7 @@ from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document, values_by_name
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.method import Method
+from hessflow.schemas.saddle import SaddleDocument
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore
 from hessflow.structures.bonds import parse_elements
@@ -33,16 +34,21 @@ MOST_LISTED = 12
 def results_for(
     species: Species, store: ResultStore, method: str | None = None
 ) -> list[VibrationDocument]:
-    """On any surface. An id overrides the bond graph, but not the formula."""
+    """Return the stored results of a species, on any surface.
+
+    A species that is named by an id gets that result whatever its bonds, but not whatever its
+    formula.
+    """
     labels, kind = dict(species.selectors), Kind(species.phase.value)
-    if (id := labels.pop("id", None)) is None:
+    id = labels.pop("id", None)
+    if id is None:
         found = store.find(adsorbate=species.name, kind=kind, labels=labels, method=method)
         return sorted(filter(_is_ordinary, found), key=lambda document: document.id)
     document = store.get(id)
     formula = formula_named(species.name)
     if getattr(document, "kind", None) is not kind or document.adsorbate_formula != formula:
         name = "gas" if species.phase is Phase.GAS else kind.replace("_", " ")
-        raise SettingsError(f"{species} is no {name} of {formula}; see `hessflow show {id}`")
+        raise SettingsError(f"{species} is no {name} of {formula}; see {action('show', id)}")
     return [document]
 
 
@@ -56,7 +62,19 @@ def _is_ordinary(document: VibrationDocument) -> bool:
 
 @dataclass
 class Surface:
-    """One slab with one method, and the results on it. ``slab`` is None for gases alone."""
+    """One slab with one method, and the results on it.
+
+    Attributes
+    ----------
+    first
+        The result that defines the surface.
+    slab
+        None for a reaction among gases alone.
+    results
+        By species. A transition state is found under its ``query``, which is its formula.
+    methods
+        The set-ups of these results, by `scale_of`. Their energies are on one scale.
+    """
 
     first: VibrationDocument
     slab: Slab | None
@@ -75,18 +93,24 @@ class Surface:
     def documents(self) -> list[VibrationDocument]:
         return list(itertools.chain(*self.results.values()))
 
+    @cached_property
+    def searches(self) -> list[SaddleDocument]:
+        """Those of the results that are saddle searches."""
+        return [each for each in self.documents if isinstance(each, SaddleDocument)]
+
     @property
     def has_own_geometries(self) -> bool:
-        """As opposed to Hessians at geometries that another method may have relaxed."""
+        """Whether this method relaxed some result, as opposed to only taking Hessians."""
         return any(map(optimisation_of, self.documents))
 
     @property
     def formula(self) -> str:
+        """The Hill formula of the clean slab."""
         return bare_slab(self.first).get_chemical_formula()
 
     @property
     def name(self) -> str:
-        """The results' ``surface`` label, if they have one."""
+        """The commonest ``surface`` label of the results, or else the slab's formula."""
         named = (values_by_name(each.label_pairs).get("surface") for each in self.documents)
         labels = Counter(values[-1] for values in named if values)
         return next((name for name, _ in labels.most_common() if name), self.formula or "gas")
@@ -104,15 +128,17 @@ class Surface:
         return all(first.matches(slab_under(each), SAME_PLACE) for each in self.documents)
 
     def lacks(self, species: list[Species]) -> list[str]:
+        """Name those of the ``species`` that have no result here."""
         return [str(each) for each in species if each.query not in self.results]
 
     def conflict(self, document: Document, for_gas: bool = False) -> str | None:
-        """Why that result's energy does not mix with these, if it does not."""
+        """Say why a result's energy does not mix with this surface's; None if it does."""
         method = set_up_of(document)
         found = (difference(method, each, for_gas) for each in self.methods.values())
         return next(filter(None, found), None)
 
     def is_called(self, text: str) -> bool:
+        """Whether the user's ``text`` means it: a label, a formula, elements or a result's id."""
         pair = "=".join(map(str.strip, text.split("=", 1))) if "=" in text else f"surface={text}"
         if any(pair in each.label_pairs for each in self.documents):
             return True
@@ -126,36 +152,51 @@ class Surface:
 def find_surfaces(
     species: list[Species], store: ResultStore, options: ReactionOptions
 ) -> list[Surface]:
-    """One for each surface and each method that the options name."""
+    """Return one surface for each surface and method that the options name.
+
+    Raises
+    ------
+    SettingsError
+        If there are no results, or several surfaces fit equally well.
+    """
     wanted = [each for each in species if each.has_slab] or species
     chosen: list[Surface] = []
     for method in options.method or [None]:
         # The transition states of one formula are searched for together.
         queries = dict.fromkeys(each.query for each in wanted)
-        surfaces = _grouped([(q, each) for q in queries for each in results_for(q, store, method)])
+        surfaces = _grouped_by_surface(
+            [(q, each) for q in queries for each in results_for(q, store, method)]
+        )
         if method:  # an id finds its result whatever the method
             surfaces = [each for each in surfaces if each.method.name == method_named(method)]
         if not surfaces:
-            raise SettingsError(
-                f"{store.name} has no result for {', '.join(map(str, wanted[:MOST_LISTED]))}"
-                f"{f' from {method}' * bool(method)}; add them with `hessflow vib FILE... --relax "
-                "--potential P` or `hessflow import`"
-            )
+            raise _no_results(store, wanted, method)
         for name in options.surface or [None]:
-            surface = _the_one(surfaces, name, wanted)
-            chosen += [surface] * all(surface is not each for each in chosen)
+            surface = _chosen_surface(surfaces, name, wanted)
+            if all(surface is not each for each in chosen):
+                chosen.append(surface)
     return chosen
 
 
-def _grouped(found: list[tuple[Species, VibrationDocument]]) -> list[Surface]:
+def _no_results(store: ResultStore, wanted: list[Species], method: str | None) -> SettingsError:
+    lacking = ", ".join(map(str, wanted[:MOST_LISTED]))
+    if method:
+        lacking += f" from {method}"
+    relax = action("vib", "FILE...", relax=True, potential="POTENTIAL")
+    remedy = f"add them with {relax} or {action('import')}"
+    if not any(each.has_slab for each in wanted):
+        remedy += f", or name a potential with {setting('method')} and {action('add_compute')}"
+    return SettingsError(f"{store.name} has no result for {lacking}; {remedy}")
+
+
+def _grouped_by_surface(found: list[tuple[Species, VibrationDocument]]) -> list[Surface]:
     placed = [(*pair, slab_given(pair[1]) if pair[0].has_slab else None) for pair in found]
     # Results that tell how their slab relaxed define the surfaces; the rest join the first fit.
     placed.sort(key=lambda each: _precedence(*each[1:]))
     by_composition: dict[tuple[int, ...], list[Surface]] = {}
     for species, document, slab in placed:
-        surfaces = by_composition.setdefault(
-            tuple(sorted(slab.numbers.tolist())) if slab else (), []
-        )
+        composition = tuple(sorted(slab.numbers.tolist())) if slab else ()
+        surfaces = by_composition.setdefault(composition, [])
         dimple = NEXT_SITE if _left_its_slab(document) else DIMPLE
         fitting = (
             each
@@ -163,8 +204,10 @@ def _grouped(found: list[tuple[Species, VibrationDocument]]) -> list[Surface]:
             if not each.conflict(document, for_gas=slab is None)
             and (slab is None or (each.slab and slab.matches(each.slab, dimple)))
         )
-        if (surface := next(fitting, None)) is None:
-            surfaces.append(surface := Surface(document, slab))
+        surface = next(fitting, None)
+        if surface is None:
+            surface = Surface(document, slab)
+            surfaces.append(surface)
         surface.results.setdefault(species, []).append(document)
         method = set_up_of(document)
         surface.methods.setdefault(scale_of(method), method)
@@ -177,30 +220,34 @@ def _left_its_slab(document: VibrationDocument) -> bool:
 
 
 def _precedence(document: VibrationDocument, slab: Slab | None) -> tuple[bool, int]:
+    """Sort first the results that say most about their slab."""
     looseness = 2 if slab is None or slab.fixed is None else int(not slab.is_rigid)
     return isinstance(document, CPESDocument) or _left_its_slab(document), looseness
 
 
-def _the_one(surfaces: list[Surface], name: str | None, wanted: list[Species]) -> Surface:
-    """Among several, the only one that has every species."""
+def _chosen_surface(surfaces: list[Surface], name: str | None, wanted: list[Species]) -> Surface:
+    """Return the surface of that ``name``; among several, the only one with every species."""
     named = [each for each in surfaces if name is None or each.is_called(name)]
     complete = [each for each in named if not each.lacks(wanted)]
     # A map's rigid slab is a surface of its own, but no rival to the relaxed one.
     plain = [each for each in complete or named if not isinstance(each.first, CPESDocument)]
-    if len(fitting := plain or complete or named) == 1:
+    fitting = plain or complete or named
+    if len(fitting) == 1:
         return fitting[0]
     problem = f"no surface is called {name!r}"
     if named:
         problem = "the results are on several surfaces or from several methods, which never mix"
     listed = (fitting or surfaces)[:MOST_LISTED]
-    lines = [_listed(each, listed[:number], wanted) for number, each in enumerate(listed)]
-    raise SettingsError("\n  ".join([f"{problem}; choose with --method or --surface:", *lines]))
+    lines = [_listing_line(each, listed[:number], wanted) for number, each in enumerate(listed)]
+    remedy = f"choose with {setting('method')} or {setting('surface')}:"
+    raise SettingsError("\n  ".join([f"{problem}; {remedy}", *lines]))
 
 
-def _listed(surface: Surface, above: list[Surface], wanted: list[Species]) -> str:
-    """With what sets it apart from the nearest one ``above`` it that would look the same."""
+def _listing_line(surface: Surface, above: list[Surface], wanted: list[Species]) -> str:
+    """Describe a surface, with what sets it apart from a look-alike listed ``above`` it."""
     facts = [surface.name, surface.method.name]
-    facts += [surface.slab.describe()] if surface.slab else []
+    if surface.slab:
+        facts.append(surface.slab.describe())
     for other in reversed(above):
         if surface.method.name != other.method.name:
             continue
@@ -211,4 +258,4 @@ def _listed(surface: Surface, above: list[Surface], wanted: list[Species]) -> st
             break
     if lacking := surface.lacks(wanted):
         facts.append(f"lacks {', '.join(lacking[:MOST_LISTED])}")
-    return f"--surface {surface.first.short_id}  {'; '.join(facts)}"
+    return f"{setting('surface', surface.first.short_id)}  {'; '.join(facts)}"

@@ -9,8 +9,7 @@ from ase import Atoms
 from hessflow import defaults
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError, StructureError
-from hessflow.methods.cpes import layout
-from hessflow.methods.cpes.layout import CleanSlab, clean_slab
+from hessflow.methods.cpes.layout import MapSystem, check_mappable, prepare_for_map
 from hessflow.methods.cpes.molecule import Molecule
 from hessflow.methods.cpes.relaxations import Starts, TrialRunner
 from hessflow.methods.cpes.survey import Survey
@@ -28,7 +27,17 @@ MOST_LOST = 0.15  # of the surface; the paper lost 4% of its points on average
 
 
 class CPESCalculation:
-    """One map, checked and identified on creation, so that it can be looked up first."""
+    """One map of an adsorbate's energy over a surface. Its ``id`` is known before it runs.
+
+    Parameters
+    ----------
+    atoms, potential, settings
+        The adsorbate on its slab, what gives the forces, and how finely to sample.
+    adsorbate
+        Its atoms. By default they are found from tags or geometry.
+    slab
+        The clean slab. By default it is that of ``atoms``, relaxed without the adsorbate.
+    """
 
     def __init__(
         self,
@@ -41,19 +50,19 @@ class CPESCalculation:
         self._started = time.perf_counter()
         self.potential, self.settings, self.slab = potential, settings, slab
         self.system = System.of(atoms, adsorbate)
-        layout.check_mappable(self.system, slab)
+        check_mappable(self.system, slab)
         work = settings.model_dump(), potential.signature(atoms), potential.tuned
         self.id = self.system.key(CPESDocument.TYPE, slab and content_key(slab), *work)
 
     def advance(self, checkpoint: Checkpoint, share: slice) -> None:
-        """Relax a share of the first grid."""
-        survey = self._survey(
-            clean_slab(self.system, self.slab, self.potential, checkpoint), checkpoint
-        )
+        """Relax a ``share`` of the first grid, which several jobs can do side by side."""
+        slab = prepare_for_map(self.system, self.slab, self.potential, checkpoint)
+        survey = self._survey(slab, checkpoint)
         survey.runner.run(survey.first_grid()[share])
 
     def run(self, checkpoint: Checkpoint, source: str | None) -> CPESDocument:
-        slab = clean_slab(self.system, self.slab, self.potential, checkpoint)
+        """Finish the map, and take the Hessian at its minimum. ``source`` names the input."""
+        slab = prepare_for_map(self.system, self.slab, self.potential, checkpoint)
         survey, indices = self._survey(slab, checkpoint), self.system.indices
         survey.complete()
         sampling = self._sampling(survey, slab)
@@ -77,7 +86,8 @@ class CPESCalculation:
         }
         return CPESDocument(**dict(at_minimum) | fields, sampling=sampling)
 
-    def _survey(self, slab: CleanSlab, checkpoint: Checkpoint) -> Survey:
+    def _survey(self, slab: MapSystem, checkpoint: Checkpoint) -> Survey:
+        """Relax the adsorbate freely, and set up a survey that starts from there."""
         if slab.group.area / self.settings.spacing**2 > LARGEST_GRID:
             raise SettingsError(
                 f"a {self.settings.spacing} Å grid on {slab.group.area:.0f} Å² is over the limit "
@@ -96,7 +106,7 @@ class CPESCalculation:
         group = slab.group if self.settings.adaptive else slab.group.translations_only()
         return Survey(group, Starts(molecule, hessian), runner, self.settings, start)
 
-    def _sampling(self, survey: Survey, slab: CleanSlab) -> Sampling:
+    def _sampling(self, survey: Survey, slab: MapSystem) -> Sampling:
         samples, group = survey.samples, survey.group
         counts = Counter(sample.outcome for sample in samples)
         if counts[Outcome.RELAXED] < min(2, len(samples)):

@@ -26,7 +26,11 @@ AXIAL_INERTIA = 0.01  # Å², per unit mass; keeps the axis of a linear molecule
 
 
 class Molecule:
-    """``atoms[adsorbate]`` sets the bonds, their lengths, and how closely the molecule binds."""
+    """The adsorbate above a rigid slab.
+
+    ``atoms[adsorbate]`` sets its bonds, their lengths, and how closely it binds. Springs keep a
+    bond from breaking at a place where the molecule would dissociate.
+    """
 
     def __init__(self, atoms: Atoms, adsorbate: list[int]) -> None:
         self.numbers, self.positions = atoms.numbers[adsorbate], atoms.positions[adsorbate]
@@ -49,6 +53,7 @@ class Molecule:
         self._widest_gap = np.clip(self._gaps(positions[None])[0] + 0.5, TOUCHING, PHYSISORBED)
 
     def can_settle_at(self, positions: Floats) -> bool:
+        """Whether it is still the same molecule at ``positions``, and on the surface."""
         is_changed = self.is_held(positions) or self.has_reacted(positions[None])[0]
         return not is_changed and self._gaps(positions[None])[0] < PHYSISORBED - 0.5
 
@@ -57,33 +62,37 @@ class Molecule:
         return self.springs(positions[None])[0][0] > 0
 
     def centres(self, geometries: Floats) -> Floats:
+        """Return the centres of mass (..., 3)."""
         return self.weights @ geometries
 
     def points(self, geometries: Floats) -> Floats:
+        """Return the centres of mass in the surface's plane (..., 2)."""
         return self.centres(geometries)[..., :2]
 
     def springs(self, geometries: Floats) -> tuple[Floats, Floats]:
-        """Their energies and gradients."""
+        """Return the energies (eV) and gradients (eV/Å) of the springs on overstretched bonds."""
         vectors, lengths = self._pairs(geometries)
         stretch = (lengths - self._limits).clip(0)
         gradients = self._ends.T @ ((SPRING * stretch / lengths)[..., None] * vectors)
         return SPRING / 2 * (stretch**2).sum(axis=1), gradients
 
     def has_reacted(self, geometries: Floats) -> Mask:
+        """Whether a bond has broken or formed in each geometry."""
         stretch = self._pairs(geometries)[1] - self._covalent
         broken = self._bonded & (stretch > BONDED + MARGIN)
         return (broken | (self._apart & (stretch < BONDED))).any(axis=1)
 
     def has_collapsed(self, geometries: Floats) -> Mask:
-        """A model may have a bottomless well where two atoms overlap."""
+        """Whether two atoms overlap, where a model may have a bottomless well."""
         own = self._pairs(geometries)[1] / self._covalent
         return np.hstack([own, self.closeness(geometries)]).min(axis=1) < OVERLAP
 
     def has_left(self, geometries: Floats) -> Mask:
+        """Whether each geometry is off the surface."""
         return self._gaps(geometries) > self._widest_gap
 
     def closeness(self, geometries: Floats) -> Floats:
-        """Each atom's distance to the slab (geometry, atom), in sums of covalent radii."""
+        """Return each atom's distance to the slab (geometry, atom), in sums of two radii."""
         atoms, vectors, covalent = self._contacts(geometries)
         ratios = np.full(geometries.shape[:2], np.inf)
         np.minimum.at(ratios.reshape(-1), atoms, np.linalg.norm(vectors, axis=1) / covalent)
@@ -91,7 +100,7 @@ class Molecule:
         return np.minimum(ratios, loosest)
 
     def landed(self, geometries: Floats, points: Floats, closeness: Floats) -> Floats:
-        """Centred over ``points``, and lowered until some atom is at its ``closeness``."""
+        """Centre geometries over ``points``, and lower them until an atom has its ``closeness``."""
         moved = geometries.copy()
         moved[..., :2] += (points - self.points(geometries))[:, None]
         moved[..., 2] += self._slab[:, 2].max() - moved[..., 2].min(axis=1, keepdims=True)
@@ -107,7 +116,7 @@ class Molecule:
         return moved
 
     def contact_stiffness(self, geometries: Floats) -> Floats:
-        """A guess at each atom's curvature (geometry, atom, 3, 3) from its bonds to the slab."""
+        """Guess each atom's curvature (geometry, atom, 3, 3) from its bonds to the slab."""
         atoms, vectors, covalent = self._contacts(geometries)
         lengths = np.linalg.norm(vectors, axis=1)
         springs = 4 * covalent * np.exp(-6 * (lengths / covalent - 1).clip(-0.15)) / lengths**2
@@ -117,12 +126,12 @@ class Molecule:
         return stiffness
 
     def difference(self, first: Floats, second: Floats) -> float:
-        """How far the atoms of two conformers (atom, 3) lie apart, if like atoms may swap."""
+        """Return how far apart two conformers' atoms lie, in Å, if like atoms may swap."""
         distances = cdist(first - self.centres(first), second - self.centres(second))
         return np.where(self.numbers[:, None] == self.numbers, distances, np.inf).min(axis=1).max()
 
     def blended(self, arms: Floats) -> Floats:
-        """The mean (1, atom, 3) of centred geometries, with the bonds kept at their length."""
+        """Return the mean (1, atom, 3) of centred geometries, with bond lengths restored."""
         mean, wanted = arms.mean(axis=0)[None], self._pairs(arms)[1].mean(axis=0)
         for _ in range(5):
             vectors, lengths = self._pairs(mean)
@@ -135,7 +144,11 @@ class Molecule:
         return vectors, np.linalg.norm(vectors, axis=2)
 
     def _contacts(self, geometries: Floats) -> tuple[Ints, Floats, Floats]:
-        """The atom, counted through the batch; the vector to a slab atom; their bond length."""
+        """List the pairs of an adsorbate atom and a slab atom that are within reach.
+
+        For each: the adsorbate's atom, counted through the batch, the vector, and the sum of their
+        radii.
+        """
         pairs = self._lattice.pairs_between(geometries.reshape(-1, 3), self._slab, REACH)
         covalent = self._radii[pairs.first % len(self._radii)] + self._slab_radii[pairs.second]
         return pairs.first, pairs.vectors, covalent
@@ -147,10 +160,11 @@ class Molecule:
         return gaps
 
 
-class Chart(NamedTuple):
-    """For a batch of geometries. Coordinates (geometry, 3n) are Cartesian shifts to first order,
-    but their rigid part is applied as a true rotation. On straight lines, an optimiser would
-    fight the stiff bonds at every step of a soft tilt.
+class BodyCoordinates(NamedTuple):
+    """Coordinates (geometry, 3n) around a batch of geometries, in which a molecule can turn.
+
+    To first order they are Cartesian shifts, but their rigid part is applied as a true rotation. On
+    straight lines, an optimiser would fight the stiff bonds at every step of a soft tilt.
     """
 
     centres: Floats
@@ -160,7 +174,8 @@ class Chart(NamedTuple):
     to_strain: Floats
 
     @classmethod
-    def around(cls, geometries: Floats, weights: Floats) -> "Chart":
+    def around(cls, geometries: Floats, weights: Floats) -> "BodyCoordinates":
+        """Set them up at ``geometries``; ``weights`` are the atoms' shares of the mass."""
         count, size = len(geometries), geometries[0].size
         centres = weights @ geometries
         arms = geometries - centres[:, None]
@@ -172,21 +187,25 @@ class Chart(NamedTuple):
         to_strain = np.eye(size) - shifts.T @ to_shift - turns.transpose(0, 2, 1) @ to_turn
         return cls(centres, arms, np.tile(to_shift, (count, 1, 1)), to_turn, to_strain)
 
-    def select(self, rows: object) -> "Chart":
-        return Chart(*(part[rows] for part in self))  # type: ignore[call-overload]
+    def select(self, rows: object) -> "BodyCoordinates":
+        """Keep only these ``rows`` of the batch."""
+        return BodyCoordinates(*(part[rows] for part in self))  # type: ignore[call-overload]
 
     def rotations(self, coordinates: Floats) -> Floats:
-        return Rotation.from_rotvec(times(self.to_turn, coordinates)).as_matrix()
+        """Return the rotation matrices (geometry, 3, 3) that the coordinates stand for."""
+        return Rotation.from_rotvec(matrix_times(self.to_turn, coordinates)).as_matrix()
 
     def geometries(self, coordinates: Floats) -> Floats:
-        arms = self.arms + times(self.to_strain, coordinates).reshape(self.arms.shape)
-        centres = self.centres + times(self.to_shift, coordinates)
+        """Return the Cartesian positions (geometry, atom, 3) that they stand for."""
+        arms = self.arms + matrix_times(self.to_strain, coordinates).reshape(self.arms.shape)
+        centres = self.centres + matrix_times(self.to_shift, coordinates)
         return centres[:, None] + arms @ self.rotations(coordinates).transpose(0, 2, 1)
 
     def gradients(self, coordinates: Floats, geometries: Floats, cartesian: Floats) -> Floats:
-        centres = self.centres + times(self.to_shift, coordinates)
+        """Convert ``cartesian`` gradients at ``geometries`` into these coordinates."""
+        centres = self.centres + matrix_times(self.to_shift, coordinates)
         torque = np.cross(geometries - centres[:, None], cartesian).sum(axis=1)
-        turn = times(self.to_turn, coordinates)
+        turn = matrix_times(self.to_turn, coordinates)
         angle = np.linalg.norm(turn, axis=1, keepdims=True).clip(1e-4)
         once = np.cross(turn, torque)  # the derivative of a rotation by its vector
         torque += (np.cos(angle) - 1) / angle**2 * once
@@ -197,15 +216,18 @@ class Chart(NamedTuple):
             (self.to_turn, torque),
             (self.to_strain, in_body),
         )
-        return np.sum([times(matrix.transpose(0, 2, 1), part) for matrix, part in parts], axis=0)
+        return np.sum(
+            [matrix_times(matrix.transpose(0, 2, 1), part) for matrix, part in parts], axis=0
+        )
 
 
-def times(matrices: Floats, vectors: Floats) -> Floats:
+def matrix_times(matrices: Floats, vectors: Floats) -> Floats:
+    """Multiply each vector by its own matrix."""
     return (matrices @ vectors[..., None])[..., 0]
 
 
 def turned_hessians(hessians: Floats, rotations: Floats) -> Floats:
-    """(geometry, 3n, 3n), after ``rotations`` (geometry, 3, 3), which may be reflections."""
+    """Return Hessians (geometry, 3n, 3n) after ``rotations``, which may be reflections."""
     atoms = hessians.shape[-1] // 3
     blocks = hessians.reshape(-1, atoms, 3, atoms, 3)
     blocks = np.einsum("gac,gicjd->giajd", rotations, blocks)

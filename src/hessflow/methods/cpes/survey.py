@@ -28,8 +28,8 @@ MOST_ADDED = 3000  # samples
 RING = 0.06 * np.array([(1, 0), (-0.5, 0.866), (-0.5, -0.866)])  # Å
 
 
-class Fit:
-    """A energy_map through these ``samples``."""
+class MapFit:
+    """The energy map through some ``samples``, and where more samples would improve it."""
 
     def __init__(
         self,
@@ -39,19 +39,21 @@ class Fit:
         settings: SamplingSettings,
     ) -> None:
         self._samples, self._group, self._starts, self._settings = samples, group, starts, settings
-        positions, energies, gradients = (np.array(x) for x in [*zip(*samples, strict=True)][:3])
+        positions = np.array([sample.positions for sample in samples])
+        energies = np.array([sample.energy for sample in samples])
+        gradients = np.array([sample.gradient for sample in samples])
         self.energy_map = EnergyMap(group, starts.molecule.points(positions), energies, gradients)
         self._thermal = units.kB * settings.highest_temperature
 
     def beside_deepest_point(self) -> Sample:
-        """The sample nearest to the fit's minimum, which may lie below all samples."""
+        """Return the sample nearest to the map's minimum, which may lie below all samples."""
         triangle = self.energy_map.deepest_triangle()
         return self._samples[
             self.energy_map.owners[triangle, self.energy_map.values[triangle].argmin()]
         ]
 
     def sudden_drops(self) -> Iterator[Sample]:
-        """The well-populated samples that lie far below what every neighbour predicts."""
+        """Yield the well-populated samples that lie far below what every neighbour predicts."""
         energy_map = self.energy_map
         drops = np.full(len(self._samples), np.inf)
         np.minimum.at(drops, energy_map.owners, energy_map.predicted - energy_map.values)
@@ -75,7 +77,9 @@ class Fit:
         challenged = set()
         for index in np.argsort(-gains, axis=None)[: (gains > tolerance / 20).sum()]:
             triangle, edge = divmod(int(index), 3)
-            lower, upper = self._ends(triangle, edge)[:: 1 if rises[triangle, edge] else -1]
+            lower, upper = self._ends(triangle, edge)
+            if not rises[triangle, edge]:
+                lower, upper = upper, lower
             if upper.key in challenged or (lower.key, upper.key) in settled:
                 continue
             settled.add((lower.key, upper.key))
@@ -104,6 +108,7 @@ class Fit:
             yield self._starts.warm(middles[triangle], self._ends(triangle, longest[1][triangle]))
 
     def _ends(self, triangle: int, edge: int) -> list[Conformer]:
+        """Return the conformers at the two ends of a triangle's edge."""
         energy_map = self.energy_map
         return [
             self._starts.carried(
@@ -116,7 +121,7 @@ class Fit:
 
 
 class Survey:
-    """It begins from ``start``, a free minimum."""
+    """The growing set of samples of one map. It begins from ``start``, a free minimum."""
 
     def __init__(
         self,
@@ -133,13 +138,16 @@ class Survey:
 
     @property
     def points(self) -> Floats:
+        """Each sample's centre of mass in the plane, (sample, 2) in Å."""
         return self._starts.molecule.points(np.array([each.positions for each in self.samples]))
 
     @property
     def minimum(self) -> Sample:
+        """The lowest sound sample."""
         return min(self.samples, key=rank)
 
     def first_grid(self) -> list[Trial]:
+        """Return the trials of the regular grid; if adaptive, only those distinct by symmetry."""
         spacing = self._settings.spacing
         points = self.group.grid(spacing).reshape(-1, 2) + self._point_of(self.start)
         if self._settings.adaptive:
@@ -147,6 +155,7 @@ class Survey:
         return self._starts.cold(points, self._settings.orientations)
 
     def complete(self) -> None:
+        """Run the first grid, and then add samples until the map is good enough."""
         self._add(self.runner.run(self.first_grid()))
         limit = len(self.samples) + MOST_ADDED
         for _ in range(MOST_ROUNDS):
@@ -154,12 +163,13 @@ class Survey:
             if not (self._recheck(fit) or self._descend(fit) or self._refine(fit, limit)):
                 return
 
-    def fit(self) -> Fit:
+    def fit(self) -> MapFit:
+        """Fit a map through the sound samples."""
         kept = [sample for sample in self.samples if sample.outcome is Outcome.RELAXED]
-        return Fit(kept or [self.minimum], self.group, self._starts, self._settings)
+        return MapFit(kept or [self.minimum], self.group, self._starts, self._settings)
 
     def lost_share(self) -> float:
-        """Of the surface, around the points that are not in the fit."""
+        """Return the share of the surface that lies around samples which failed."""
         images, owners, _ = self.group.orbits(self.points)
         mesh = Triangulation(images, self.group.lattice)
         is_lost = np.array([each.outcome is not Outcome.RELAXED for each in self.samples])
@@ -167,8 +177,8 @@ class Survey:
 
     # Each of these three returns whether it did anything.
 
-    def _recheck(self, fit: Fit) -> bool:
-        """A true well is smooth, so the points right beside it agree with it."""
+    def _recheck(self, fit: MapFit) -> bool:
+        """Sample right beside each sudden drop, and reject it unless it is a smooth well."""
         suspects = [each for each in fit.sudden_drops() if each.key not in self._rechecked]
         for sample in suspects:
             here = self._starts.carried(sample, np.eye(2), self._point_of(sample))
@@ -185,8 +195,8 @@ class Survey:
             self._add(around)
         return bool(suspects)
 
-    def _descend(self, fit: Fit) -> bool:
-        """Let the lowest samples go, to find the bottom of their wells."""
+    def _descend(self, fit: MapFit) -> bool:
+        """Let the lowest samples move freely, to find the bottom of their wells."""
         lowest = {each.key: each for each in (self.minimum, fit.beside_deepest_point())}
         trials = [
             Trial(sample.positions[None], sample.hessian[None])
@@ -198,7 +208,8 @@ class Survey:
         self._add(ends)
         return bool(trials)
 
-    def _refine(self, fit: Fit, limit: int) -> bool:
+    def _refine(self, fit: MapFit, limit: int) -> bool:
+        """Add samples where the free energy is most in doubt."""
         if not self._settings.adaptive or len(self.samples) > limit:
             return False
         failed = self.points[[each.outcome is not Outcome.RELAXED for each in self.samples]]
@@ -208,11 +219,13 @@ class Survey:
         return bool(trials)
 
     def _add(self, samples: Sequence[Sample]) -> None:
-        """Of two at one point, the better stays; a spurious point stays so."""
+        """Add samples. Of two at one point the better stays, and a spurious point stays so."""
         points = self.points
         for sample in samples:
-            distances = self.group.distances(points, (point := self._point_of(sample))[None])
-            rival = self.samples[nearest := distances.argmin()]
+            point = self._point_of(sample)
+            distances = self.group.distances(points, point[None])
+            nearest = distances.argmin()
+            rival = self.samples[nearest]
             if distances.min() > SAME_POINT:
                 self.samples.append(sample)
                 points = np.vstack([points, point])

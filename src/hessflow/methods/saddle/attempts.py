@@ -1,4 +1,4 @@
-"""Run Sella from one start after another, until a saddle is verified."""
+"""Run Sella from one start after another, and keep the best saddle."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -14,20 +14,20 @@ from hessflow.errors import SettingsError
 from hessflow.methods.saddle.reaction import BondChanges
 from hessflow.methods.saddle.space import SearchSpace, largest_norm, moved_along
 from hessflow.methods.saddle.starts import (
-    Guide,
+    Start,
     along,
     along_bonds,
     release_strain,
-    scan,
+    scans,
     stretch,
     stretched_bonds,
-    tilted_starts,
+    tilted_poses,
 )
 from hessflow.methods.saddle.verify import IntendedStep, Verification, changes_between, verify
-from hessflow.schemas.saddle import EndPoints, Frames, SearchSettings
+from hessflow.schemas.saddle import Bond, EndPoints, Frames, SearchSettings
 
-# Table 3 of the paper
-PAPER = {
+# Sella's options, from table 3 of the paper
+PAPER_OPTIONS = {
     "gamma": 0,
     "eta": 7e-4,
     "delta0": 4.8e-2,
@@ -39,19 +39,21 @@ PAPER = {
 }
 # With a Hessian of ours, eta is only the smallest trust radius. Without a floor, the round-off
 # in a float32 model's energies shrinks the radius to nothing.
-GUIDED = {"delta0": 0.05, "eta": 0.01, "diag_every_n": 10}
+GUIDED_OPTIONS = {"delta0": 0.05, "eta": 0.01, "diag_every_n": 10}
 LONGEST_STEP = 0.1  # Å; a longer one can cross the whole ridge
 SOFTEST = 0.1  # eV/Å²
 STABLE_MODE_WEIGHT = 0.1  # a mode that is already unstable wins, unless it is far off the guide
 MOST_ATTEMPTS = 10
 STEPS_PER_ATTEMPT = 80  # a guided run that takes longer has lost its way
 NEARLY_STATIONARY = 0.3  # eV/Å
-CANDIDATES = 3  # of each kind of guide
+CANDIDATES = 3  # bonds, soft modes or tilted poses that are tried
 OFF_THE_RIDGE = 0.25  # Å
 SAME_SADDLE = 0.05  # Å
+CLEARLY_LOWER = 0.05  # eV; a saddle that would gain less is not worth its force calls
 
 
 def sella_class() -> Any:
+    """Import Sella's optimiser, which is an optional dependency."""
     if not find_spec("sella"):
         raise SettingsError(
             "a saddle search needs the saddle extra; "
@@ -62,8 +64,11 @@ def sella_class() -> Any:
     return Sella
 
 
-class SteeredHessian:
-    """Sella climbs along the lowest mode, so this makes the wanted one the only negative one."""
+class _SteeredHessian:
+    """A Hessian for Sella in which only the mode nearest ``direction`` curves downwards.
+
+    Sella climbs along the lowest mode, so this steers it.
+    """
 
     def __init__(self, space: SearchSpace, direction: Floats) -> None:
         self._space, self._direction = space, direction.ravel()
@@ -78,14 +83,14 @@ class SteeredHessian:
         return vectors * curvatures @ vectors.T
 
 
-def climb(
+def _climb(
     space: SearchSpace, positions: Floats, direction: Floats | None, fmax: float, steps: int
 ) -> Frames:
-    """Sella's steps, following ``direction``; without one, with the paper's settings."""
+    """Run Sella along ``direction``, or without one as in the paper, and return its steps."""
     atoms = space.at(positions)
-    options: dict[str, Any] = PAPER
+    options: dict[str, Any] = PAPER_OPTIONS
     if direction is not None:
-        options = GUIDED | {"hessian_function": SteeredHessian(space, direction)}
+        options = GUIDED_OPTIONS | {"hessian_function": _SteeredHessian(space, direction)}
     # These atoms sit on a slab that Sella does not see, so they may shift and turn together.
     optimiser = sella_class()(atoms, logfile=None, proj_trans=False, proj_rot=False, **options)
     frames = []
@@ -101,18 +106,27 @@ def climb(
     return Frames(positions=np.array(visited), energies_ev=np.array(energies))
 
 
-class Start(NamedTuple):
-    positions: Floats
-    direction: Floats
-
-
 class Attempt(NamedTuple):
+    """One run of Sella, and the tests of where it ended."""
+
     trajectory: Frames
     verification: Verification
 
+    @property
+    def energy(self) -> float:
+        return float(self.trajectory.energies_ev[-1])
+
 
 class Attempts:
-    """The paper's preset gets one attempt, with no guidance."""
+    """The runs of Sella in one search. The paper's preset gets one, with no guidance.
+
+    Attributes
+    ----------
+    count, steps
+        The runs so far, and Sella's steps in all of them.
+    diverted
+        Whether the search turned from its direct course to a molecule that lies on the slab.
+    """
 
     def __init__(
         self, space: SearchSpace, settings: SearchSettings, intended: IntendedStep
@@ -120,13 +134,14 @@ class Attempts:
         self.space, self.settings, self.intended = space, settings, intended
         self.guided = settings.preset == "guided"
         self.count = self.steps = 0
-        self.diverted = False  # whether it turned from a path that leaves the surface
-        self._has_tilted = False
+        self.diverted = False
+        self._untried_tops: list[tuple[float, Start]] | None = None  # of tilted scans, lowest first
         self._converged: list[Attempt] = []
         self._last: Frames | None = None
 
     @property
     def verified(self) -> bool:
+        """Whether some attempt has passed all three tests."""
         return any(attempt.verification.verdict.verified for attempt in self._converged)
 
     @property
@@ -136,16 +151,14 @@ class Attempts:
         return [positions for minima in found if minima for positions in minima.positions]
 
     @property
-    def finished(self) -> bool:
-        return (
-            self.verified
-            or self.count == (MOST_ATTEMPTS if self.guided else 1)
-            or self.steps >= self.settings.max_steps
-        )
+    def _is_exhausted(self) -> bool:
+        most = MOST_ATTEMPTS if self.guided else 1
+        return self.count == most or self.steps >= self.settings.max_steps
 
     def run(self, starts: Iterable[Start]) -> None:
+        """Try the ``starts`` in turn, until a saddle is verified or the limits are reached."""
         remaining = iter(starts)
-        while not self.finished and (start := next(remaining, None)):
+        while not (self.verified or self._is_exhausted) and (start := next(remaining, None)):
             if (attempt := self._attempt(start)) is None:
                 continue
             if attempt.verification.verdict.saddle_order > 1:
@@ -154,29 +167,41 @@ class Attempts:
                 self.diverted = True
                 remaining = chain(self._after_ejection(attempt), remaining)
 
-    def on_surface(self, positions: Floats, changes: BondChanges) -> Iterator[Start]:
-        """Starts with the molecule at ``positions`` tilted onto the slab. They are tried once."""
-        if self._has_tilted or not changes:
-            return
-        self.diverted = self._has_tilted = True
-        atoms, guide = self.space.structure(positions), along_bonds(self.space, changes)
-        bond = min(changes, key=lambda bond: stretch(atoms, bond))
-        tilted = tilted_starts(self.space, positions, bond)
-        if tops := [top for each in tilted for top in scans(self.space, each, [guide])]:
-            # The first saddle that is verified ends the search, so the lowest goes first.
-            energies = self.space.evaluate(np.array([top.positions for top in tops])).energies
+    def tilted_starts(self, reactant: Floats, changes: BondChanges) -> Iterator[Start]:
+        """Yield starts with the ``reactant`` tilted onto the slab, unless a search has had them."""
+        if self._untried_tops is None and changes:
+            tops = self._scan_tilted(reactant, changes)
             # Other bonds of a molecule that lies on the slab may break first: another step.
-            self.intended = replace(self.intended, reactant=positions)
-            yield from (tops[number] for number in energies.argsort()[:CANDIDATES])
+            self.intended = replace(self.intended, reactant=reactant)
+            while tops:
+                yield tops.pop(0)[1]
             self.intended = replace(self.intended, reactant=None)
 
+    def look_for_lower(self, bond: Bond) -> None:
+        """Try the other ways of breaking a ``bond`` for which a saddle is already verified.
+
+        A verified saddle is a true one, but it may be eV above the path that the reaction takes.
+        """
+        minima = self.best().verification.minima
+        assert minima is not None
+        reactant = min(minima.positions, key=lambda end: stretch(self.space.structure(end), bond))
+        tops = self._untried_tops
+        if tops is None:
+            tops = self._scan_tilted(reactant, {bond: 1})
+        self.intended = replace(self.intended, reactant=reactant)
+        for energy, start in tops:
+            ceiling = self.best().energy - CLEARLY_LOWER
+            if energy < ceiling and not self._is_exhausted:
+                self._attempt(start, ceiling)
+
     def best(self) -> Attempt:
-        """The first of those that passed the most tests."""
+        """Return the lowest verified attempt, or else the first that passed the most tests."""
+        if verified := [each for each in self._converged if each.verification.verdict.verified]:
+            return min(verified, key=lambda attempt: attempt.energy)
 
         def merit(attempt: Attempt) -> tuple[bool, ...]:
             verdict, _, minima = attempt.verification
             return (
-                verdict.verified,
                 verdict.end_points is EndPoints.OTHER,
                 # One step of a reaction that takes two says more than a hop does.
                 bool(minima and changes_between(self.space, *minima.positions)),
@@ -189,65 +214,67 @@ class Attempts:
         end = self._last.positions[-1]
         return Attempt(self._last, verify(self.space, end, self.settings.fmax, self.intended))
 
-    def _after_ejection(self, attempt: Attempt) -> Iterator[Start]:
-        assert attempt.verification.minima is not None
-        minima, energies = (
-            attempt.verification.minima.positions,
-            attempt.verification.minima.energies_ev,
-        )
-        changes = self.intended.changes or changes_between(self.space, *minima)
-        return self.on_surface(minima[energies.argmin()], changes)
+    def _scan_tilted(self, reactant: Floats, changes: BondChanges) -> list[tuple[float, Start]]:
+        """Scan from each tilted pose, and keep the lowest tops with their energies."""
+        atoms, guide = self.space.structure(reactant), along_bonds(self.space, changes)
+        bond = min(changes, key=lambda bond: stretch(atoms, bond))
+        poses = tilted_poses(self.space, reactant, bond)
+        self.diverted, self._untried_tops = True, []
+        if tops := [top for pose in poses for top in scans(self.space, pose, [guide])]:
+            energies = self.space.evaluate(np.array([top.positions for top in tops])).energies
+            self._untried_tops = [(energies[n], tops[n]) for n in energies.argsort()[:CANDIDATES]]
+        return self._untried_tops
 
-    def _attempt(self, start: Start) -> Attempt | None:
+    def _after_ejection(self, attempt: Attempt) -> Iterator[Start]:
+        minima = attempt.verification.minima
+        assert minima is not None
+        changes = self.intended.changes or changes_between(self.space, *minima.positions)
+        return self.tilted_starts(minima.positions[minima.energies_ev.argmin()], changes)
+
+    def _attempt(self, start: Start, ceiling: float = np.inf) -> Attempt | None:
+        """Run Sella, and verify its end if that is converged, new and below ``ceiling`` eV."""
         steps, fmax = self.settings.max_steps - self.steps, self.settings.fmax
         if self.guided:
-            self._last = climb(self.space, *start, fmax, min(steps, STEPS_PER_ATTEMPT))
+            self._last = _climb(self.space, *start, fmax, min(steps, STEPS_PER_ATTEMPT))
         else:
-            self._last = climb(self.space, start.positions, None, fmax, steps)
+            self._last = _climb(self.space, start.positions, None, fmax, steps)
         self.count += 1
         self.steps += len(self._last.positions) - 1
         end = self._last.positions[-1]
+        if self._last.energies_ev[-1] > ceiling:
+            return None
         if largest_norm(self.space.at(end).get_forces()) >= fmax:
             return None
-        if any(
-            largest_norm(end - old.trajectory.positions[-1]) < SAME_SADDLE
-            for old in self._converged
-        ):
+        earlier = (attempt.trajectory.positions[-1] for attempt in self._converged)
+        if any(largest_norm(end - saddle) < SAME_SADDLE for saddle in earlier):
             return None
         self._converged.append(Attempt(self._last, verify(self.space, end, fmax, self.intended)))
         return self._converged[-1]
 
 
 def starts_from_guess(attempts: Attempts, guess: Floats, is_scission: bool) -> Iterator[Start]:
-    """Likeliest first. Each costs force calls, so it is worked out only when it is needed."""
+    """Yield starts near a ``guess``, likeliest first.
+
+    Each costs force calls, so it is worked out only when the one before it has failed.
+    """
     space, changes = attempts.space, attempts.intended.changes
     if largest_norm(space.at(guess).get_forces()) < NEARLY_STATIONARY:
-        named = changes and along_bonds(space, changes)
-        yield Start(guess, named(guess) if named else _soft_modes(space, guess)[0])
+        direction = along_bonds(space, changes)(guess) if changes else _soft_modes(space, guess)[0]
+        yield Start(guess, direction)
     guess = release_strain(space, guess)
     if changes:
         likely, unlikely = [along_bonds(space, changes)], []
     else:
-        likely, unlikely = (
-            [along_bonds(space, {bond: 1}) for bond in bonds[:CANDIDATES]]
-            for bonds in stretched_bonds(space.structure(guess), space.adsorbate)
-        )
+        half_broken, others = stretched_bonds(space.structure(guess), space.adsorbate)
+        likely = [along_bonds(space, {bond: 1}) for bond in half_broken[:CANDIDATES]]
+        unlikely = [along_bonds(space, {bond: 1}) for bond in others[:CANDIDATES]]
     yield from scans(space, guess, likely)
     if is_scission:
-        yield from attempts.on_surface(guess, changes)
+        yield from attempts.tilted_starts(guess, changes)
     modes = [along(mode) for mode in _soft_modes(space, guess)]
     yield from scans(space, guess, unlikely[:1] + modes[:1])
     yield from scans(space, guess, likely + modes + unlikely, headings=(1, -1))
     yield Start(guess, modes[0](guess))
-
-
-def scans(
-    space: SearchSpace, positions: Floats, guides: list[Guide], headings: tuple[int, ...] = (0,)
-) -> Iterator[Start]:
-    for guide in guides:
-        for heading in headings:
-            if (top := scan(space, positions, guide, heading)) is not None:
-                yield Start(top, guide(top))
 
 
 def _soft_modes(space: SearchSpace, positions: Floats) -> Floats:
@@ -256,7 +283,7 @@ def _soft_modes(space: SearchSpace, positions: Floats) -> Floats:
 
 
 def _off_the_ridge(attempt: Attempt, direction: Floats) -> Start:
-    """Keep the unstable mode that is most like ``direction``, and step down along the others."""
+    """Start again beside a saddle of higher order, lower along all but one unstable mode."""
     modes = attempt.verification.curvature.downhill
     modes = modes / np.linalg.norm(modes, axis=(1, 2), keepdims=True)
     kept = abs((modes * direction).sum(axis=(1, 2))).argmax()

@@ -21,6 +21,8 @@ ASYMMETRY = 0.02  # Å; lets a band slide off a mirror line that runs over a hil
 
 
 class BatchedNEB(NEB):
+    """ASE's NEB, with the forces of all images from one call of the potential."""
+
     def __init__(self, space: SearchSpace, images: Floats) -> None:
         super().__init__([space.at(image) for image in images], SPRING, method="improvedtangent")
         self._space = space
@@ -30,13 +32,16 @@ class BatchedNEB(NEB):
         return super().get_forces()
 
     def climb_if_peaked(self) -> None:
-        """On a slope, a climbing image would only run into the end point."""
+        """Let the highest image climb, unless it is on a slope and would run into an end."""
         self.get_forces()
         self.climb = self.emax > self.energies[[self.imax - 1, self.imax + 1]].max()
 
 
 def interpolated(space: SearchSpace, ends: Floats, count: int) -> Floats:
-    """Straight lines for the slab; for the adsorbate, IDPP, which keeps its bond lengths."""
+    """Return ``count`` images (image, moving atom, 3) from one of the ``ends`` to the other.
+
+    Slab atoms move on straight lines. The adsorbate follows IDPP, which keeps its bond lengths.
+    """
     images = np.linspace(ends[0], ends[1], count)
     inside = space.in_adsorbate
     images[1:-1, inside] += np.random.default_rng(0).normal(0, ASYMMETRY, (inside.sum(), 3))
@@ -47,7 +52,10 @@ def interpolated(space: SearchSpace, ends: Floats, count: int) -> Floats:
 
 
 def relaxed_band(space: SearchSpace, images: Floats, steps: tuple[int, int]) -> Band:
-    """``steps`` are the limits without climbing, and in all."""
+    """Relax ``images`` as a climbing-image NEB.
+
+    ``steps`` is the limit on the steps before the highest image climbs, and the limit on all.
+    """
     neb = BatchedNEB(space, images)
     # BFGS takes the NEB's forces for a gradient, and often tears a molecule's band apart.
     with FIRE(neb, logfile=None, dtmax=0.3, maxstep=0.4) as optimiser:
@@ -63,11 +71,11 @@ def relaxed_band(space: SearchSpace, images: Floats, steps: tuple[int, int]) -> 
 
 
 def peaks(space: SearchSpace, band: Frames) -> Iterator[tuple[Floats, Floats]]:
-    """The position and tangent of each maximum, highest first.
+    """Yield the position and the tangent of each maximum along a band, highest first.
 
-    If the images show none, one may hide between them, so the whole curve is sampled finely. None
-    there proves that the end points are joined without a barrier, whether or not the band is
-    the lowest path.
+    If the images show no maximum, one may hide between them, so the curve through them is sampled
+    finely. If that has none either, the end points are joined without a barrier, whether or not the
+    band is the lowest path.
     """
     images, energies = band.positions, band.energies_ev
     if not len(found := find_peaks(energies, prominence=SMALLEST_BARRIER)[0]):

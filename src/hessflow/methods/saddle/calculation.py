@@ -1,4 +1,4 @@
-"""From a reaction and a potential to a saddle document, for each kind of start."""
+"""A saddle search from a guess, two end points or a band, and the document that records it."""
 
 import time
 from collections.abc import Iterator
@@ -13,8 +13,6 @@ from hessflow.arrays import Floats
 from hessflow.methods.saddle.attempts import (
     Attempt,
     Attempts,
-    Start,
-    scans,
     sella_class,
     starts_from_guess,
 )
@@ -27,8 +25,8 @@ from hessflow.methods.saddle.space import (
     largest_norm,
     moved_along,
 )
-from hessflow.methods.saddle.starts import along_bonds
-from hessflow.methods.saddle.verify import IntendedStep, changes_between, examine, settle
+from hessflow.methods.saddle.starts import Start, along_bonds, scans
+from hessflow.methods.saddle.verify import IntendedStep, changes_between, examine, relax_to_minima
 from hessflow.methods.system import System, provenance
 from hessflow.methods.verdicts import path_flags
 from hessflow.methods.vibration import vibration_document
@@ -41,20 +39,29 @@ from hessflow.schemas.saddle import (
     SaddleDocument,
     Search,
     SearchSettings,
-    Verdict,
     second_search_id,
 )
 from hessflow.schemas.vibration import Kind, VibrationSettings
 
 NUDGE = 0.05  # Å
-# A band's steps without climbing and in all, and how many starts to try from it then.
-AS_GIVEN = (0, 0), 1
-BRIEFLY = (30, 40), 4
-THOROUGHLY = (50, 150), 4
-AS_IN_THE_PAPER = (200, 500), 1
 
 
-class SearchResult(NamedTuple):
+class _BandRound(NamedTuple):
+    """How far to relax a band, and how many starts to try from it then."""
+
+    steps: tuple[int, int]  # before the highest image climbs, and in all
+    starts: int
+
+
+AS_GIVEN = _BandRound((0, 0), 1)
+BRIEFLY = _BandRound((30, 40), 4)
+THOROUGHLY = _BandRound((50, 150), 4)
+AS_IN_THE_PAPER = _BandRound((200, 500), 1)
+
+
+class _SearchResult(NamedTuple):
+    """The best attempt, and how it was found. ``ends`` are the given end points, relaxed."""
+
     best: Attempt
     band: Band | None = None
     attempts: int = 0
@@ -65,106 +72,15 @@ class SearchResult(NamedTuple):
     ends_are_minima: bool = True
 
 
-def search(space: SearchSpace, reaction: Reaction, settings: SearchSettings) -> SearchResult:
-    if reaction.start != "guess":
-        ends, settled = relaxed_ends(space, reaction.images)
-        result = _between(space, reaction.images, ends, settings)
-        return result._replace(ends=ends, ends_are_minima=settled)
-    guess = reaction.images[0]
-    attempts = Attempts(space, settings, IntendedStep(changes=reaction.changes))
-    if attempts.guided:
-        attempts.run(starts_from_guess(attempts, guess, reaction.is_scission))
-    else:
-        attempts.run([Start(guess, np.zeros_like(guess))])
-    return SearchResult(attempts.best(), None, attempts.count, attempts.steps, attempts.diverted)
-
-
-def relaxed_ends(space: SearchSpace, images: Floats) -> tuple[Floats, bool]:
-    """And whether both are minima. One that sits on a ridge rolls off towards the other."""
-    way = images[-1] - images[0]
-    nudged = moved_along(images[0], way, NUDGE), moved_along(images[-1], -way, NUDGE)
-    return settle(space, np.array(nudged))
-
-
-def has_collapsed(space: SearchSpace, images: Floats, ends: Floats) -> bool:
-    """Whether one of the given end points slid, as it relaxed, to the other's place or bonds."""
-    if changes_between(space, images[0], images[-1]):
-        return not changes_between(space, *ends)
-    return largest_norm(ends[1] - ends[0]) < SAME_PLACE
-
-
-def _between(
-    space: SearchSpace, given: Floats, ends: Floats, settings: SearchSettings
-) -> SearchResult:
-    if has_collapsed(space, given, ends):
-        return SearchResult(_higher_end(space, ends, settings), barrierless=True)
-    attempts = Attempts(space, settings, IntendedStep(ends, given[[0, -1]]))
-    if len(given) == 2:
-        images = interpolated(space, ends, settings.images)
-        rounds = [BRIEFLY, THOROUGHLY] if attempts.guided else [AS_IN_THE_PAPER]
-    else:
-        images = np.array([ends[0], *given[1:-1], ends[1]])
-        rounds = [AS_GIVEN, BRIEFLY, THOROUGHLY] if attempts.guided else [AS_GIVEN]
-    band_steps = 0
-    for steps, most_starts in rounds:
-        band = relaxed_band(space, images, steps)
-        images, band_steps = band.positions, band_steps + band.steps
-        band = band.model_copy(update={"steps": band_steps})
-        if not (tops := [Start(*peak) for peak in peaks(space, band)]):
-            best = _higher_end(space, ends, settings)
-            return SearchResult(
-                best, band, attempts.count, attempts.steps, attempts.diverted, barrierless=True
-            )
-        attempts.run(islice(_starts_on_band(space, given, images, tops), most_starts))
-        if attempts.verified:
-            break
-    attempts.run(_starts_from_conformers(space, attempts.minima, ends, settings))
-    return SearchResult(attempts.best(), band, attempts.count, attempts.steps, attempts.diverted)
-
-
-def _starts_on_band(
-    space: SearchSpace, given: Floats, images: Floats, tops: list[Start]
-) -> Iterator[Start]:
-    """The highest peak may be a turn or a hop, while the bonds change between two other images."""
-    yield tops[0]
-    changes = changes_between(space, images[0], images[-1])
-    if (meant := changes_between(space, given[0], given[-1])) and meant != changes:
-        yield from scans(space, given[0], [along_bonds(space, meant)], headings=(1,))
-        yield from scans(space, given[-1], [along_bonds(space, meant)], headings=(-1,))
-    guides = [along_bonds(space, changes)] if changes else []
-    changed = [bool(changes_between(space, images[0], image)) for image in images]
-    after = int(np.argmax(changed))
-    yield from scans(space, images[after], guides)
-    yield from scans(space, images[0], guides, headings=(1,))
-    yield from scans(space, images[-1], guides, headings=(-1,))
-    yield from tops[1:]
-    yield from scans(space, images[after - 1], guides)
-
-
-def _starts_from_conformers(
-    space: SearchSpace, minima: list[Floats], ends: Floats, settings: SearchSettings
-) -> Iterator[Start]:
-    """A molecule may have to turn first. If a descent found it turned, a band starts there."""
-    for own, other in (ends, ends[::-1]) if changes_between(space, *ends) else ():
-        alike = [each for each in minima if not changes_between(space, own, each)]
-        nearest = min([own, *alike], key=lambda each: np.linalg.norm(each - other))
-        if largest_norm(nearest - own) > SAME_PLACE:
-            images = interpolated(space, np.array([nearest, other]), settings.images)
-            for peak in islice(peaks(space, relaxed_band(space, images, BRIEFLY[0])), 1):
-                yield Start(*peak)
-
-
-def _higher_end(space: SearchSpace, ends: Floats, settings: SearchSettings) -> Attempt:
-    energies = space.evaluate(ends).energies
-    higher = [energies.argmax()]
-    trajectory = Frames(positions=ends[higher], energies_ev=energies[higher])
-    return Attempt(trajectory, examine(space, ends[higher[0]], settings.fmax))
-
-
 class SaddleCalculation:
-    """One search, identified on creation, so that it can be looked up first.
+    """One search. Its ids are known before it runs, so that a store can be asked first.
 
-    Its result has ``id`` if the direct course sufficed, and otherwise ``second_id``.
+    Attributes
+    ----------
+    id
+        Of the result, if the direct course from the given start settles the search.
+    second_id
+        Of the result, if the molecule had to be tilted onto the slab as well.
     """
 
     def __init__(self, reaction: Reaction, potential: Potential, settings: SearchSettings) -> None:
@@ -179,18 +95,26 @@ class SaddleCalculation:
         )
         self.second_id = second_search_id(self.id)
 
-    def falls_short(self, verdict: Verdict) -> bool:
-        """Whether the direct course, having ended so, is no answer to this search."""
-        can_tilt = self.settings.preset == "guided" and self.reaction.is_scission
-        return verdict.end_points is EndPoints.DESORBED or (can_tilt and not verdict.verified)
+    def falls_short(self, direct: SaddleDocument) -> bool:
+        """Whether a result of the direct course is no answer, since a search goes on from there."""
+        search = direct.search
+        if search.verdict.end_points is EndPoints.DESORBED:
+            return True
+        if self.settings.preset != "guided":
+            return False
+        if self.reaction.start == "guess":
+            return self.reaction.is_scission
+        changing = search.broken_bonds + search.formed_bonds
+        return search.verdict.end_points is EndPoints.GIVEN_BONDS and len(changing) == 1
 
     def run(self, source: str | None = None) -> SaddleDocument:
+        """Search, verify, and take the Hessian. ``source`` names the input, such as a file."""
         sella_class()  # like a model's loading, its import is no part of the cost
         started, system = time.perf_counter(), self.reaction.system
         space = SearchSpace(self.potential, system.atoms, self.reaction.moving, system.indices)
-        result = search(space, self.reaction, self.settings)
+        result = _search(space, self.reaction, self.settings)
         record, flags = self._record(space, result), self._flags(space, result)
-        system, curvature = self._vibrating(space, result)
+        system, curvature = self._vibrating_part(space, result)
         forces = np.zeros((len(system.atoms), 3))
         forces[space.indices] = result.best.verification.curvature.hessian.forces
         seconds = time.perf_counter() - started
@@ -200,18 +124,26 @@ class SaddleCalculation:
             self.potential.method,
             curvature.drops,
             forces=None if self.settings.freeze_slab else forces,
-            id=self.second_id if result.diverted or self.falls_short(record.verdict) else self.id,
+            id=self.id,
             settings=VibrationSettings(step=defaults.STEP),
             source=source,
             provenance=provenance(self.potential, space.force_calls, seconds, "sella"),
         )
         flags += vibrations.flags + self._path_flags(space, result, system.indices)
-        return SaddleDocument(
-            **dict(vibrations) | {"flags": list(dict.fromkeys(flags))}, search=record
-        )
+        fields = dict(vibrations) | {"flags": list(dict.fromkeys(flags))}
+        document = SaddleDocument(**fields, search=record)
+        if result.diverted or self.falls_short(document):
+            return document.model_copy(update={"id": self.second_id})
+        return document
 
-    def _vibrating(self, space: SearchSpace, result: SearchResult) -> tuple[System, Curvature]:
-        """The adsorbate, as for any Gibbs correction, unless the slab carries an unstable mode."""
+    def _vibrating_part(
+        self, space: SearchSpace, result: _SearchResult
+    ) -> tuple[System, Curvature]:
+        """Return the atoms that vibrate, and their curvature.
+
+        They are the adsorbate, as for any Gibbs correction, unless the slab carries an unstable
+        mode.
+        """
         positions, whole = result.best.trajectory.positions[-1], result.best.verification.curvature
         kind = Kind.MINIMUM if result.barrierless else Kind.TRANSITION_STATE
         system = replace(self.reaction.system, atoms=space.structure(positions), kind=kind)
@@ -223,7 +155,7 @@ class SaddleCalculation:
         widened = system.adsorbate._replace(indices=space.indices.tolist())
         return replace(system, adsorbate=widened), whole
 
-    def _record(self, space: SearchSpace, result: SearchResult) -> Search:
+    def _record(self, space: SearchSpace, result: _SearchResult) -> Search:
         trajectory, (verdict, _, minima) = result.best
         changes = changes_between(space, *minima.positions) if minima else {}
         return Search(
@@ -241,7 +173,7 @@ class SaddleCalculation:
         )
 
     def _path_flags(
-        self, space: SearchSpace, result: SearchResult, indices: list[int]
+        self, space: SearchSpace, result: _SearchResult, indices: list[int]
     ) -> list[Flag]:
         trajectory, (_, _, minima) = result.best
         reached = [trajectory.positions[-1], *(minima.positions if minima else ())]
@@ -249,8 +181,8 @@ class SaddleCalculation:
         given = [space.structure(each) for each in self.reaction.images[[0, -1]]]
         return path_flags(given, [space.structure(each) for each in reached], indices)
 
-    def _flags(self, space: SearchSpace, result: SearchResult) -> list[Flag]:
-        """Those for a wrong saddle order come with the Hessian."""
+    def _flags(self, space: SearchSpace, result: _SearchResult) -> list[Flag]:
+        """Return the search's own flags; those for a wrong order come with the Hessian."""
         verdict, on_relaxing = result.best.verification.verdict, set()
         if result.ends is not None:
             for given, relaxed in zip(self.reaction.images[[0, -1]], result.ends, strict=True):
@@ -264,3 +196,123 @@ class SaddleCalculation:
             Flag.BOND_FORMED: -1 in on_relaxing,
         }
         return [flag for flag, raised in checks.items() if raised]
+
+
+def _search(space: SearchSpace, reaction: Reaction, settings: SearchSettings) -> _SearchResult:
+    if reaction.start != "guess":
+        ends, settled = relaxed_ends(space, reaction.images)
+        result = _search_between(space, reaction.images, ends, settings)
+        return result._replace(ends=ends, ends_are_minima=settled)
+    guess = reaction.images[0]
+    attempts = Attempts(space, settings, IntendedStep(changes=reaction.changes))
+    if not attempts.guided:
+        attempts.run([Start(guess, np.zeros_like(guess))])
+    else:
+        attempts.run(starts_from_guess(attempts, guess, reaction.is_scission))
+        # A whole molecule says nothing of the path, so the first one found has no claim.
+        if attempts.verified and reaction.is_scission:
+            attempts.look_for_lower(*reaction.changes)
+    return _SearchResult(attempts.best(), None, attempts.count, attempts.steps, attempts.diverted)
+
+
+def relaxed_ends(space: SearchSpace, images: Floats) -> tuple[Floats, bool]:
+    """Relax the first and the last image; return them, and whether both reached a minimum.
+
+    An end that sits on a ridge rolls off towards the other.
+    """
+    way = images[-1] - images[0]
+    nudged = moved_along(images[0], way, NUDGE), moved_along(images[-1], -way, NUDGE)
+    return relax_to_minima(space, np.array(nudged))
+
+
+def has_collapsed(space: SearchSpace, images: Floats, ends: Floats) -> bool:
+    """Whether one of the given end points slid, as it relaxed, to the other's place or bonds."""
+    if changes_between(space, images[0], images[-1]):
+        return not changes_between(space, *ends)
+    return largest_norm(ends[1] - ends[0]) < SAME_PLACE
+
+
+def _search_between(
+    space: SearchSpace, given: Floats, ends: Floats, settings: SearchSettings
+) -> _SearchResult:
+    """Search between the relaxed ``ends``, relaxing the band further only where that fails."""
+    if has_collapsed(space, given, ends):
+        return _SearchResult(_higher_end(space, ends, settings), barrierless=True)
+    attempts = Attempts(space, settings, IntendedStep(ends, given[[0, -1]]))
+    if len(given) == 2:
+        images = interpolated(space, ends, settings.images)
+        rounds = [BRIEFLY, THOROUGHLY] if attempts.guided else [AS_IN_THE_PAPER]
+    else:
+        images = np.array([ends[0], *given[1:-1], ends[1]])
+        rounds = [AS_GIVEN, BRIEFLY, THOROUGHLY] if attempts.guided else [AS_GIVEN]
+    band_steps = 0
+    for steps, most_starts in rounds:
+        band = relaxed_band(space, images, steps)
+        images, band_steps = band.positions, band_steps + band.steps
+        band = band.model_copy(update={"steps": band_steps})
+        if not (tops := [Start(*peak) for peak in peaks(space, band)]):
+            best = _higher_end(space, ends, settings)
+            return _SearchResult(
+                best, band, attempts.count, attempts.steps, attempts.diverted, barrierless=True
+            )
+        attempts.run(islice(_starts_on_band(space, given, images, tops), most_starts))
+        if attempts.verified:
+            break
+    attempts.run(_starts_from_conformers(space, attempts.minima, ends, settings))
+    # A saddle between the very end points is what was asked for; one with their bonds is a sample.
+    if attempts.guided and attempts.verified:
+        verdict, _, minima = attempts.best().verification
+        assert minima is not None
+        changes = changes_between(space, *minima.positions)
+        if verdict.end_points is EndPoints.GIVEN_BONDS and len(changes) == 1:
+            attempts.look_for_lower(*changes)
+    return _SearchResult(attempts.best(), band, attempts.count, attempts.steps, attempts.diverted)
+
+
+def _starts_on_band(
+    space: SearchSpace, given: Floats, images: Floats, tops: list[Start]
+) -> Iterator[Start]:
+    """Yield starts at the band's ``tops``, and where its bonds change.
+
+    The highest peak may be a turn or a hop, while the bonds change between two other images.
+    """
+    yield tops[0]
+    changes = changes_between(space, images[0], images[-1])
+    meant = changes_between(space, given[0], given[-1])
+    if meant and meant != changes:
+        yield from scans(space, given[0], [along_bonds(space, meant)], headings=(1,))
+        yield from scans(space, given[-1], [along_bonds(space, meant)], headings=(-1,))
+    guides = [along_bonds(space, changes)] if changes else []
+    changed = [bool(changes_between(space, images[0], image)) for image in images]
+    after = int(np.argmax(changed))
+    yield from scans(space, images[after], guides)
+    yield from scans(space, images[0], guides, headings=(1,))
+    yield from scans(space, images[-1], guides, headings=(-1,))
+    yield from tops[1:]
+    yield from scans(space, images[after - 1], guides)
+
+
+def _starts_from_conformers(
+    space: SearchSpace, minima: list[Floats], ends: Floats, settings: SearchSettings
+) -> Iterator[Start]:
+    """Yield the peak of a new band from any of the ``minima`` that lies nearer the other end.
+
+    A molecule may have to turn before it reacts, and a descent may have found it turned.
+    """
+    if not changes_between(space, *ends):
+        return
+    for own, other in (ends, ends[::-1]):
+        alike = [each for each in minima if not changes_between(space, own, each)]
+        nearest = min([own, *alike], key=lambda each: np.linalg.norm(each - other))
+        if largest_norm(nearest - own) > SAME_PLACE:
+            images = interpolated(space, np.array([nearest, other]), settings.images)
+            for peak in islice(peaks(space, relaxed_band(space, images, BRIEFLY.steps)), 1):
+                yield Start(*peak)
+
+
+def _higher_end(space: SearchSpace, ends: Floats, settings: SearchSettings) -> Attempt:
+    """Return the higher end point, which stands for the top of a step without a barrier."""
+    energies = space.evaluate(ends).energies
+    higher = [energies.argmax()]
+    trajectory = Frames(positions=ends[higher], energies_ev=energies[higher])
+    return Attempt(trajectory, examine(space, ends[higher[0]], settings.fmax))

@@ -1,4 +1,4 @@
-"""What a search is given, checked: a guess, two end points or a band, and the bonds that change."""
+"""The input of a saddle search: a guess, two end points or a band, and the bonds that change."""
 
 import operator
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from ase import Atoms
 from ase.geometry import find_mic, get_distances
 
 from hessflow.arrays import Floats, Ints, Mask
-from hessflow.errors import SettingsError, StructureError
+from hessflow.errors import SettingsError, StructureError, setting
 from hessflow.methods.saddle.space import SAME_PLACE, held_coordinates, holding, largest_norm
 from hessflow.methods.system import System
 from hessflow.schemas.saddle import Bond
@@ -27,7 +27,19 @@ BondChanges = dict[Bond, int]  # +1 for a bond that breaks, −1 for one that fo
 
 @dataclass(frozen=True)
 class Reaction:
-    """``images`` (image, moving atom, 3) never jump across the cell from one to the next."""
+    """The checked input of a saddle search.
+
+    Attributes
+    ----------
+    system
+        The first image, with its adsorbate and the constraints of all images.
+    moving
+        The indices of the atoms that the search may move.
+    images
+        Positions (image, moving atom, 3) in Å. No atom jumps across the cell between two images.
+    changes
+        The bonds that the user named.
+    """
 
     system: System
     moving: Ints
@@ -43,13 +55,14 @@ class Reaction:
         forming: Sequence[Bond] = (),
         freeze_slab: bool = False,
     ) -> "Reaction":
+        """Check one image (a guess), two (end points) or more (a band)."""
         system = System.of(images[0], adsorbate, transition_state=True)
         path, held = [system.atoms], held_coordinates(system.atoms)
         for number, image in enumerate(images[1:], 1):
             _check_image(image, system.atoms, number)
             order = _slab_order(image, path[-1], system.indices)
             held |= held_coordinates(image)[order]
-            path.append(_following(path[-1], image.positions[order], system.indices))
+            path.append(_unwrapped_after(path[-1], image.positions[order], system.indices))
         system = replace(system, atoms=holding(system.atoms, held))
         moving = _moving_atoms(system, freeze_slab)
         positions = np.array([image.positions for image in path])
@@ -60,15 +73,19 @@ class Reaction:
         ):
             raise StructureError("the two end points are the same structure")
         if len(path) > 1 and (breaking or forming):
-            raise SettingsError("--break and --form are for a guess; end points show the bonds")
-        changes = {_bond(pair, path[0], moving): 1 for pair in breaking}
-        changes |= {_bond(pair, path[0], moving): -1 for pair in forming}
+            raise SettingsError(
+                f"{setting('breaking')} and {setting('forming')} are for a guess; end points show "
+                "the bonds"
+            )
+        changes = {_checked_bond(pair, path[0], moving): 1 for pair in breaking}
+        changes |= {_checked_bond(pair, path[0], moving): -1 for pair in forming}
         if len(changes) < len(breaking) + len(forming):
             raise SettingsError("name each bond once, as breaking or as forming")
         return cls(system, moving, positions[:, moving], changes)
 
     @property
     def start(self) -> Literal["guess", "end_points", "band"]:
+        """Which kind of input this is."""
         if len(self.images) > 2:
             return "band"
         return "guess" if len(self.images) == 1 else "end_points"
@@ -78,10 +95,14 @@ class Reaction:
         """Whether the guess is a whole molecule, with one of its bonds named to break."""
         indices = np.array(self.system.indices)
         whole = indices[np.stack(find_bonds(self.system.atoms[indices])[:2], axis=1)].tolist()
-        return list(self.changes.values()) == [1] and list(*self.changes) in whole
+        if list(self.changes.values()) != [1]:
+            return False
+        (breaking,) = self.changes
+        return list(breaking) in whole
 
 
 def as_bonds(pairs: Iterable[Bond]) -> list[Bond]:
+    """Check that the user's ``pairs`` are pairs of integers."""
     try:
         return [(operator.index(first), operator.index(second)) for first, second in pairs]
     except (TypeError, ValueError):
@@ -89,8 +110,10 @@ def as_bonds(pairs: Iterable[Bond]) -> list[Bond]:
 
 
 def _check_drift(positions: Floats, held: Mask, atoms: Ints) -> None:
+    """Refuse images in which a held coordinate of one of these ``atoms`` differs."""
     drift = np.linalg.norm(np.ptp(positions, axis=0) * held, axis=1)
-    if drift[atom := atoms[drift[atoms].argmax()]] > FILE_PRECISION:
+    atom = atoms[drift[atoms].argmax()]
+    if drift[atom] > FILE_PRECISION:
         remedy = "use one slab for all" if held[atom].all() else "free it"
         raise StructureError(
             f"the fixed atoms differ between the images: atom {atom} is held, yet moves by "
@@ -103,11 +126,12 @@ def _moving_atoms(system: System, freeze_slab: bool) -> Ints:
     if stuck := [index for index in system.indices if fixed[index]]:
         raise StructureError(
             f"the adsorbate's atoms {format_indices(stuck)} are fixed; "
-            "free them, or name the others with --adsorbate"
+            f"free them, or name the others with {setting('adsorbate')}"
         )
     if freeze_slab:
         return np.array(system.indices)
-    if not fixed.any() and (slab := np.delete(np.arange(len(atoms)), system.indices)).size:
+    slab = np.delete(np.arange(len(atoms)), system.indices)
+    if slab.size and not fixed.any():
         # One anchor changes no stationary point, and keeps a drift from passing for a reaction.
         fixed[slab[atoms.get_distances(system.indices[0], slab, mic=True).argmax()]] = True
     return np.flatnonzero(~fixed)
@@ -125,7 +149,10 @@ def _check_image(image: Atoms, first: Atoms, number: int) -> None:
 
 
 def _slab_order(image: Atoms, previous: Atoms, adsorbate: list[int]) -> Ints:
-    """Slab atoms of one element that only trade places were numbered differently."""
+    """Return the order of ``image``'s atoms that matches the ``previous`` image.
+
+    Slab atoms of one element that only trade places were merely numbered differently.
+    """
     order, cell, pbc = np.arange(len(image)), previous.cell, previous.pbc
     moves = find_mic(image.positions - previous.positions, cell, pbc)[1]
     if len(far := np.setdiff1d(np.flatnonzero(moves > DIMPLE), adsorbate)):
@@ -136,8 +163,8 @@ def _slab_order(image: Atoms, previous: Atoms, adsorbate: list[int]) -> Ints:
     return order
 
 
-def _following(previous: Atoms, positions: Floats, adsorbate: list[int]) -> Atoms:
-    """At ``positions``, with each atom in the cell that is nearest to its ``previous`` place.
+def _unwrapped_after(previous: Atoms, positions: Floats, adsorbate: list[int]) -> Atoms:
+    """Return an image at ``positions``, each atom in the cell nearest its ``previous`` place.
 
     Atoms that are bonded in either image travel together, so that none goes round the other side.
     """
@@ -162,7 +189,7 @@ def _following(previous: Atoms, positions: Floats, adsorbate: list[int]) -> Atom
     return image
 
 
-def _bond(pair: Bond, atoms: Atoms, moving: Ints) -> Bond:
+def _checked_bond(pair: Bond, atoms: Atoms, moving: Ints) -> Bond:
     first, second = sorted(pair)
     if not 0 <= first < second < len(atoms):
         raise SettingsError(

@@ -1,4 +1,4 @@
-"""The energy as a function of the coordinates that a search may move."""
+"""The energy as a function of the coordinates that a saddle search may move."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,7 +27,13 @@ SLAB_STIFFNESS = 10.0  # eV/Å², of a typical surface atom
 
 
 def held_coordinates(atoms: Atoms) -> Mask:
-    """(atom, 3). Any constraint that is no such mask is refused."""
+    """Return a mask (atom, 3) of the Cartesian coordinates that constraints hold.
+
+    Raises
+    ------
+    StructureError
+        If a constraint cannot be written as such a mask.
+    """
     held = np.zeros((len(atoms), 3), dtype=bool)
     for constraint in atoms.constraints:
         if isinstance(constraint, FixAtoms):
@@ -45,7 +51,7 @@ def held_coordinates(atoms: Atoms) -> Mask:
 
 
 def holding(atoms: Atoms, held: Mask) -> Atoms:
-    """A copy with these as its constraints."""
+    """Return a copy of ``atoms`` whose only constraints hold the coordinates ``held``."""
     atoms, whole = atoms.copy(), held.all(axis=1)
     partly = [FixCartesian(atom, held[atom]) for atom in np.flatnonzero(held.any(axis=1) & ~whole)]
     atoms.set_constraint([FixAtoms(mask=whole), *partly] if whole.any() else partly)
@@ -53,7 +59,7 @@ def holding(atoms: Atoms, held: Mask) -> Atoms:
 
 
 def _along_axes(atoms: Atoms, constraint: FixScaled) -> Mask:
-    """VASP's flags free cell vectors, which often span whole Cartesian axes."""
+    """Turn VASP's flags, which are along cell vectors, into a mask of x, y and z."""
     free = atoms.cell.array[~constraint.mask]
     reached = (abs(free) > 1e-6).any(axis=0)
     if reached.sum() > len(free):
@@ -66,7 +72,15 @@ def _along_axes(atoms: Atoms, constraint: FixScaled) -> Mask:
 
 
 class Curvature(NamedTuple):
-    """A Hessian, its ``modes`` (mode, atom, 3), lowest first, and the energy ``drops`` on them."""
+    """A Hessian with its normal modes.
+
+    Attributes
+    ----------
+    modes
+        Displacements (mode, atom, 3), lowest frequency first.
+    drops
+        How far the energy falls along each imaginary mode, in eV.
+    """
 
     hessian: Hessian
     modes: Floats
@@ -74,6 +88,7 @@ class Curvature(NamedTuple):
 
     @property
     def order(self) -> int:
+        """The number of imaginary modes along which the energy really falls."""
         return count_real(self.drops)
 
     @property
@@ -83,9 +98,17 @@ class Curvature(NamedTuple):
 
 
 class SearchSpace(BoundPotential):
-    """Takes positions (moving atom, 3). Coordinates that ``FixCartesian`` holds have no effect.
+    """A potential that takes the positions (moving atom, 3) of the moving atoms alone, in Å.
 
-    Sella never sees a constraint or a fixed atom, so it cannot misread or move one.
+    Sella never sees a constraint or a fixed atom, so it cannot misread or move one. A coordinate
+    that ``FixCartesian`` holds is passed like the others, but changing it has no effect.
+
+    Parameters
+    ----------
+    atoms
+        The whole system, with its constraints.
+    moving, adsorbate
+        Indices into ``atoms``.
     """
 
     def __init__(
@@ -93,7 +116,7 @@ class SearchSpace(BoundPotential):
     ) -> None:
         self._potential, self._whole = potential, atoms
         self._bound = potential.bind(atoms, moving)
-        self._parent: SearchSpace | None = None
+        self._whole_space: SearchSpace | None = None
         self.conservative = self._bound.conservative
         super().__init__(self._bound.atoms[moving], np.arange(len(moving)))
         self.indices, self.adsorbate = moving, adsorbate
@@ -101,13 +124,13 @@ class SearchSpace(BoundPotential):
         self._held = held_coordinates(atoms)[moving]
 
     def structure(self, positions: Floats) -> Atoms:
-        """The whole system, with its constraints."""
+        """Return the whole system, with the moving atoms at ``positions``."""
         atoms = self._whole.copy()
         atoms.positions[self.indices] = self._pinned(positions)
         return atoms
 
     def at(self, positions: Floats) -> Atoms:
-        """The moving atoms, for an optimiser."""
+        """Return the moving atoms alone, with a calculator, for an ASE optimiser."""
         atoms = Atoms(self.atoms.numbers, positions, cell=self.atoms.cell, pbc=self.atoms.pbc)
         atoms.calc = BoundAsCalculator(self)
         return atoms
@@ -120,32 +143,37 @@ class SearchSpace(BoundPotential):
                 image.calc = SinglePointCalculator(image, energy=energy, forces=forces)
 
     def of_adsorbate(self, positions: Floats) -> "SearchSpace":
-        """The same with the slab frozen at ``positions``. Its force calls count here too."""
+        """Return the space in which only the adsorbate moves, with the slab at ``positions``.
+
+        Its force calls are added to this space's.
+        """
         if self.in_adsorbate.all():
             return self
         atoms, moving = self.structure(positions), self.indices[self.in_adsorbate]
         part = SearchSpace(self._potential, atoms, moving, self.adsorbate)
-        part._parent = self
+        part._whole_space = self
         return part
 
     def hessian(self, positions: Floats) -> Hessian:
+        """Calculate the Hessian of all moving atoms."""
         hessian = central_differences(self, positions, defaults.STEP)
         return hessian.model_copy(update={"held": np.flatnonzero(self._held).tolist()})
 
     def curvature(self, positions: Floats) -> Curvature:
+        """Calculate the Hessian, and probe every imaginary mode."""
         hessian = self.hessian(positions)
         modes = modes_of(hessian, self.atoms, Kind.TRANSITION_STATE)
         drops = probe_imaginary_modes(self, positions, hessian, modes, enough=positions.size)
         return Curvature(hessian, modes.displacements, drops)
 
     def springs(self, image: Atoms) -> csr_array:
-        """The model Hessian. Held coordinates couple to no others."""
+        """Return the preconditioner for `ModelLBFGS`; held coordinates couple to no others."""
         whole = spring_hessian(self.structure(image.positions), self.indices)
         free, held = (diags_array(mask.ravel() * 1.0) for mask in (~self._held, self._held))
         return free @ whole @ free + held
 
     def rough_hessian(self, positions: Floats) -> Floats:
-        """Measured for the adsorbate and guessed for the slab, whose part an optimiser learns."""
+        """Return a cheap Hessian in eV/Å²: calculated for the adsorbate, guessed for the slab."""
         matrix = SLAB_STIFFNESS * np.eye(positions.size)
         rows = np.repeat(self.in_adsorbate, 3)
         measured = self.of_adsorbate(positions).hessian(positions[self.in_adsorbate])
@@ -153,8 +181,8 @@ class SearchSpace(BoundPotential):
         return matrix
 
     def _evaluate(self, positions: Floats) -> Evaluation:
-        if self._parent:
-            self._parent.force_calls += len(positions)
+        if self._whole_space:
+            self._whole_space.force_calls += len(positions)
         energies, forces = self._bound.evaluate(self._pinned(positions))
         return Evaluation(energies, forces * ~self._held)
 
@@ -162,11 +190,11 @@ class SearchSpace(BoundPotential):
         return np.where(self._held, self.positions, positions)
 
 
-def largest_norm(shift: Floats) -> float:
-    """The largest length among the vectors (..., 3)."""
-    return float(np.linalg.norm(shift, axis=-1).max())
+def largest_norm(vectors: Floats) -> float:
+    """Return the length of the longest of the vectors (..., 3)."""
+    return float(np.linalg.norm(vectors, axis=-1).max())
 
 
 def moved_along(positions: Floats, direction: Floats, distance: float) -> Floats:
-    """Moved along ``direction`` until some atom has gone ``distance``."""
+    """Return ``positions`` moved along ``direction`` until some atom has gone ``distance`` Å."""
     return positions + distance / largest_norm(direction) * direction

@@ -4,7 +4,8 @@ Stretching a bond that points away from the slab only ejects a fragment. The rea
 the molecule, until the slab can take the atom that leaves.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -24,6 +25,8 @@ from hessflow.structures.neighbours import Lattice
 TYPICAL_STRETCH = 0.4  # of a bond at a saddle
 CLEAR_STRETCH = (0.2, 0.7)  # more than a whole bond, less than two atoms across an angle
 LARGEST_STRETCH = 1.2
+CLASH = -0.25  # a pose with a closer contact is dropped
+CONTACT = 0.3  # an atom that is closer to the slab touches it
 
 SCAN_STEP = 0.11  # Å; stretches a bond by 0.15 Å
 SCAN_POINTS = 10  # from a guess; out of a minimum, three times as many
@@ -31,23 +34,31 @@ SCAN_CEILING = 4.0  # eV above the first point; the scan is pushing atoms into e
 SCAN_FMAX = 0.15  # eV/Å
 STEPS_PER_POINT = 8
 
-Guide = Callable[[Floats], Floats]  # from positions to a unit vector of their shape
-POSES = 4000  # judged by their distances
-EVALUATED = 24  # of those, judged by their energies
-STARTS = 3
+POSES = 4000  # random poses of a tilted molecule, judged by their distances to the slab
+EVALUATED_POSES = 24  # of those, judged by their energies
+KEPT_POSES = 3  # of those, for each of the POSE_STRETCHES
+POSE_STRETCHES = TYPICAL_STRETCH, 1.0  # Å: before the usual saddle, and beyond it
 SLIDE = 0.4  # Å, the spread of the binding atom's place
-DISTINCT = 0.8  # Å
-# Å beyond the sum of two covalent radii
-CLASH = -0.25
-CONTACT = 0.3
-STRETCHES = TYPICAL_STRETCH, 1.0  # of the bond: before the usual saddle, and beyond it
+DISTINCT_POSES = 0.8  # Å that some atom must differ by
+
+Guide = Callable[[Floats], Floats]  # gives the reaction's direction, a unit vector, at positions
+
+
+class Start(NamedTuple):
+    """Where Sella starts, and the direction in which it is to climb; both (moving atom, 3)."""
+
+    positions: Floats
+    direction: Floats
 
 
 def along(direction: Floats) -> Guide:
+    """Return the guide that always points in one ``direction``."""
     return lambda _: direction / np.linalg.norm(direction)
 
 
 def along_bonds(space: SearchSpace, changes: BondChanges) -> Guide:
+    """Return the guide that stretches the breaking bonds and shortens the forming ones."""
+
     def direction(positions: Floats) -> Floats:
         atoms = space.structure(positions)
         gradient = np.zeros_like(atoms.positions)
@@ -60,12 +71,12 @@ def along_bonds(space: SearchSpace, changes: BondChanges) -> Guide:
 
 
 def stretch(atoms: Atoms, bond: Bond) -> float:
-    """How much longer it is than the sum of the covalent radii."""
+    """Return how much longer a bond is than the sum of the covalent radii, in Å."""
     return atoms.get_distance(*bond, mic=True) - covalent_radii[atoms.numbers[list(bond)]].sum()
 
 
 def stretched_bonds(atoms: Atoms, adsorbate: list[int]) -> tuple[list[Bond], list[Bond]]:
-    """The adsorbate's bonds that clearly look half broken, and the others; likeliest first."""
+    """Return the adsorbate's bonds that look half broken, and the others; likeliest first."""
     ends = np.stack(find_bonds(atoms, LARGEST_STRETCH)[:2], axis=1)
     inside = np.isin(ends, adsorbate)
     counts = inside.all(axis=1) | (inside.any(axis=1) & ~is_metal(atoms)[ends].any(axis=1))
@@ -76,18 +87,29 @@ def stretched_bonds(atoms: Atoms, adsorbate: list[int]) -> tuple[list[Bond], lis
 
 
 def release_strain(space: SearchSpace, positions: Floats) -> Floats:
-    """Two steps downhill. A strained bond springs back at once; one at a saddle hardly moves."""
+    """Take two steps downhill: a strained bond springs back, one at a saddle hardly moves."""
     atoms = space.at(positions)
     with BFGS(atoms, logfile=None, maxstep=0.1) as optimiser:
         optimiser.run(SCAN_FMAX, steps=2)
     return atoms.get_positions()
 
 
-def scan(space: SearchSpace, positions: Floats, guide: Guide, heading: int = 0) -> Floats | None:
-    """Step along the guide, relaxing all else, to where the energy stops rising; None if nowhere.
+def scans(
+    space: SearchSpace, positions: Floats, guides: list[Guide], headings: tuple[int, ...] = (0,)
+) -> Iterator[Start]:
+    """Yield the top of a `_scan` for each guide and heading, where it finds one."""
+    for guide in guides:
+        for heading in headings:
+            if (top := _scan(space, positions, guide, heading)) is not None:
+                yield Start(top, guide(top))
+
+
+def _scan(space: SearchSpace, positions: Floats, guide: Guide, heading: int) -> Floats | None:
+    """Step along the guide, relaxing all else, and return where the energy stops rising.
 
     ``heading`` is +1 or −1, or 0 for whichever way is uphill. Sella finds a saddle reliably only
-    from where the reaction mode's curvature is already negative, and this leads there.
+    from where the reaction mode's curvature is already negative, and this leads there. None means
+    that the energy never stopped rising.
     """
     heights: list[float] = []
     rising: Floats | None = None
@@ -111,26 +133,30 @@ def scan(space: SearchSpace, positions: Floats, guide: Guide, heading: int = 0) 
     return None
 
 
-def tilted_starts(space: SearchSpace, positions: Floats, bond: Bond) -> list[Floats]:
-    """The molecule with its ``bond`` half broken and lying on the slab, in the likeliest ways."""
+def tilted_poses(space: SearchSpace, positions: Floats, bond: Bond) -> list[Floats]:
+    """Return the likeliest geometries with the molecule's ``bond`` half broken, lying flat."""
     if not np.isin(bond, space.adsorbate).all():
         return []
-    part, starts = space.of_adsorbate(positions), []
-    for extra in STRETCHES:
+    adsorbate_space, starts = space.of_adsorbate(positions), []
+    for extra in POSE_STRETCHES:
         poses = _poses(space.structure(positions), np.array(space.adsorbate), bond, extra)
-        chosen: list[Floats] = []
-        for pose in poses[part.evaluate(poses).energies.argsort()] if len(poses) else ():
-            if len(chosen) < STARTS and all(
-                largest_norm(pose - other) > DISTINCT for other in chosen
-            ):
-                chosen.append(pose)
+        if not len(poses):
+            continue
+        kept: list[Floats] = []
+        for pose in poses[adsorbate_space.evaluate(poses).energies.argsort()]:
+            is_new = all(largest_norm(pose - other) > DISTINCT_POSES for other in kept)
+            if is_new and len(kept) < KEPT_POSES:
+                kept.append(pose)
                 starts.append(positions.copy())
                 starts[-1][space.in_adsorbate] = pose
     return starts
 
 
 def _poses(atoms: Atoms, adsorbate: Ints, bond: Bond, extra: float) -> Floats:
-    """Random places (pose, adsorbate atom, 3) in which both fragments touch the slab."""
+    """Return random poses (pose, adsorbate atom, 3) in which both fragments touch the slab.
+
+    The ``bond`` is ``extra`` Å longer than the sum of its covalent radii.
+    """
     bonds = find_bonds(atoms[adsorbate], max(BONDED, stretch(atoms, bond) + 0.01))
     ends = np.searchsorted(adsorbate, bond)
     is_breaking = np.isin(bonds.first, ends) & np.isin(bonds.second, ends)
@@ -159,12 +185,15 @@ def _poses(atoms: Atoms, adsorbate: Ints, bond: Bond, extra: float) -> Floats:
     fits = _gaps(atoms, others, poses[:, molecule], radii[molecule])[0].min(axis=1) > CLASH
     feet = [pivot, leaves]
     fits &= _gaps(atoms, slab, poses[:, feet], radii[feet])[0].max(axis=1) < CONTACT
-    return poses[fits][:EVALUATED]
+    return poses[fits][:EVALUATED_POSES]
 
 
 def _gaps(atoms: Atoms, others: Ints, points: Floats, radii: Floats) -> tuple[Floats, Floats]:
-    """For atoms of these ``radii`` at ``points`` (..., atom, 3): how far each is from bonding to
-    the nearest of the ``others``, and the unit vector towards it."""
+    """Return each point's gap to the nearest of the ``others``, and the unit vector towards it.
+
+    The points (..., atom, 3) are atoms of these ``radii``. A gap is a distance less two radii, in
+    Å.
+    """
     flat = points.reshape(-1, 3)
     pairs = Lattice(atoms).pairs_between(flat, atoms.positions[others], 5.0)
     beyond = pairs.distances - covalent_radii[atoms.numbers[others]][pairs.second]
