@@ -7,7 +7,7 @@ that registers it. Its ``SUMMARY`` names the fields that tables and database que
 import hashlib
 import json
 import pkgutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from importlib import import_module
@@ -240,6 +240,9 @@ def news_for(known: Iterable[str], copied: list[str]) -> list[str]:
     return [pair for pair in copied if pair.partition("=")[0] not in outdated]
 
 
-def by_name(pairs: Iterable[str]) -> dict[str, str]:
+def by_name(pairs: Sequence[str]) -> dict[str, str]:
     """For display: several values of one name are joined by commas."""
+    single = {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
+    if len(single) == len(pairs):
+        return single
     return {name: ", ".join(values) for name, values in values_by_name(pairs).items()}

@@ -4,7 +4,7 @@ import logging
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
@@ -200,9 +200,9 @@ class ResultStore:
         columns: dict[str, list[Any]] = {name: [] for name in names}
         for batch in [{}] if ids is None else in_batches(ids):
             rows = self._rows(batch | query, ["summary.id", *paths])
-            for some in _in_lists((_summary(row) for row in rows if "summary" in row), 1000):
+            for some in _in_lists((_summary(row) for row in rows if "summary" in row), 100):
                 for name, column in columns.items():
-                    column += [summary.get(name) for summary in some]
+                    column += map(dict.get, some, repeat(name))
         return columns
 
     def ids(self, of: type[Stored] = Stored, **filters: Unpack[Filters]) -> list[str]:
