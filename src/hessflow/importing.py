@@ -130,8 +130,7 @@ class _Importer:
         document = stored = self._store.lookup(id, Document)
         if stored and id == read.id and (updated := _updated(stored, found)):
             document = updated
-            self._store.remove([id])
-            self._store.save(document)
+            self._store.replace(document)
         if document is None:
             document, is_stored = self._among_earlier_imports(read)
             if is_stored:

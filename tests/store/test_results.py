@@ -58,6 +58,13 @@ def test_a_document_comes_back_exactly_and_once(store):
     assert store.lookup("0" * 20) is None
 
 
+def test_a_replacement_takes_the_place_of_a_result_and_its_summary(store):
+    store.save(DOCUMENT)
+    store.replace(renamed := DOCUMENT.model_copy(update={"species": "N"}))
+    assert list(store.find()) == list(store.find(adsorbate="N")) == [renamed]
+    assert store.ids(adsorbate="O") == []
+
+
 def test_ids_may_be_shortened(store):
     for id in ("abc1", "abc2", "abd"):
         store.save(DOCUMENT.model_copy(update={"id": id.ljust(20, "f")}))

@@ -142,9 +142,12 @@ class FineTuneMaker(Maker):
             new.unlink()
             raise taken
         new.replace(path)
-        if stored:  # its checkpoint was lost, and training on a GPU does not repeat to the bit
-            store.remove([run.id])
-        store.save(document)  # now, since only the run's state says that the checkpoint is its own
+        # At once, since only the run's state says that the checkpoint is its own. A stored run has
+        # lost its checkpoint, and training on a GPU does not repeat to the bit.
+        if stored:
+            store.replace(document)
+        else:
+            store.save(document)
         run.state_file.unlink()
         return document
 

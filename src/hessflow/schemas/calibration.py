@@ -11,7 +11,7 @@ from hessflow.schemas.document import Document, Instant, Stored
 from hessflow.schemas.fields import FloatArray, Record
 from hessflow.schemas.vibration import Kind, VibrationDocument
 
-NAMING_VERSION = 2
+_NAMING_VERSION = 2
 
 
 class Adjustment(Record):
@@ -24,9 +24,11 @@ class Adjustment(Record):
     )
 
     def residual_of(self, group: str) -> Floats | None:
+        """Return the residuals of an adsorbate, by its `group_name`, in eV/Å², if it has any."""
         return next((values for name, values in self.residuals if name == group), None)
 
     def applied(self, hessian: Floats, group: str) -> Floats:
+        """Return the adjusted Hessian of an adsorbate, (3n, 3n) in eV/Å²."""
         adjusted = self.scale * hessian + self.offset * np.eye(len(hessian))
         if (residual := self.residual_of(group)) is None:
             return adjusted
@@ -58,7 +60,7 @@ class Calibration(Stored):
     unseen: HeldOut = Field(description="With the whole adsorbate held out")
     seen: HeldOut | None = Field(description="For adsorbates with residuals, one system at a time")
     created_at: Instant = Field(default_factory=lambda: datetime.now(UTC))
-    naming_version: int = Field(default=NAMING_VERSION, description="Of the residuals' groups")
+    naming_version: int = Field(default=_NAMING_VERSION, description="Of the residuals' groups")
 
     @model_validator(mode="before")
     @classmethod
@@ -75,5 +77,6 @@ class Calibration(Stored):
         return fields | {"adjustment": stored | {"residuals": residuals}}
 
     def applies_to(self, document: Document) -> bool:
+        """Whether it is a Hessian on a surface, from the model that was calibrated."""
         on_a_surface = isinstance(document, VibrationDocument) and document.kind is not Kind.GAS
         return on_a_surface and document.method.model == self.model

@@ -13,7 +13,7 @@ from hessflow.structures.surface import PlaneGroup
 
 
 class Outcome(StrEnum):
-    """Only relaxed samples are in the fit."""
+    """How the relaxation at one point ended. Only relaxed samples are in the fit."""
 
     RELAXED = "relaxed"
     UNCONVERGED = "unconverged"
@@ -23,6 +23,8 @@ class Outcome(StrEnum):
 
 
 class SamplingSettings(Record):
+    """Where a map is sampled, and how finely."""
+
     adaptive: bool = Field(description="Or else a plain grid, without symmetry or refinement")
     spacing: float = Field(ge=0.05, le=3, description="Of the first grid, Å")
     orientations: int = Field(ge=1, le=64, description="Starts at each point of that grid")
@@ -32,13 +34,15 @@ class SamplingSettings(Record):
 
 
 class DFTEnergies(Record):
+    """DFT single points on a map's relaxed samples."""
+
     method: Method
     of: str = Field(description="The id of the result without them")
     energies_ev: FloatArray = Field(description="(relaxed sample,)")
 
 
 class Sampling(Record):
-    """The surface faces +z. ``points`` are where the centre of mass was held."""
+    """The samples of a map. The surface faces +z, and the centre of mass was held at ``points``."""
 
     settings: SamplingSettings
     lattice: FloatArray = Field(description="(2, 2), the cell that the map repeats, Å")
@@ -55,9 +59,11 @@ class Sampling(Record):
 
     @property
     def relaxed(self) -> list[int]:
+        """The indices of the samples that count."""
         return [n for n, outcome in enumerate(self.outcomes) if outcome is Outcome.RELAXED]
 
     def energy_map(self, dft: DFTEnergies | None = None) -> EnergyMap:
+        """Return the fit to the samples, corrected by the ``dft`` energies if they are given."""
         group, kept = PlaneGroup(self.lattice, self.rotations, self.shifts), np.array(self.relaxed)
         energies = self.energies_ev[kept]
         corrections = dft.energies_ev - energies if dft else None
@@ -65,6 +71,8 @@ class Sampling(Record):
 
 
 class CPESDocument(VibrationDocument):
+    """The Hessian at a map's lowest point, and the map."""
+
     TYPE = "cpes"
 
     sampling: Sampling

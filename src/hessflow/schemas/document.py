@@ -220,7 +220,7 @@ def label_pairs(labels: Mapping[str, object] | None) -> list[str]:
 
 
 def values_by_name(pairs: Iterable[str]) -> dict[str, list[str]]:
-    """Each name's values. The last is the latest, which counts where only one can."""
+    """Return each name's values. The last is the latest, which counts where only one can."""
     values: dict[str, list[str]] = {}
     for name, _, value in (pair.partition("=") for pair in pairs):
         values[name] = [*(other for other in values.get(name, ()) if other != value), value]
@@ -228,20 +228,20 @@ def values_by_name(pairs: Iterable[str]) -> dict[str, list[str]]:
 
 
 def merged(*lists: Iterable[str]) -> list[str]:
-    """All the labels, from lists that are in order of time."""
+    """Return all the labels of several lists, which are given oldest first."""
     values = values_by_name(chain(*lists))
     return [f"{name}={value}" for name in values for value in values[name]]
 
 
 def news_for(known: Iterable[str], copied: list[str]) -> list[str]:
-    """The ``copied`` labels, less those of names that have since gained further values."""
+    """Return the ``copied`` labels, less those of names that have since gained further values."""
     ours, theirs = values_by_name(known), values_by_name(copied)
     outdated = {name for name in theirs if set(theirs[name]) < set(ours.get(name, ()))}
     return [pair for pair in copied if pair.partition("=")[0] not in outdated]
 
 
 def by_name(pairs: Sequence[str]) -> dict[str, str]:
-    """For display: several values of one name are joined by commas."""
+    """Return the labels for display, with several values of one name joined by commas."""
     single = {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
     if len(single) == len(pairs):
         return single

@@ -12,8 +12,8 @@ from hessflow.schemas.method import Method
 Loss = Literal["difference", "force"]
 
 # A held-out error may grow by this factor, plus the amount below, before it is called worse.
-WORSE = 1.2
-SLACKS = {
+_WORSE = 1.2
+_SLACKS = {
     "lowest_frequency_mae_cm": ("the lowest frequency of minima", "cm⁻¹", 5),
     "reaction_mode_mae_cm": ("the reaction mode", "cm⁻¹", 5),
     "gibbs_mae_ev": ("the Gibbs correction", "eV", 0.002),
@@ -21,7 +21,7 @@ SLACKS = {
     "energy_mae_ev": ("the energies", "eV", 0.02),
     "geometry_error_a": ("relaxed geometries", "Å", 0.02),
 }
-LARGEST_DRIFTS = {
+_LARGEST_DRIFTS = {
     "adsorbed_energy_ev": ("the energies with an adsorbate", "eV", 0.1),
     "slab_energy_ev": ("the energies of bare slabs", "eV", 0.1),
     "slab_force_ev_per_a": ("the forces in bare slabs", "eV/Å", 0.05),
@@ -30,6 +30,8 @@ LARGEST_DRIFTS = {
 
 
 class FineTuningSettings(Record):
+    """How a model is trained; see `FineTuneMaker`."""
+
     loss: Loss
     epochs: int = Field(ge=1)
     learning_rate: float = Field(gt=0, lt=1, description="At its peak, relative to each weight")
@@ -49,13 +51,15 @@ class Errors(Record):
 
 
 class Epoch(Errors):
+    """The errors after one pass over the training systems."""
+
     epoch: int = Field(description="0 is the model before training")
     loss: float | None = Field(description="The mean over the training systems, without anchors")
     seconds: float
 
 
 class Assessment(Errors):
-    """With the errors that are measured only before and after training."""
+    """All errors, including those that are measured only before and after training."""
 
     energy_mae_ev: float | None = Field(description="After one offset per element is fitted")
     geometry_error_a: float | None = Field(description="A minimum's largest shift as it relaxes")
@@ -71,6 +75,8 @@ class Drift(Record):
 
 
 class FineTuning(Stored):
+    """A training run, and the model that it gave."""
+
     TYPE = "finetuning"
 
     base: Method
@@ -95,6 +101,7 @@ class FineTuning(Stored):
 
     @property
     def potential(self) -> str:
+        """The name by which to calculate with the new model."""
         return self.method.name
 
     @property
@@ -103,11 +110,11 @@ class FineTuning(Stored):
         doubts = (
             [] if self.best_epoch else ["No epoch beat the base model, which was kept as it is."]
         )
-        for field, (what, unit, slack) in SLACKS.items():
+        for field, (what, unit, slack) in _SLACKS.items():
             before, after = getattr(self.before, field), getattr(self.after, field)
-            if before is not None and after > WORSE * before + slack:
+            if before is not None and after > _WORSE * before + slack:
                 doubts.append(f"The error of {what} rose from {before:.3g} to {after:.3g} {unit}.")
-        for field, (what, unit, largest) in LARGEST_DRIFTS.items():
+        for field, (what, unit, largest) in _LARGEST_DRIFTS.items():
             # Where DFT's energies are known, a move towards them is no fault.
             is_judged = field == "adsorbed_energy_ev" and self.after.energy_mae_ev is not None
             if (drift := getattr(self.drift, field) or 0) > largest and not is_judged:

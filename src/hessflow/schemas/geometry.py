@@ -11,8 +11,8 @@ from hessflow.errors import StructureError
 from hessflow.schemas.fields import FloatArray, Record
 
 _OPTIONAL_ARRAYS = ("tags", "masses", "initial_magmoms", "initial_charges")
-VACUUM = 10.0  # Å on each side of a slab that has no third cell vector, which pymatgen needs
-ELECTRONIC_STATE = {"charge": "the charge", "spin": "the spin, which is the multiplicity 2S + 1,"}
+_VACUUM = 10.0  # Å on each side of a slab that has no third cell vector, which pymatgen needs
+_ELECTRONIC_STATE = {"charge": "the charge", "spin": "the spin, which is the multiplicity 2S + 1,"}
 
 
 class Geometry(Record):
@@ -35,10 +35,12 @@ class Geometry(Record):
             constraints = [constraint.todict() for constraint in atoms.constraints]
         except (AttributeError, NotImplementedError) as error:
             raise StructureError(f"a constraint cannot be stored: {error}") from error
-        state = {key: atoms.info[key] for key in ELECTRONIC_STATE if key in atoms.info}
+        state = {key: atoms.info[key] for key in _ELECTRONIC_STATE if key in atoms.info}
         for key, value in state.items():
             if value not in range(-99, 100):
-                raise StructureError(f"{ELECTRONIC_STATE[key]} must be a whole number, not {value}")
+                raise StructureError(
+                    f"{_ELECTRONIC_STATE[key]} must be a whole number, not {value}"
+                )
         return cls(
             numbers=atoms.numbers.tolist(),
             positions=atoms.positions,
@@ -77,7 +79,7 @@ class Geometry(Record):
             state = {"charge": charge, "spin_multiplicity": self.info.get("spin")}
             return AseAtomsAdaptor.get_structure(atoms, Molecule, charge_spin_check=False, **state)
         if open_axes := [axis for axis in range(3) if not self.cell[axis].any()]:
-            atoms.center(vacuum=VACUUM, axis=open_axes)
+            atoms.center(vacuum=_VACUUM, axis=open_axes)
         return AseAtomsAdaptor.get_structure(atoms, Structure, charge=charge or None)
 
 

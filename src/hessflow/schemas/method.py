@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from hessflow.arrays import Floats, Mask
 from hessflow.structures.identity import SAME_SURROUNDINGS, WAVES
 
-RESOLUTION = SAME_SURROUNDINGS / 2  # surroundings lie between −1 and 1, so they fit in 16 bits
+_RESOLUTION = SAME_SURROUNDINGS / 2  # surroundings lie between −1 and 1, so they fit in 16 bits
 
 
 class Training(BaseModel):
@@ -27,7 +27,7 @@ class Training(BaseModel):
 
     def extended(self, surroundings: Floats, elements: Iterable[str]) -> Self:
         """Return it with more systems, given by their `surroundings` (system, wave)."""
-        packed = np.round(surroundings / RESOLUTION).astype("<i2").tobytes()
+        packed = np.round(surroundings / _RESOLUTION).astype("<i2").tobytes()
         return type(self)(
             systems=self.systems + base64.b64encode(packed).decode(),
             elements=tuple(sorted({*self.elements, *elements})),
@@ -38,7 +38,7 @@ class Training(BaseModel):
         from scipy.spatial import KDTree
 
         seen = np.frombuffer(base64.b64decode(self.systems), "<i2").reshape(-1, len(WAVES))
-        return KDTree(seen * RESOLUTION).query(surroundings, p=np.inf)[0] < 10 * SAME_SURROUNDINGS
+        return KDTree(seen * _RESOLUTION).query(surroundings, p=np.inf)[0] < 10 * SAME_SURROUNDINGS
 
 
 class Method(BaseModel):

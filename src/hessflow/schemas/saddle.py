@@ -20,6 +20,8 @@ Preset = Literal["guided", "paper"]
 
 
 class SearchSettings(Record):
+    """How a saddle is searched for."""
+
     preset: Preset
     fmax: float = Field(gt=0, le=0.1, description="eV/Å")
     max_steps: int = Field(ge=1, description="Of Sella, over all attempts")
@@ -42,6 +44,8 @@ VERIFIED = EndPoints.DIFFERENT, EndPoints.GIVEN, EndPoints.GIVEN_BONDS
 
 
 class Verdict(Record):
+    """What the checks at the end of a search found."""
+
     converged: bool
     max_force: float = Field(description="On the moving atoms, eV/Å")
     saddle_order: int = Field(description="Real imaginary modes of all the moving atoms")
@@ -53,6 +57,8 @@ class Verdict(Record):
 
 
 class Frames(Record):
+    """Geometries of the moving atoms, with their energies."""
+
     positions: FloatArray = Field(description="(frame, moving atom, 3), Å")
     energies_ev: FloatArray = Field(description="(frame,)")
 
@@ -63,7 +69,7 @@ class Frames(Record):
 
 
 class Band(Frames):
-    """Its first and last frames are the given end points, relaxed."""
+    """A nudged elastic band. Its first and last frames are the given end points, relaxed."""
 
     max_force: float = Field(description="The largest climbing-image NEB force, eV/Å")
     steps: int = Field(description="0 if the images are the user's")
@@ -74,10 +80,13 @@ class Band(Frames):
 
     @property
     def top(self) -> int:
+        """The index of the highest image between the ends."""
         return 1 + int(self.energies_ev[1:-1].argmax())
 
 
 class Search(Record):
+    """The course of a search."""
+
     settings: SearchSettings
     start: Literal["guess", "band", "end_points"]
     moving_indices: list[int]
@@ -92,11 +101,15 @@ class Search(Record):
 
 
 class DFTPoint(Record):
+    """What DFT gives at one geometry."""
+
     energy_ev: float
     max_force: float = Field(description="On the atoms that are not fixed, eV/Å")
 
 
 class DFTCheck(Record):
+    """DFT single points on a search's result and on its band's highest image."""
+
     method: Method
     of: str = Field(description="The id of the same search without this check")
     saddle: DFTPoint
@@ -104,7 +117,7 @@ class DFTCheck(Record):
 
 
 def second_search_id(id: str) -> str:
-    """For a search that left its direct course; the store may hold where that course led."""
+    """Return the id of a search that is made again because the first ejected a fragment."""
     return id_of([id, "on the surface"])
 
 
@@ -150,7 +163,7 @@ class SaddleDocument(VibrationDocument):
 
     @property
     def barriers_ev(self) -> tuple[float, float] | None:
-        """Forward and reverse: from the given end points, or else from the descents' minima."""
+        """Forward and reverse, in eV: from the given end points, or else the descents' minima."""
         if (path := self.search.band or self.search.minima) is None:
             return None
         forward, reverse = self.search.trajectory.energies_ev[-1] - path.energies_ev[[0, -1]]
@@ -171,7 +184,7 @@ class SaddleDocument(VibrationDocument):
         return Geometry.from_atoms(self._at(band.positions[band.top])) if band else self.geometry
 
     def structures(self, frames: Frames) -> list[Atoms]:
-        """The search's ``trajectory``, ``minima`` or ``band`` as whole structures."""
+        """Return the search's ``trajectory``, ``minima`` or ``band`` as whole structures."""
         return [self._at(positions) for positions in frames.positions]
 
     def _at(self, positions: Floats) -> Atoms:

@@ -10,6 +10,8 @@ CHECKS = "checks"  # the label that names the ML result which a single point bel
 
 
 class SinglePointDocument(Document):
+    """The energy and forces of a geometry, such as a clean slab or a check of an ML result."""
+
     TYPE = "single_point"
 
     energy_ev: float
@@ -17,6 +19,6 @@ class SinglePointDocument(Document):
 
     @property
     def max_force(self) -> float:
-        """On the atoms that are not fixed."""
+        """The largest force on an atom that is not fixed, in eV/Å."""
         free = self.forces[~is_fixed(self.geometry.to_atoms())]
         return float((free**2).sum(axis=1).max(initial=0) ** 0.5)

@@ -19,6 +19,7 @@ from hessflow.schemas.geometry import Geometry
 from hessflow.structures.adsorbate import Evidence
 from hessflow.structures.bonds import isolated
 from hessflow.structures.identity import surroundings
+from hessflow.structures.indices import is_fixed
 
 
 class Kind(StrEnum):
@@ -189,15 +190,10 @@ class VibrationDocument(Document):
         return self._count_held(self.settings.relax.freeze_slab)
 
     def _count_held(self, freeze_slab: bool) -> int:
-        # From the stored constraints: building Atoms for each row would slow a long list.
-        size, held = len(self.geometry.numbers), set[int]()
-        for constraint in self.geometry.constraints:
-            name, given = constraint["name"], constraint["kwargs"]
-            if name == "FixAtoms" or (name in ("FixCartesian", "FixScaled") and all(given["mask"])):
-                held.update(index % size for index in given.get("indices", given.get("a")))
+        is_held = is_fixed(self.geometry.to_atoms())
         if freeze_slab:
-            held |= set(range(size)).difference(self.adsorbate_indices)
-        return len(held)
+            is_held |= ~np.isin(np.arange(len(is_held)), self.adsorbate_indices)
+        return int(is_held.sum())
 
     def site_flags(self, label_pairs: Iterable[str]) -> list[Flag]:
         """``left_site``, if one of these ``name=value`` labels names the site that it left."""
@@ -241,7 +237,7 @@ def group_name(species: str, kind: str) -> str:
 
 
 def modes_of(hessian: Hessian, vibrating: Atoms, kind: Kind) -> Modes:
-    """The vibrations that a result of this ``kind`` has."""
+    """Return the modes of a Hessian, without held directions or a gas's rigid motions."""
     masses = vibrating.get_masses()
     if hessian.held:
         held = np.eye(3 * len(masses))[hessian.held].reshape(-1, len(masses), 3)

@@ -122,15 +122,15 @@ def _open_without_jobflow(location: str | Path | None) -> ResultStore:
         from hessflow.store.mongodb import MongoCollection
 
         with store_errors(without_password(str(location))):
-            return ResultStore.over(MongoCollection.at(str(location)), location, job_store)
+            return ResultStore(job_store, location, MongoCollection.at(str(location)))
     path = Path(location or _DEFAULT_FILE).expanduser().absolute()
     _check_file(path, create=False)
     with store_errors(str(path)):
-        return ResultStore.over(SQLiteCollection(str(path)), location, job_store)
+        return ResultStore(job_store, location, SQLiteCollection(str(path)))
 
 
 def accepts_location(query: Callable[P, R]) -> Callable[P, R]:
-    """Lets the ``store`` of a function also be a file or a URI, and refuses blank arguments."""
+    """Let the ``store`` of a function also be a file or a URI, and refuse blank arguments."""
     signature = inspect.signature(query)
 
     @wraps(query)
@@ -147,16 +147,15 @@ def accepts_location(query: Callable[P, R]) -> Callable[P, R]:
 
 def open_configured_store(location: str | Path | None, create: bool = True) -> ResultStore | None:
     """As `open_store`, but None instead of ``./hessflow.db``, which differs from node to node."""
-    configured = None if named_location(location) else _configured_job_store()
-    if named_location(location) or (
-        configured is not None and ResultStore(configured).is_persistent
-    ):
-        return open_store(location, create=create)
-    return None
+    if named_location(location) is None:
+        job_store = _configured_job_store()
+        if job_store is None or not ResultStore(job_store).is_persistent:
+            return None
+    return open_store(location, create=create)
 
 
 def named_location(location: str | Path | None) -> str | Path | None:
-    """``location``, else the one in HESSFLOW_STORE, else None."""
+    """Return ``location``, else the one in HESSFLOW_STORE, else None."""
     name = "the store"
     if location is None:
         name, location = "HESSFLOW_STORE", os.environ.get("HESSFLOW_STORE")
@@ -165,7 +164,7 @@ def named_location(location: str | Path | None) -> str | Path | None:
 
 
 def is_uri(location: object) -> bool:
-    """Also for a mistyped one, which must not become a file with the password in its name."""
+    """Whether it is meant as a URI. A mistyped one must not become a file named by a password."""
     text = str(location)
     if "://" in text or text.lower().startswith(("mongodb:", "mongodb+srv:")):
         return True

@@ -55,35 +55,39 @@ _through_outages = retry(
 class ResultStore:
     """Reads and writes results. `open_store` returns one.
 
-    Attributes
+    Parameters
     ----------
     job_store
-        Pass it to jobflow to have jobs write here.
+        jobflow's store, or a function that opens it when it is first needed.
+    location
+        The file or URI by which the user named it.
+    collection
+        Its rows, if they are open already.
+
+    Attributes
+    ----------
     name
         Its file or URI, without the password.
     """
 
-    def __init__(self, job_store: "JobStore", location: str | Path | None = None) -> None:
-        self.job_store, self.location = job_store, location
-        self.name = without_password(job_store.docs_store.name)
-
-    @classmethod
-    def over(
-        cls,
-        collection: Collection,
-        location: str | Path | None,
-        open_job_store: Callable[[], "JobStore"],
-    ) -> Self:
-        """Use an open collection, and open its job store only if that is asked for."""
-        store = cls.__new__(cls)
-        store.collection, store.location = collection, location
-        store.name, store._open_job_store = without_password(collection.name), open_job_store
-        return store
-
-    _open_job_store: Callable[[], "JobStore"]
+    def __init__(
+        self,
+        job_store: "JobStore | Callable[[], JobStore]",
+        location: str | Path | None = None,
+        collection: Collection | None = None,
+    ) -> None:
+        self.location = location
+        if callable(job_store):
+            self._open_job_store = job_store
+        else:
+            self.job_store = job_store
+        if collection is not None:
+            self.collection = collection
+        self.name = without_password((collection or self.job_store.docs_store).name)
 
     @cached_property
     def job_store(self) -> "JobStore":
+        """Pass it to jobflow to have jobs write here."""
         return self._open_job_store()
 
     @cached_property
@@ -296,6 +300,14 @@ class ResultStore:
         """As `save`, for rows that are laid out already."""
         with store_errors(self.name):
             return len(writers.add_rows(self.collection, rows))
+
+    @_through_outages
+    def replace(self, document: Stored) -> None:
+        """Store a result in place of any with its id, so that one of the two is always there."""
+        *arrays, row = to_rows(document)
+        with store_errors(self.name), self.collection.transaction():
+            writers.add_rows(self.collection, arrays)
+            self.collection.replace(row, ["_id"])
 
     @_through_outages
     def save_job_record(self, record: Row) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hessflow.errors import StoreError, action
-from hessflow.schemas.document import SCHEMA_VERSION, Stored, UnknownDocument
+from hessflow.schemas.document import SCHEMA_VERSION, SUMMARY_VERSION, Stored, UnknownDocument
 
 Row = dict[str, Any]
 
@@ -82,6 +82,7 @@ def _without_summary(document: Stored) -> list[Row]:
 def from_row(row: Row, get_row: Callable[[str], Row | None]) -> Stored:
     """Read a row into our own schema. jobflow's decoding would import whatever the row names."""
     id = row["_id"]
+    too_new = f"result {id} is from a newer hessflow; upgrade to read it"
 
     def fetch(part: str | Row) -> str:
         if isinstance(part, str):
@@ -92,15 +93,22 @@ def from_row(row: Row, get_row: Callable[[str], Row | None]) -> Stored:
 
     try:
         if row["output"]["schema_version"] > SCHEMA_VERSION:
-            raise StoreError(f"result {id} is from a newer hessflow; upgrade to read it")
+            raise StoreError(too_new)
         if (schema := Stored.types().get(row[TYPE])) is None:
             return UnknownDocument.model_validate(row["output"] | {"stored_as": row[TYPE]})
         return schema.model_validate(row["output"], context={"fetch": fetch})
     except (KeyError, TypeError, ValueError) as error:
+        if summary_version(row) > SUMMARY_VERSION:  # it may have a flag that we do not know
+            raise StoreError(too_new) from None
         cause = " ".join(str(error).splitlines()[:2])
         raise StoreError(
             f"result {id} is damaged ({cause}); delete it with {action('remove', id)}"
         ) from None
+
+
+def summary_version(row: Row) -> int:
+    """Return the version of a result's summary, or 0 if it has none."""
+    return value_at(row, "summary.version") or 0
 
 
 def array_ids(value: object) -> Iterator[str]:

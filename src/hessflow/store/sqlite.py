@@ -27,6 +27,7 @@ from hessflow.store.rows import (
     RESULT_NAMED_BY,
     TYPE,
     Row,
+    summary_version,
     value_at,
 )
 
@@ -98,11 +99,10 @@ class SQLiteCollection(Collection):
     def outdated_ids(self, types: list[str]) -> list[str]:
         if not self._has_summaries():
             return super().outdated_ids(types)
-        if self._column("SELECT id FROM summaries WHERE version IS NULL LIMIT 1"):
-            try:
-                self.prepare()
-            except sqlite3.OperationalError:  # it cannot be written
-                return super().outdated_ids(types)
+        try:
+            self.prepare()
+        except sqlite3.OperationalError:  # it has rows that we have not seen, and is read-only
+            return super().outdated_ids(types)
         outdated = self._column(
             "SELECT id FROM summaries WHERE version >= 0 AND version < ?", SUMMARY_VERSION
         )
@@ -247,7 +247,7 @@ class SQLiteCollection(Collection):
             entries += [(field, value, number) for value in values if isinstance(value, str)]
         self._database.executemany("INSERT OR IGNORE INTO field_values VALUES (?, ?, ?)", entries)
         if TYPE in row:
-            version = value_at(row, "summary.version") or 0
+            version = summary_version(row)
             brief = {name: row[name] for name in ("_id", TYPE, "summary") if name in row}
             brief["output"] = {"label_pairs": value_at(row, LABELS)}
         elif INDEXED not in row and isinstance(value_at(row, OUTPUT_TYPE), str):

@@ -11,7 +11,9 @@ import random
 from collections.abc import Callable
 from contextlib import suppress
 
-from hessflow.errors import HessflowError, StoreError
+from pydantic import ValidationError
+
+from hessflow.errors import StoreError, reason_for
 from hessflow.schemas.document import SUMMARY_VERSION, Stored, UnknownDocument
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store.collection import OUTDATED, UNINDEXED, Collection
@@ -26,6 +28,7 @@ from hessflow.store.rows import (
     in_batches,
     plain_row,
     set_values,
+    summary_version,
     to_rows,
     value_at,
 )
@@ -101,8 +104,8 @@ class Upgrader:
         for some in batches:
             changes = []
             for row in list(self._collection.find({"_id": {"$in": some}})):
-                if _is_current(row):
-                    continue
+                if summary_version(row) >= SUMMARY_VERSION:
+                    continue  # another process has done it
                 try:
                     values = _upgrade(row, self._collection.get)
                     changes.append(({"_id": row["_id"]} | OUTDATED, values))
@@ -160,18 +163,20 @@ def _upgrade(row: Row, get_row: Callable[[str], Row | None]) -> Row:
             values["replaced"] = row.get("replaced", []) + replaced
     try:
         return values | {"summary": document.summary().model_dump()}
-    except (ValueError, IndexError, HessflowError) as error:
-        raise StoreError(f"result {document.id} is damaged ({error})") from None
+    except ValidationError as error:
+        raise StoreError(
+            f"result {document.id} has no summary: {error.errors()[0]['msg']}"
+        ) from None
 
 
 def _corrections(document: Stored, row: Row) -> Row:
     from hessflow.methods.rechecks import rechecked_fields
 
-    assert isinstance(document, VibrationDocument)  # no other type has checks
+    assert isinstance(document, VibrationDocument)  # the only type that has checks
     try:
         fields = {f"output.{path}": value for path, value in rechecked_fields(document).items()}
-    except (ValueError, IndexError, HessflowError) as error:
-        raise StoreError(f"result {document.id} cannot be checked ({error})") from None
+    except Exception as error:  # whatever is wrong with one result, the others must open
+        raise StoreError(f"result {document.id} cannot be checked: {reason_for(error)}") from error
     return {path: value for path, value in fields.items() if value != value_at(row, path)}
 
 
@@ -183,7 +188,7 @@ def _rows_of(record: Row) -> list[Row]:
         return []
     raw = plain_row(output["id"], output) | {TYPE: output["hessflow_type"]}
     # One that we cannot read is kept as it is, and reported to whoever asks for it.
-    with suppress(HessflowError, ValueError, IndexError):
+    with suppress(StoreError, ValidationError):
         if not isinstance(document := from_row(raw, lambda _: None), UnknownDocument):
             *arrays, row = to_rows(document)
             # A user's subclass keeps its name and its own fields.
@@ -197,10 +202,6 @@ def _add_outputs(collection: Collection, rows: list[Row]) -> list[str]:
     new = add_rows(collection, rows, durable=False)
     collection.delete({PART_OF: {"$in": [row["_id"] for row in rows if TYPE in row]}})
     return new
-
-
-def _is_current(row: Row) -> bool:
-    return (value_at(row, "summary.version") or 0) >= SUMMARY_VERSION
 
 
 def _batches(ids: list[str]) -> list[list[str]]:

@@ -109,7 +109,7 @@ class _OnElements(ResultStore):
 
     @classmethod
     def of(cls, store: ResultStore, elements: set[str]) -> Self:
-        narrowed = cls.over(store.collection, store.location, lambda: store.job_store)
+        narrowed = cls(lambda: store.job_store, store.location, store.collection)
         narrowed._surface = ",".join(elements) or None
         return narrowed
 
