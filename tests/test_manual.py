@@ -69,7 +69,10 @@ def test_the_links_resolve(page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_no_code_hides_from_the_tests_under_another_language(page):
-    assert {language for language, _ in fenced(page)} <= {"sh", "python", "text", "yaml", "json"}
+    known = {"sh", "python", "text", "yaml", "json"}
+    if page == "docs/stores.md":
+        known.add("js")  # the store's tests run these in mongosh
+    assert {language for language, _ in fenced(page)} <= known
 
 
 def test_the_reference_has_every_public_name_with_its_parameters():

@@ -29,3 +29,5 @@ def results_are_typed(atoms: Atoms) -> None:
     assert_type(hf.calibrate(store), hf.Calibration)
     assert_type(hf.import_runs("runs", store), list[hf.ImportOutcome])
     assert_type(hf.reaction_energies("CO(g) + * -> CO*", store), hf.ReactionEnergies)
+    assert_type(hf.compare("results.db"), hf.Comparison)
+    assert_type(hf.reaction_energies("CO(g) + * -> CO*", store="results.db"), hf.ReactionEnergies)

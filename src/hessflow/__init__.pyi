@@ -30,6 +30,7 @@ from .errors import StoreError as StoreError
 from .errors import StoreUnreachableError as StoreUnreachableError
 from .errors import StructureError as StructureError
 from .flows.calibration import calibrate as calibrate
+from .flows.missing import compute_missing as compute_missing
 from .flows.missing import missing_references as missing_references
 from .flows.paired import PairedVibrationMaker as PairedVibrationMaker
 from .flows.paired import at_geometry_of as at_geometry_of

@@ -135,7 +135,7 @@ ACTIONS = {
     "gibbs": "gibbs_correction",
     "import": "import_runs",
     "list": "results_table",
-    "lookup": "lookup_table",
+    "lookup": None,
     "refine": "SellaRefineMaker",
     "rerun": None,
     "setup": None,
@@ -147,8 +147,8 @@ ACTIONS = {
 # Actions that the two interfaces reach in unlike ways: (command line, Python). The arguments of
 # `action` go in the braces.
 UNLIKE_ACTIONS = {
-    "add_compute": ("add --compute", "run `missing_references(…)`"),
-    "add_compute_with_slab": ("add --compute --slab FILE", "run `missing_references(…, slab=…)`"),
+    "add_compute": ("add --compute", "call `compute_missing(…)`"),
+    "add_compute_with_slab": ("add --compute --slab FILE", "call `compute_missing(…, slab=…)`"),
     "add_submit": ("add --submit", "use `submit(…)`"),
     "band": ("`refine --band`", "`read_band(…)`"),
     "export_training_set": ("--export", "`export_training_set(…)`"),
@@ -178,10 +178,13 @@ class Wording:
     def action(self, name: str, arguments: tuple[str, ...], settings: Mapping[str, object]) -> str:
         if name in UNLIKE_ACTIONS:
             return UNLIKE_ACTIONS[name][1].format(*arguments)
-        if ACTIONS[name] is None:
+        callable_name = ACTIONS[name]
+        if callable_name is None:
             return CommandLineWording().action(name, arguments, settings)
-        keywords = ", ".join(self.setting(*each) for each in settings.items())
-        return f"`{ACTIONS[name]}({keywords or '…'})`"
+        keywords = [self.setting(*each) for each in settings.items()]
+        if not (keywords and callable_name.endswith("Maker")):
+            keywords.insert(0, "…")  # for the store, or for all that the message leaves open
+        return f"`{callable_name}({', '.join(keywords)})`"
 
 
 class CommandLineWording(Wording):

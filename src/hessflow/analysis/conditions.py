@@ -10,7 +10,7 @@ from hessflow.errors import SettingsError, action, setting
 from hessflow.physics.thermo import ModeRule, summed_terms
 from hessflow.schemas.calibration import Calibration
 from hessflow.schemas.fields import Record
-from hessflow.store import ResultStore, accepts_location
+from hessflow.store import StoreArgument, accepts_location
 
 _COVERAGE = 0.9
 _FEWEST_APART = 30  # systems; with fewer, minima and saddles share their error bars
@@ -64,7 +64,7 @@ class Conditions(Record):
 
 
 @accepts_location
-def load_calibration(store: ResultStore, id: str) -> Calibration:
+def load_calibration(store: StoreArgument, id: str) -> Calibration:
     """Read a stored calibration.
 
     Parameters

@@ -16,7 +16,7 @@ from hessflow.errors import SettingsError
 from hessflow.files import TABLES, check_output, replacing
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import VibrationDocument
-from hessflow.store import ResultStore, accepts_location
+from hessflow.store import ResultStore, StoreArgument, accepts_location
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +55,9 @@ _SEARCHABLE = (
 
 
 @accepts_location
-def export(store: ResultStore, path: str | Path, *, overwrite: bool = False, **options: Any) -> int:
+def export(
+    store: StoreArgument, path: str | Path, *, overwrite: bool = False, **options: Any
+) -> int:
     """Write results and their Gibbs corrections to a file.
 
     Parameters

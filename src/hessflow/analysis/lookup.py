@@ -17,7 +17,7 @@ from hessflow.methods.system import System
 from hessflow.physics import thermo
 from hessflow.readers.runs import DELIBERATE_MASS
 from hessflow.schemas.geometry import as_atoms
-from hessflow.store import ResultStore, accepts_location
+from hessflow.store import StoreArgument, accepts_location
 from hessflow.structures.adsorbate import cuts_molecule
 from hessflow.structures.indices import Selection
 from hessflow.structures.species import formula_named, species_named, species_of
@@ -36,7 +36,9 @@ def published_table() -> MeanFrequencies:
 
 
 @accepts_location
-def lookup_table(store: ResultStore, method: str | None = None, **filters: Any) -> MeanFrequencies:
+def lookup_table(
+    store: StoreArgument, method: str | None = None, **filters: Any
+) -> MeanFrequencies:
     """Make a table for `look_up` from your own results.
 
     Parameters

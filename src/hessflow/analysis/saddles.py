@@ -11,7 +11,7 @@ from hessflow.errors import SettingsError, action, setting
 from hessflow.schemas.document import values_by_name
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.saddle import DFTCheck, DFTPoint, SaddleDocument, second_search_id
-from hessflow.store import ResultStore, accepts_location
+from hessflow.store import StoreArgument, accepts_location
 
 REFERENCE = "reference_ev"  # the label that holds the DFT total energy of the true saddle
 SUCCESS = 0.1  # eV
@@ -20,7 +20,7 @@ _ANOTHER_STATE = {Flag.DESORBED, Flag.RECONSTRUCTED, Flag.CUT_MOLECULE}
 
 @accepts_location
 def search_statistics(
-    store: ResultStore, dft: str | None = None, **filters: Any
+    store: StoreArgument, dft: str | None = None, **filters: Any
 ) -> list[dict[str, Any]]:
     """Return how many searches succeeded, as in the paper's table 2, and how many were verified.
 

@@ -25,7 +25,7 @@ from hessflow.schemas.document import Document, by_name, summary_columns, summar
 from hessflow.schemas.fields import Record
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import Kind, VibrationDocument
-from hessflow.store import ResultStore, accepts_location
+from hessflow.store import ResultStore, StoreArgument, accepts_location
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -248,7 +248,7 @@ class Table:
 
 
 @accepts_location
-def results_table(store: ResultStore, **options: Any) -> "pd.DataFrame":
+def results_table(store: StoreArgument, **options: Any) -> "pd.DataFrame":
     """Return one row for each stored Hessian, with its Gibbs correction.
 
     Parameters

@@ -1,8 +1,9 @@
 """The command for reaction free energies."""
 
 import re
-from collections.abc import Collection, Sequence
-from functools import partial
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
     from hessflow.analysis.columns import Column, Row
     from hessflow.analysis.reactions.results import ReactionEnergies
-    from hessflow.store import ResultStore
 
 # The columns that a table for a paper leaves out
 NOT_FOR_PRINT = "^(ids|molecules|step|site_area|log10|energy_barrier|rate_(forward|reverse))"
@@ -119,33 +119,21 @@ def reactions(
     with open_store(destination.store, create=False) as results:
         if compute:
             from hessflow.cli.batch import read_slab
-            from hessflow.flows.missing import missing_references
+            from hessflow.flows.missing import compute_missing, missing_references
 
             clean = read_slab(slab) if slab else None
-            plan = partial(missing_references, sources, results, clean, **settings)
             if destination.submit:
-                return _submit(plan(), destination)
-            # A saddle that is refined first may give the end states that are missing.
-            if done := _run(plan(), results):
-                _run(plan(), results, done)
+                _submit(missing_references(sources, results, clean, **settings), destination)
+                return
+            with redirect_stdout(sys.stderr):  # calculators that print must not spoil the JSON
+                compute_missing(sources, results, clean, report=_announce, **settings)
         result = reaction_energies(sources, results, **settings)
     _write_files(result, output, diagram or [])
-    return _print_reactions(result, destination.json)
+    _print_reactions(result, destination.json)
 
 
-def _run(flows: "list[Flow]", store: "ResultStore", done: Collection[str] = ()) -> list[str]:
-    """Run the jobs whose names are not ``done``, and return their names."""
-    import sys
-    from contextlib import redirect_stdout
-
-    from hessflow.engines.local import run
-
-    jobs = [job for flow in flows for job in flow.jobs if job.name not in done]
-    for job in jobs:
-        note(f"calculating {job.name}")
-        with redirect_stdout(sys.stderr):  # calculators that print must not spoil the JSON
-            run(job, store)
-    return [job.name for job in jobs]
+def _announce(job_name: str) -> None:
+    note(f"calculating {job_name}")
 
 
 def _submit(flows: "list[Flow]", to: Destination) -> None:

@@ -4,12 +4,12 @@ from typing import Any
 
 from hessflow.analysis.accuracy.calibration import fit_calibration
 from hessflow.schemas.calibration import Calibration
-from hessflow.store import ResultStore, accepts_location
+from hessflow.store import StoreArgument, accepts_location
 
 
 @accepts_location
 def calibrate(
-    store: ResultStore, method: str | None = None, reference: str | None = None, **filters: Any
+    store: StoreArgument, method: str | None = None, reference: str | None = None, **filters: Any
 ) -> Calibration:
     """Fit a correction of a potential's Hessians to a reference's, and store it.
 

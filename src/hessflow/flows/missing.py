@@ -45,7 +45,7 @@ from hessflow.schemas.flags import Flag
 from hessflow.schemas.saddle import SaddleDocument
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import Kind, VibrationDocument
-from hessflow.store import ResultStore, accepts_location
+from hessflow.store import ResultStore, StoreArgument, accepts_location
 from hessflow.structures.changes import detached_pieces
 from hessflow.structures.indices import is_fixed
 from hessflow.structures.slab import Slab
@@ -57,7 +57,7 @@ SAME_START = 1e-3  # eV
 @accepts_location
 def compute_missing(
     reactions: Reactions,
-    store: ResultStore,
+    store: StoreArgument,
     slab: Atoms | None = None,
     *,
     report: Callable[[str], None] | None = None,
@@ -87,7 +87,7 @@ def compute_missing(
 
 @accepts_location
 def missing_references(
-    reactions: Reactions, store: ResultStore, slab: Atoms | None = None, **options: Any
+    reactions: Reactions, store: StoreArgument, slab: Atoms | None = None, **options: Any
 ) -> list[Flow]:
     """Plan the calculations that `reaction_energies` lacks for these reactions. None is DFT.
 

@@ -24,7 +24,7 @@ from hessflow.methods.finetuning.examples import (
 from hessflow.potentials.loading import load_for_training, trainable_name
 from hessflow.potentials.names import PotentialName, file_fingerprint
 from hessflow.schemas.finetuning import FineTuning, FineTuningSettings, Loss
-from hessflow.store import ResultStore, accepts_location
+from hessflow.store import ResultStore, StoreArgument, accepts_location
 from hessflow.store.filters import criteria
 from hessflow.structures.species import formula_named
 
@@ -176,7 +176,7 @@ class _HessianQuery:
 
 @accepts_location
 def export_training_set(
-    store: ResultStore,
+    store: StoreArgument,
     folder: str | Path,
     format: str,
     reference: str | None = None,

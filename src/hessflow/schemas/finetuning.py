@@ -80,7 +80,7 @@ class FineTuning(Stored):
     TYPE = "finetuning"
 
     base: Method
-    method: Method = Field(description="The result; its name is the one to give to --potential")
+    method: Method = Field(description="The result; its name loads it as a potential")
     reference: str = Field(description="The name of the method that it learnt from")
     settings: FineTuningSettings
     training_ids: list[str]

@@ -46,7 +46,7 @@ class Method(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    name: str = Field(description="As given to --potential, or a DFT code and functional")
+    name: str = Field(description="The potential's name, or a DFT code and functional")
     backend: str
     task: str | None = Field(default=None, description="The head of a multi-task model")
     fingerprint: str = Field(description="SHA-256 of the checkpoint, or of a calculator's set-up")

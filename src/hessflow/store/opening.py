@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 from hessflow.errors import (
     NoStoreError,
@@ -127,6 +127,10 @@ def _open_without_jobflow(location: str | Path | None) -> ResultStore:
     _check_file(path, create=False)
     with store_errors(str(path)):
         return ResultStore(job_store, location, SQLiteCollection(str(path)))
+
+
+# The ``store`` of a function under `accepts_location`: any location outside it, open within it
+StoreArgument: TypeAlias = ResultStore | Any
 
 
 def accepts_location(query: Callable[P, R]) -> Callable[P, R]:

@@ -25,7 +25,7 @@ from hessflow.physics.thermo import ModeRule, Spectra
 from hessflow.schemas.calibration import Adjustment, Calibration, HeldOut
 from hessflow.schemas.document import id_of
 from hessflow.schemas.vibration import Kind
-from hessflow.store import ResultStore, accepts_location
+from hessflow.store import ResultStore, StoreArgument, accepts_location
 from hessflow.structures.species import formula_named
 
 # Which of the scale and the offset are fitted, simplest first.
@@ -237,7 +237,7 @@ def cross_validated(store: ResultStore, pairing: Pairing, method: str) -> Spectr
 
 @accepts_location
 def next_hessians(
-    store: ResultStore, calibration: Calibration, temperature: float = 300.0, **filters: Any
+    store: StoreArgument, calibration: Calibration, temperature: float = 300.0, **filters: Any
 ) -> pd.DataFrame:
     """Rank the potential's results by how much one more DFT Hessian there would help.
 

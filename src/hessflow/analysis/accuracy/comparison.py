@@ -17,7 +17,7 @@ from hessflow.arrays import Floats, Ints
 from hessflow.errors import SettingsError, setting
 from hessflow.physics.thermo import ModeRule, Spectra
 from hessflow.schemas.vibration import Kind
-from hessflow.store import ResultStore, accepts_location
+from hessflow.store import ResultStore, StoreArgument, accepts_location
 
 METRICS = (
     "eigenvalue_mae_ev_per_a2",
@@ -132,7 +132,7 @@ class Comparison:
 
 @accepts_location
 def compare(
-    store: ResultStore,
+    store: StoreArgument,
     reference: str | None = None,
     methods: Sequence[str] | str = (),
     *,

@@ -22,7 +22,7 @@ from hessflow.readers.reactions import Phase, Reactions, Step, read_reactions
 from hessflow.readers.reactions.settings import CLEAN_SLAB
 from hessflow.readers.reactions.steps import SITE, Side, format_side, species_in
 from hessflow.schemas.flags import MEANINGS
-from hessflow.store import ResultStore, accepts_location
+from hessflow.store import StoreArgument, accepts_location
 
 EXPLAINED = {str(flag): meaning for flag, meaning in MEANINGS.items()} | {
     NEGATIVE_BARRIER: "The transition state lies below one side in G°, so it sets no rate.",
@@ -118,7 +118,9 @@ class ReactionEnergies:
 
 
 @accepts_location
-def reaction_energies(reactions: Reactions, store: ResultStore, **options: Any) -> ReactionEnergies:
+def reaction_energies(
+    reactions: Reactions, store: StoreArgument, **options: Any
+) -> ReactionEnergies:
     """Evaluate the free energies, barriers and rates of reactions from stored results.
 
     Parameters
