@@ -7,7 +7,8 @@ A remedy is written with `setting` and `action`, which word it for whoever will 
 
 Python reads ``adsorbate='36-40'`` and ``MLVibrationMaker(relax=True)``. Within `worded_for`, the
 command line and the dashboard read their own terms. Both functions return plain text, so call
-them when the message is made, never at import.
+them when the message is made, never at import. A message that may quote a database's URI goes
+through `without_password`.
 """
 
 import re
@@ -22,39 +23,8 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 
-# Each matches a login up to its last @, and keeps the part before the password.
-LOGINS = tuple(
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r"(mongodb(?:\+srv)?[:;]?/+[\w.%+-]*:)(?!\d+\b)(?:[^\s@]* ){1,3}\S*@",  # with spaces
-        # With spaces, after digits that might be a port: only if a host follows.
-        r"(mongodb(?:\+srv)?[:;]?/+[\w.%+-]*:)\d+ (?:[^\s@]* ){0,2}\S*@(?=[\[a-z]|\d+\.)",
-        r"(mongodb(?:\+srv)?[:;]?/+)[^:/\s]+@(?![^\s/]*@)",  # with no colon after the user
-        r"(:/+[^:/\s]*:)\S*@",
-        # With no scheme, or a garbled one. ASE's FILE@INDEX has no host after the @.
-        r"((?<![\w.%+-])[\w.%+-]+:)(?!//|/\S*/|\*\*\*@)\S+@"
-        r"(?=\[[\da-f]*:|(?:[a-z]|\d+\.)[\w.-]*(?![\w.=<>\]-]))",
-    )
-)
-NO_HOST = re.compile(r"(?i)(mongodb(?:\+srv)?[:;]?/+[\w.%+-]+:)(?!\d+\b|\*\*\*@)[^\s/]+")
-SECRET_OPTION = re.compile(r"(?i)([?&;]\w*(?:pass|pwd|secret|properties)\w*=)[^&\s]*")
-
-
-def without_password(text: str) -> str:
-    """``text`` with the secrets in any URI starred out."""
-    if "@" in text:
-        for login in LOGINS:
-            text = login.sub(r"\1***@", text)
-    return SECRET_OPTION.sub(r"\1***", NO_HOST.sub(r"\1***", text))
-
-
 class HessflowError(Exception):
     """A failure that the user can act on."""
-
-
-def reason_for(error: Exception) -> str:
-    """Our errors explain themselves; others need their type."""
-    return str(error) if isinstance(error, HessflowError) else repr(error)
 
 
 class StructureError(HessflowError):
@@ -70,19 +40,13 @@ class SettingsError(HessflowError):
 
     @classmethod
     def from_validation(cls, error: "ValidationError") -> Self:
+        """Put the first of pydantic's complaints into one sentence."""
         first = error.errors()[0]
         return cls(f"{first['loc'][0]} is {first['input']!r}: {first['msg'].lower()}")
 
 
 class NodeError(SettingsError):
     """This machine lacks a program that a job needs. Another machine may have it."""
-
-
-def refuse_blanks(values: Mapping[str, object]) -> None:
-    """An unset variable leaves a blank, which must never pass for "not given"."""
-    for name, value in values.items():
-        if isinstance(value, str) and not value.strip():
-            raise SettingsError(f"{name} is blank; give it a value, or leave it out")
 
 
 class PotentialError(HessflowError):
@@ -103,6 +67,18 @@ class NoStoreError(StoreError):
 
 class StoreUnreachableError(StoreError):
     """The database does not answer; it may come back."""
+
+
+def reason_for(error: Exception) -> str:
+    """Return what to tell the user: our own errors' messages, and others' with their types."""
+    return str(error) if isinstance(error, HessflowError) else repr(error)
+
+
+def refuse_blanks(values: Mapping[str, object]) -> None:
+    """Refuse blank text, as an unset shell variable leaves, lest it pass for "not given"."""
+    for name, value in values.items():
+        if isinstance(value, str) and not value.strip():
+            raise SettingsError(f"{name} is blank; give it a value, or leave it out")
 
 
 # A setting is named by its Python keyword. Its option is the same word, except for these.
@@ -281,3 +257,29 @@ def action(name: str, /, *arguments: str, **settings: object) -> str:
         As for `setting`.
     """
     return _wording.get().action(name, arguments, settings)
+
+
+# Each matches a login up to its last @, and keeps the part before the password.
+LOGINS = tuple(
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(mongodb(?:\+srv)?[:;]?/+[\w.%+-]*:)(?!\d+\b)(?:[^\s@]* ){1,3}\S*@",  # with spaces
+        # With spaces, after digits that might be a port: only if a host follows.
+        r"(mongodb(?:\+srv)?[:;]?/+[\w.%+-]*:)\d+ (?:[^\s@]* ){0,2}\S*@(?=[\[a-z]|\d+\.)",
+        r"(mongodb(?:\+srv)?[:;]?/+)[^:/\s]+@(?![^\s/]*@)",  # with no colon after the user
+        r"(:/+[^:/\s]*:)\S*@",
+        # With no scheme, or a garbled one. ASE's FILE@INDEX has no host after the @.
+        r"((?<![\w.%+-])[\w.%+-]+:)(?!//|/\S*/|\*\*\*@)\S+@"
+        r"(?=\[[\da-f]*:|(?:[a-z]|\d+\.)[\w.-]*(?![\w.=<>\]-]))",
+    )
+)
+NO_HOST = re.compile(r"(?i)(mongodb(?:\+srv)?[:;]?/+[\w.%+-]+:)(?!\d+\b|\*\*\*@)[^\s/]+")
+SECRET_OPTION = re.compile(r"(?i)([?&;]\w*(?:pass|pwd|secret|properties)\w*=)[^&\s]*")
+
+
+def without_password(text: str) -> str:
+    """Return ``text`` with the secrets in any URI starred out."""
+    if "@" in text:
+        for login in LOGINS:
+            text = login.sub(r"\1***@", text)
+    return SECRET_OPTION.sub(r"\1***", NO_HOST.sub(r"\1***", text))

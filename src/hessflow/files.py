@@ -35,7 +35,7 @@ def check_destination(path: Path, overwrite: bool) -> None:
 
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
-    """A draft to write to. It takes the place of ``path`` only if the block ends well."""
+    """Give a draft to write to, which replaces ``path`` only if the block raises nothing."""
     target = Path(path).resolve()
     try:
         with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as folder:
