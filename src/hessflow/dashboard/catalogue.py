@@ -108,8 +108,8 @@ class Catalogue:
 
 
 def _stamps(summaries: dict[str, list[Any]]) -> dict[str, Any]:
-    ids, *others = (summaries[name] for name in _STAMP)
-    return dict(zip(ids, zip(*others, strict=True), strict=True))
+    results = zip(*(summaries[name] for name in _STAMP), strict=True)
+    return {id: (created_at, *labels) for id, created_at, labels in results}
 
 
 def _by_merit(results: pd.DataFrame) -> list[str]:

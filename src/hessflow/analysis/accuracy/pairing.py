@@ -291,7 +291,11 @@ def _usable(results: pd.DataFrame, tolerated: set[Flag]) -> tuple[pd.DataFrame, 
         for flags in results["flags"].unique()
     }
     fault = results["flags"].map(faults)
-    sound = results[fault == ""]
-    kept = sound.sort_values("created").drop_duplicates("key", keep="last").sort_values("key")
+    sound = results.loc[fault == "", ["key", "created"]]
+    newest = sound
+    if not sound["key"].is_unique:
+        newest = sound.sort_values("created").drop_duplicates("key", keep="last")
+    # NumPy sorts text of a fixed width several times faster than pandas sorts objects.
+    kept = results.loc[newest.index[newest["key"].to_numpy(str).argsort()]]
     excluded = Counter("flagged " + fault[fault != ""]) + Counter(repeated=len(sound) - len(kept))
     return kept.reset_index(drop=True), dict(excluded)
