@@ -19,6 +19,7 @@ from hessflow.analysis.saddles import search_statistics
 from hessflow.errors import StoreError
 from hessflow.methods import rechecks
 from hessflow.schemas.document import Stored, summary_columns
+from hessflow.schemas.method import Method
 from hessflow.store import upgrading
 from hessflow.store.results import StoredProgress
 from hessflow.store.rows import set_values
@@ -175,6 +176,14 @@ def test_plain_queries_see_the_new_flags_and_names_and_nothing_is_lost(released)
             assert row | before | {"output": row["output"]} == row
 
 
+def test_a_result_of_a_model_that_mixes_hubbard_u_gets_that_flag(store):
+    sevennet = next(row for row in released_rows() if row["output"]["source"] == "ejected")
+    method = Method(**sevennet["output"]["method"])
+    on_nickel = vibrate(states.covered(metal="Ni"))
+    store.save(on_nickel.model_copy(update={"method": method, "checks_version": 0}))
+    assert store.summaries()["flags"] == [[*on_nickel.flags, "mixed_hubbard_u"]]
+
+
 def test_a_kill_and_two_processes_at_once_do_no_harm(released):
     command = [sys.executable, "-c", UPGRADER, released]
     assert subprocess.run([*command, "die"], check=False).returncode == -9
@@ -195,7 +204,7 @@ def test_a_store_that_cannot_be_written_is_read_and_copied_as_if_upgraded(
         assert store.get(next(iter(released_rows()))["_id"][:8]).source == "sound"
         assert_whole_and_checked(store)
         assert not any("summary" in row for row in store.collection.find({}))
-        assert copy.copy_from(store) == (sum(TYPES.values()), 0)
+        assert copy.copy_from(store, store.ids()) == (sum(TYPES.values()), 0)
         assert_whole_and_checked(copy)
         with pytest.raises(StoreError, match=r"readonly|not authorized"):
             store.remove(store.ids())

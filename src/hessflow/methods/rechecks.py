@@ -8,6 +8,7 @@ from hessflow.methods.dft import set_up_flags
 from hessflow.methods.verdicts import (
     geometry_flags,
     largest_slab_force,
+    model_flags,
     path_flags,
     strain_flags,
 )
@@ -23,7 +24,7 @@ from hessflow.structures.species import species_of
 
 
 def rechecked_fields(document: VibrationDocument) -> dict[str, Any]:
-    """The values that its derived fields should have, by dotted path. It loses no flag."""
+    """Return the values that its flags and names should have, by dotted path. No flag is lost."""
     atoms, indices = document.geometry.to_atoms(), document.adsorbate_indices
     fields: dict[str, Any] = {"species": species_of(atoms[indices])}
     flags = document.flags + geometry_flags(document.kind, atoms, indices, document.relaxation)
@@ -31,6 +32,7 @@ def rechecked_fields(document: VibrationDocument) -> dict[str, Any]:
         fields["slab_force"] = largest_slab_force(atoms, indices, None, document.displacements)
         flags += strain_flags(fields["slab_force"])
     flags += set_up_flags(document.method)
+    flags += model_flags(document.method, document.kind, atoms, indices)
     if document.relaxation:
         initial = document.relaxation.initial_geometry.to_atoms(constrained=False)
         fields["left_site"] = has_left_site(initial, atoms, indices)
@@ -57,7 +59,7 @@ def _may_have_guessed_step(document: VibrationDocument) -> bool:
 
 
 def _search_flags(document: SaddleDocument) -> list[Flag]:
-    """The input is not stored, so the band's ends or Sella's first step stand for it."""
+    """Check a search's path. The band's ends, or Sella's first step, stand for its input."""
     search = document.search
     steps = document.structures(search.trajectory.ends)
     given = document.structures(search.band.ends) if search.band else []

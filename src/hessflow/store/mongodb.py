@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
+import bson
 from pymongo import IndexModel, MongoClient, UpdateOne, WriteConcern, uri_parser
 from pymongo.collection import Collection as PyMongoCollection
 from pymongo.errors import OperationFailure, PyMongoError
@@ -55,8 +56,9 @@ class MongoCollection(Collection):
         return bool(self._rows.index_information())
 
     def find(self, query: Row, fields: list[str] | None = None, limit: int = 0) -> Iterator[Row]:
-        # A batch is decoded at once, and by default it is 16 MB.
-        return self._rows.find(query, fields, limit=limit, batch_size=2000)
+        # The driver would decode 16 MB at once, and so many objects slow the garbage collector.
+        for batch in self._rows.find_raw_batches(query, fields, limit=limit):
+            yield from bson.decode_iter(batch, self._rows.codec_options)
 
     def count(self, query: Row) -> int:
         return self._rows.count_documents(query)
