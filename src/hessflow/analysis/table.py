@@ -79,15 +79,6 @@ class Table:
     motions: list[Motions | None]
 
     @classmethod
-    def of(cls, documents: Sequence[Document], conditions: Conditions) -> Self:
-        """Make the table of results that are in hand."""
-        motions = [
-            Motions.of(each, conditions) if isinstance(each, VibrationDocument) else None
-            for each in documents
-        ]
-        return cls(summary_columns(documents), motions)
-
-    @classmethod
     def read(
         cls,
         store: ResultStore,
@@ -295,7 +286,8 @@ def read_rows(
 
 def summarise(document: Document, conditions: Conditions) -> Row:
     """Return the row of a result that is in hand."""
-    return Table.of([document], conditions).rows(conditions)[0]
+    motions = Motions.of(document, conditions) if isinstance(document, VibrationDocument) else None
+    return Table(summary_columns([document]), [motions]).rows(conditions)[0]
 
 
 def with_label_columns(rows: list[Row]) -> list[Row]:

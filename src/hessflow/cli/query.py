@@ -132,7 +132,7 @@ def gibbs(
 ) -> None:
     """Give Gibbs corrections from stored Hessians."""
     from hessflow.analysis import columns
-    from hessflow.analysis.table import Table, split_options
+    from hessflow.analysis.table import read_rows, sorted_rows, split_options, summarise
     from hessflow.cli.tables import print_rows
     from hessflow.store import open_store
 
@@ -144,11 +144,10 @@ def gibbs(
     with open_store(store, create=False) as results:
         conditions, selection, _ = split_options(results, vars(asked) | vars(shown) | of_gas)
         if ids:
-            table = Table.of([_calculation(results.get(id)) for id in ids], conditions)
+            rows = [summarise(_calculation(results.get(id)), conditions) for id in ids]
+            rows = sorted_rows(rows, shown.sort) if shown.sort else rows
         else:
-            table = Table.read(results, conditions, **filters)
-    as_typed = ids and not selection.sort
-    rows = table.rows(conditions, None if as_typed else table.select(selection, conditions))
+            rows = read_rows(results, conditions, selection, filters)
     if not rows:
         _note_no_results(results, is_filtered)
     if lacking := [row["id"] for row in rows if "kind" not in row]:

@@ -2,15 +2,16 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from hessflow.analysis.columns import HELD, METHOD, RULE, Column, Row, method_label, plain
 from hessflow.analysis.export import json_text
 from hessflow.analysis.table import sorted_rows
-from hessflow.cli.console import console
+from hessflow.cli.console import console, print_json
 from hessflow.schemas.document import ID_LENGTH, Document
 from hessflow.schemas.flags import Flag
 
-LONGEST_WRAPPED_TABLE = 200  # rows; laying out more takes seconds, so they get plain lines
+LONGEST_WRAPPED_TABLE = 200  # rows; laying out more takes seconds, so each gets one line
 
 
 def print_rows(
@@ -23,7 +24,10 @@ def print_rows(
     if sort:
         rows = sorted_rows(rows, sort)
     if json:
-        sys.stdout.writelines(json_text(rows))
+        if len(rows) > LONGEST_WRAPPED_TABLE:
+            sys.stdout.writelines(json_text(rows))
+        else:
+            print_json(rows)
         return
     rows = [row for row in rows if "error" not in row]
     if not rows:
@@ -114,12 +118,14 @@ def _print_wrapped(cells: dict[Column, list[str]]) -> None:
 
 
 def _print_lines(cells: dict[Column, list[str]]) -> None:
-    padded = []
+    fields = []
     for column, texts in cells.items():
-        width = max(len(column.title), *map(len, texts))
-        pad = str.rjust if column.justify == "right" else str.ljust
-        padded.append([pad(text, width) for text in (column.title, *texts)])
-    print("\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True)), end="\n\n")
+        width = max(len(column.title), max(map(len, texts)))
+        fields.append(f"%{width}s" if column.justify == "right" else f"%-{width}s")
+    form = "  ".join(fields)
+    lines = chain([tuple(column.title for column in cells)], zip(*cells.values(), strict=True))
+    sys.stdout.writelines((form % line).rstrip() + "\n" for line in lines)
+    print()
 
 
 def _notes(rows: list[Row], shows_held_atoms: bool) -> Iterator[str]:
