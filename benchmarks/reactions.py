@@ -83,7 +83,8 @@ def timed(work):
     steps, location = work
     started = time.process_time()
     with open_store(location) as store:
-        table = reaction_energies(steps, store, temperature=TEMPERATURES).steps
+        # The H of an upright chain is far from the slab, which no real saddle's would be.
+        table = reaction_energies(steps, store, temperature=TEMPERATURES, allow="desorbed").steps
     seconds = time.process_time() - started
     assert table["k_forward_per_s"].notna().sum() == len(steps) * len(TEMPERATURES)
     return seconds

@@ -12,6 +12,7 @@ from ase.geometry import get_distances
 
 from hessflow.arrays import Floats
 from hessflow.structures.bonds import BONDED, TOUCHING, find_bonds, fragments, is_metal
+from hessflow.structures.skeleton import VALENCE
 from hessflow.structures.surface import find_surface
 
 # Å; a bond must cross this margin to count as broken or formed, so a borderline one does neither.
@@ -19,9 +20,8 @@ MARGIN = 0.2
 RECONSTRUCTION = 1.0  # Å; an adsorbate lifts a slab atom by less, and the next site is further
 NEXT_SITE = 0.6  # Å; the closest sites, bridge and hollow of Ni(111), are 0.72 Å apart
 
-# Any other element has one, like H and the halogens.
-VALENCES = {"O": 2, "S": 2, "Se": 2, "N": 3, "P": 3, "B": 3, "C": 4, "Si": 4}
-VALENCES |= dict.fromkeys(("He", "Ne", "Ar", "Kr", "Xe"), 0)
+# An element that is not here has one.
+VALENCES = VALENCE | dict.fromkeys(("He", "Ne", "Ar", "Kr", "Xe"), 0)
 # By Hill formula, the molecules on which those valences give the wrong verdict.
 STABLE = {"CO", "NO", "NO2", "N2O", "O3", "O2S", "O3S", "HNO3", "H2O4S", "CH3NO2"}
 UNSTABLE = {"C2", "C3"}

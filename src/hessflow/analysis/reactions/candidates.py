@@ -15,7 +15,7 @@ from hessflow.analysis.reactions.energy_scales import (
 )
 from hessflow.analysis.reactions.surfaces import Surface
 from hessflow.analysis.reactions.transition_states import has_descents
-from hessflow.analysis.slabs import optimisation_of, slab_under
+from hessflow.analysis.slabs import optimisation_of
 from hessflow.errors import SettingsError, setting
 from hessflow.methods.verdicts import LARGE_FORCE
 from hessflow.readers.ase_methods import method_named
@@ -107,12 +107,13 @@ class PairedEnergies:
 
     def __init__(self, method: str, store: ResultStore) -> None:
         self._store = store
-        self._example = store.get(method) if re.fullmatch(r"[0-9a-f]{4,}", method) else None
-        if not isinstance(self._example, Document | None):
+        example = store.get(method) if re.fullmatch(r"[0-9a-f]{4,}", method) else None
+        if not isinstance(example, Document | None):
             raise SettingsError(
                 f"{method} has no energy; give {setting('energy_method')} a DFT result's id"
             )
-        self.name = self._example.method.name if self._example else method_named(method)
+        self._example = example
+        self.name = example.method.name if example else method_named(method)
 
     def admits(self, document: Document, for_gas: bool = False) -> bool:
         """Whether a result has the DFT settings that were asked for, if any were."""
@@ -135,6 +136,7 @@ class PairedEnergies:
         return [
             each
             for each in self._store.find(Document, formula=document.formula)
+            if isinstance(each, WithEnergy)
             if (suits_a_gas(each.method, self.name) if is_gas else each.method.name == self.name)
             if each.energy_ev is not None and self.admits(each, is_gas) and key(each) == own
         ]
@@ -150,7 +152,7 @@ def state_flags(
     if not species.has_slab:
         return document.flags
     flags = [*document.flags, *document.site_flags(map("=".join, species.selectors))]
-    if clean and not clean.matches(slab_under(document)):
+    if clean and not clean.matches(surface.slab_under(document)):
         flags.append(Flag.RECONSTRUCTED)
     if _may_be_strained(document) and not surface.is_rigid_beside(clean):
         flags.append(Flag.UNCHECKED_SLAB)

@@ -44,12 +44,13 @@ def results_for(
     if id is None:
         found = store.find(adsorbate=species.name, kind=kind, labels=labels, method=method)
         return sorted(filter(_is_ordinary, found), key=lambda document: document.id)
-    document = store.get(id)
-    formula = formula_named(species.name)
-    if getattr(document, "kind", None) is not kind or document.adsorbate_formula != formula:
-        name = "gas" if species.phase is Phase.GAS else kind.replace("_", " ")
-        raise SettingsError(f"{species} is no {name} of {formula}; see {action('show', id)}")
-    return [document]
+    document, formula = store.get(id), formula_named(species.name)
+    if isinstance(document, VibrationDocument) and (
+        (document.kind, document.adsorbate_formula) == (kind, formula)
+    ):
+        return [document]
+    name = "gas" if species.phase is Phase.GAS else kind.replace("_", " ")
+    raise SettingsError(f"{species} is no {name} of {formula}; see {action('show', id)}")
 
 
 def _is_ordinary(document: VibrationDocument) -> bool:
@@ -79,7 +80,8 @@ class Surface:
     first: VibrationDocument
     slab: Slab | None
     results: dict[Species, list[VibrationDocument]] = field(default_factory=dict)
-    methods: dict[Hashable, Method] = field(default_factory=dict)  # by `scale_of`
+    methods: dict[Hashable, Method] = field(default_factory=dict)
+    _unmoved_slabs: dict[str, Slab] = field(default_factory=dict)  # by id; slow to work out
 
     @property
     def method(self) -> Method:
@@ -115,6 +117,18 @@ class Surface:
         labels = Counter(values[-1] for values in named if values)
         return next((name for name, _ in labels.most_common() if name), self.formula or "gas")
 
+    def add(self, species: Species, document: VibrationDocument, given: Slab | None) -> None:
+        """Add a result of a species, with the slab that it was ``given``."""
+        self.results.setdefault(species, []).append(document)
+        method = set_up_of(document)
+        self.methods.setdefault(scale_of(method), method)
+        if given and not document.relaxation:
+            self._unmoved_slabs[document.id] = given
+
+    def slab_under(self, document: VibrationDocument) -> Slab:
+        """Return a result's slab as it is where the energy was taken."""
+        return self._unmoved_slabs.get(document.id) or slab_under(document)
+
     def is_rigid_beside(self, clean: Slab | None) -> bool:
         """Whether the slab is the same in every state, so that any strain in it cancels."""
         for slab in filter(None, (self.slab, clean)):
@@ -124,8 +138,8 @@ class Surface:
 
     @cached_property
     def _slabs_coincide(self) -> bool:
-        first = slab_under(self.first)
-        return all(first.matches(slab_under(each), SAME_PLACE) for each in self.documents)
+        first = self.slab_under(self.first)
+        return all(first.matches(self.slab_under(each), SAME_PLACE) for each in self.documents)
 
     def lacks(self, species: list[Species]) -> list[str]:
         """Name those of the ``species`` that have no result here."""
@@ -208,9 +222,7 @@ def _grouped_by_surface(found: list[tuple[Species, VibrationDocument]]) -> list[
         if surface is None:
             surface = Surface(document, slab)
             surfaces.append(surface)
-        surface.results.setdefault(species, []).append(document)
-        method = set_up_of(document)
-        surface.methods.setdefault(scale_of(method), method)
+        surface.add(species, document, slab)
     return list(itertools.chain(*by_composition.values()))
 
 
