@@ -56,6 +56,11 @@ def lost_after() -> float:
     raise SettingsError(f"HESSFLOW_LOST_AFTER is {text!r}; it must be 1 or more seconds")
 
 
+def heartbeat_interval() -> float:
+    """Seconds between the heartbeats of a running job."""
+    return lost_after() / _HEARTBEATS_MISSED
+
+
 class JobEnd(NamedTuple):
     """What the end of a job says about its node. There is no ``blame`` if it went well."""
 
@@ -195,7 +200,7 @@ def _check_store(expected: Owner) -> None:
 @contextmanager
 def _heartbeat(launchpad: LaunchPad, fw_id: int) -> Iterator[None]:
     """Tell the launchpad every few seconds that the job is alive; FireWorks does so hourly."""
-    finished, interval = threading.Event(), lost_after() / _HEARTBEATS_MISSED
+    finished, interval = threading.Event(), heartbeat_interval()
 
     def beat() -> None:
         while not finished.wait(interval):

@@ -1,6 +1,7 @@
 """One worker process: launch rockets, one after another, with the model staying loaded."""
 
 import io
+import json
 import logging
 import multiprocessing
 import shutil
@@ -20,7 +21,13 @@ from fireworks.core.rocket import Rocket
 from hessflow.engines.campaign import task
 from hessflow.engines.campaign.launchpad import keep_ids_unique, open_launchpad
 from hessflow.engines.campaign.ownership import Owner
-from hessflow.engines.campaign.task import GIVEN_BACK, JobEnd, stopping, worker_store
+from hessflow.engines.campaign.task import (
+    GIVEN_BACK,
+    JobEnd,
+    heartbeat_interval,
+    stopping,
+    worker_store,
+)
 from hessflow.engines.faults import Blame
 from hessflow.errors import CommandLineWording, SettingsError, without_password, worded_for
 from hessflow.potentials.loading import missing_backends
@@ -70,7 +77,8 @@ def load_fworker(file: Path | None, categories: list[str], owner: Owner) -> FWor
 
 def _narrowed(fworker: FWorker, query: dict[str, Any]) -> FWorker:
     """A copy that takes only the jobs that also match ``query``."""
-    return FWorker(fworker.name, fworker.category, {"$and": [fworker.query, query]}, fworker.env)
+    own = json.loads(fworker.to_dict()["query"])  # `query` would repeat the name and category
+    return FWorker(fworker.name, fworker.category, {"$and": [own, query]}, fworker.env)
 
 
 def stop_on(*signals: signal.Signals) -> None:
@@ -106,6 +114,7 @@ def work(settings: WorkerSettings, folder_prefix: Path, parent_pipe: Connection)
         open_launchpad(settings.launchpad, settings.store) as launchpad,
     ):
         keep_ids_unique(launchpad)
+        _skip_needless_pings(launchpad)
         fworker = None
         while not (stopping.is_set() or has_faulted) and (parent is None or parent.is_alive()):
             try:
@@ -120,6 +129,20 @@ def work(settings: WorkerSettings, folder_prefix: Path, parent_pipe: Connection)
                     sys.exit(GAVE_UP)
             if not launched:
                 time.sleep(POLL_SECONDS)
+
+
+def _skip_needless_pings(launchpad: LaunchPad) -> None:
+    """FireWorks pings a launch as its task starts and twice as it ends: a sixth of its cost."""
+    send, shortest_gap = launchpad.ping_launch, heartbeat_interval() / 2
+    last_id, last_time = None, 0.0
+
+    def ping(launch_id: int, ptime: Any = None, checkpoint: Any = None) -> None:
+        nonlocal last_id, last_time
+        if checkpoint or launch_id != last_id or time.monotonic() - last_time > shortest_gap:
+            last_id, last_time = launch_id, time.monotonic()
+            send(launch_id, ptime, checkpoint)
+
+    launchpad.ping_launch = ping
 
 
 def _launch(launchpad: LaunchPad, fworker: FWorker, folder_prefix: Path) -> bool:
