@@ -142,7 +142,7 @@ def test_every_kind_of_system_is_drawn(visit, study, documents):
     expect(page.locator(".contourlevel, .contourfill path").first).to_be_attached()
     expect(page.locator("main")).to_contain_text("hindered translator")
     open_system(page, documents["band"], plots=5)
-    expect(page.locator("#verdicts")).to_contain_text("joins the given end points")
+    expect(page.locator("#details")).to_contain_text("joins the given end points")
     open_system(page, documents["slab"], plots=0)
     open_system(page, documents["markup"], plots=2)
     expect(page.locator("h1")).to_contain_text(MARKUP)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from hessflow import defaults
 from hessflow.arrays import Floats, Mask
 from hessflow.errors import SettingsError, action, setting
 from hessflow.physics.thermo import ModeRule, summed_terms
@@ -28,7 +29,7 @@ class Conditions(Record):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    temperature: float = Field(default=300.0, gt=0, description="K")
+    temperature: float = Field(default=defaults.TEMPERATURE, gt=0, description="K")
     pressure: float = Field(default=1.0, gt=0, description="bar; for gases")
     rule: ModeRule = ModeRule.FLOOR
     isotopes: Annotated[tuple[str, ...], BeforeValidator(_as_tuple)] = ()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from ase.data import atomic_masses
 
+from hessflow import defaults
 from hessflow.analysis.accuracy.pairing import pair, spectra_of
 from hessflow.analysis.conditions import Conditions
 from hessflow.arrays import Floats
@@ -67,7 +68,7 @@ def look_up(
     table: MeanFrequencies | None = None,
     *,
     adsorbate: Selection | None = None,
-    temperature: float = 300.0,
+    temperature: float = defaults.TEMPERATURE,
     rule: str = "floor",
 ) -> dict[str, Any]:
     """Return an adsorbate's Gibbs correction from mean frequencies, with no calculation.

@@ -10,6 +10,7 @@ import pandas as pd
 from ase.data import atomic_masses
 from scipy.optimize import minimize
 
+from hessflow import defaults
 from hessflow.analysis.accuracy.pairing import (
     MODEL_ERRORS,
     Pairing,
@@ -237,7 +238,10 @@ def cross_validated(store: ResultStore, pairing: Pairing, method: str) -> Spectr
 
 @accepts_location
 def next_hessians(
-    store: StoreArgument, calibration: Calibration, temperature: float = 300.0, **filters: Any
+    store: StoreArgument,
+    calibration: Calibration,
+    temperature: float = defaults.TEMPERATURE,
+    **filters: Any,
 ) -> pd.DataFrame:
     """Rank the potential's results by how much one more DFT Hessian there would help.
 

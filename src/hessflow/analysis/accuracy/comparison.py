@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from hessflow import defaults
 from hessflow.analysis.accuracy.calibration import cross_validated
 from hessflow.analysis.accuracy.pairing import Pairing, pair, spectra_of
 from hessflow.analysis.conditions import Conditions
@@ -136,7 +137,7 @@ def compare(
     reference: str | None = None,
     methods: Sequence[str] | str = (),
     *,
-    temperature: float = 300.0,
+    temperature: float = defaults.TEMPERATURE,
     rule: str = "floor",
     calibrated: bool = False,
     flagged: bool = False,

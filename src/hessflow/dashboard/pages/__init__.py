@@ -1,4 +1,4 @@
-"""Each module fills in the values of the template of its name."""
+"""Each module fills in the values and figures of the template of its name."""
 
 from typing import Any
 

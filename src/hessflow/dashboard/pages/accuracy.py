@@ -1,10 +1,13 @@
 """Each method's errors against a reference."""
 
-from hessflow.analysis.accuracy.comparison import METRICS
-from hessflow.dashboard.figures.accuracy import MOST_POINTS, parity_figures
+import numpy as np
+
+from hessflow.analysis.accuracy.comparison import METRICS, Comparison
+from hessflow.analysis.figures.accuracy import Parity, parities
 from hessflow.dashboard.pages import Page
+from hessflow.dashboard.plots import Figure, Trace, axis, figure, guide, text
 from hessflow.dashboard.source import Source
-from hessflow.dashboard.urls import Thermal, asked
+from hessflow.dashboard.urls import Thermal, asked, system_url
 
 HEADINGS = (
     "λ / (eV/Å²)",
@@ -16,6 +19,13 @@ HEADINGS = (
     "G / eV",
 )
 FORMS = ".2f", ".0f", ".0f", ".3f", ".3f", ".3f", ".3f"
+MOST_POINTS = 200  # of one method in one plot; a browser draws a few thousand quickly
+LEGEND_LINE = 19  # pixels
+PLOTS = {
+    "frequencies": ("All frequencies", "cm⁻¹", 0),
+    "lowest": ("Lowest frequency", "cm⁻¹", 0),
+    "gibbs": ("Gibbs correction", "eV", 4),
+}
 
 
 class _Compared(Thermal):
@@ -38,6 +48,44 @@ def fill(page: Page, source: Source) -> None:
         "comparison": comparison,
         "is_dft": catalogue.is_dft(comparison.references["id"].iloc[0]),
         "metrics": list(zip(METRICS, HEADINGS, FORMS, strict=True)),
-        "figures": parity_figures(comparison),
+        "figures": _parity_figures(comparison),
         "most_points": MOST_POINTS,
+    }
+
+
+def _parity_figures(comparison: Comparison) -> dict[str, dict[str, Figure]]:
+    """Draw each method's values against the reference's; by kind of result, then by title."""
+    figures: dict[str, dict[str, Figure]] = {}
+    for kind in comparison.pairs["kind"].unique() if comparison.predictions else ():
+        by_method = dict(parities(comparison, kind))
+        for name, (title, unit, digits) in PLOTS.items():
+            traces = [
+                _points(comparison, method, getattr(each, name).thinned(MOST_POINTS), digits)
+                for method, each in by_method.items()
+            ]
+            shown = np.concatenate([trace[side] for trace in traces for side in "xy"])
+            ends = [shown.min(), shown.max()]
+            figures.setdefault(kind, {})[title] = figure(
+                [*traces, guide(ends, ends)],
+                axis(f"{comparison.reference} / {unit}"),
+                axis(f"predicted / {unit}"),
+                showlegend=True,
+                height=280 + LEGEND_LINE * len(traces),
+            )
+    return figures
+
+
+def _points(comparison: Comparison, method: str, parity: Parity, digits: int) -> Trace:
+    ids, names, formulas = (
+        comparison.pairs[name].take(parity.rows).tolist() for name in ("id", "species", "formula")
+    )
+    url = system_url("{}", **comparison.conditions.model_dump(mode="json", exclude_defaults=True))
+    return {
+        "x": parity.true.round(digits),
+        "y": parity.own.round(digits),
+        "name": text(method),
+        "mode": "markers",
+        "marker": {"size": 8 if len(ids) < MOST_POINTS else 4, "opacity": 0.7},
+        "hovertext": list(map(text, map("{} in {}".format, names, formulas))),
+        "customdata": list(map(url.format, ids)),
     }

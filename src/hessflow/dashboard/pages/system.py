@@ -1,18 +1,36 @@
 """One result in full."""
 
+from typing import Any
+
+import numpy as np
+
+from hessflow.analysis.columns import Row, wavenumber
+from hessflow.analysis.cpes import parity
 from hessflow.analysis.details import provenance_lines, result_lines, view_of
-from hessflow.analysis.figures.result import over_temperatures
+from hessflow.analysis.figures.result import (
+    MODELS,
+    TEMPERATURES,
+    MapPicture,
+    entropies,
+    over_temperatures,
+    search_energies,
+)
+from hessflow.analysis.gibbs import GibbsCorrection
 from hessflow.analysis.table import summarise
-from hessflow.dashboard.figures import system as figures
-from hessflow.dashboard.figures.scene import scene
 from hessflow.dashboard.pages import Page
+from hessflow.dashboard.plots import GREY, Figure, Trace, axis, figure, guide, text
+from hessflow.dashboard.scene import scene
 from hessflow.dashboard.source import Source
-from hessflow.dashboard.urls import Thermal, asked
+from hessflow.dashboard.urls import Thermal, asked, system_url
 from hessflow.errors import SettingsError
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document
 from hessflow.schemas.saddle import SaddleDocument
 from hessflow.schemas.vibration import VibrationDocument
+
+MAP_POINTS = 90
+TERMS = {"gibbs_correction_ev": "G", "zpe_ev": "ZPE", "cp_integral_ev": "∫Cp dT", "ts_ev": "TS"}
+DASHES = {"harmonic": "dash", "hindered": "dashdot", "free": "dot"}
 
 
 def fill(page: Page, source: Source, id: str) -> None:
@@ -31,9 +49,143 @@ def fill(page: Page, source: Source, id: str) -> None:
     catalogue = source.results.latest()
     others = catalogue.table.rows(thermal.conditions, catalogue.on_geometry_of(document))
     corrections = over_temperatures(document, rule=thermal.rule)
-    page["spectrum"] = figures.spectrum([row, *others], thermal)
-    page["terms"] = figures.gibbs_terms(corrections, thermal.temperature)
+    page["spectrum"] = _spectrum_figure([row, *others], thermal)
+    page["terms"] = _gibbs_terms_figure(corrections, thermal.temperature)
     if isinstance(document, CPESDocument):
-        page["details"]["figures"] = figures.energy_map(document, corrections)
+        page["details"]["figures"] = _energy_map_figures(document, corrections)
     if isinstance(document, SaddleDocument):
-        page["details"]["figures"] = figures.search(document)
+        page["details"]["figures"] = _search_figures(document)
+
+
+def _spectrum_figure(results: list[Row], thermal: Thermal) -> Figure:
+    """Draw a row of lines for each of these results on one structure."""
+    rows = [
+        (each["id"], each["method"], bool(each["flags"]), each["frequencies_cm"])
+        for each in results
+    ]
+    kept = thermal.model_dump(exclude_defaults=True)
+    traces: list[Trace] = [
+        {
+            "x": frequencies,
+            "y": [row] * len(frequencies),
+            "mode": "markers",
+            "marker": {
+                "symbol": "line-ns-open",
+                "size": min(44, 75 / len(rows)),
+                "line": {"width": 2},
+            },
+            "hovertext": [f"{wavenumber(each)} cm⁻¹" for each in frequencies],
+            "hoverinfo": "text",
+            "customdata": [system_url(id, mode=n + 1, **kept) for n in range(len(frequencies))],
+        }
+        for row, (id, _, _, frequencies) in enumerate(rows)
+    ]
+    style = {"xref": "paper", "x": 0, "xanchor": "left", "showarrow": False, "bgcolor": "white"}
+    names = [
+        style | {"y": row - 0.38, "text": text(f"{name} (flagged)" if is_flagged else name)}
+        for row, (_, name, is_flagged, _) in enumerate(rows)
+    ]
+    return figure(
+        traces,
+        axis("frequency / cm⁻¹ (negative if imaginary)", rangemode="tozero"),
+        axis("", range=[len(rows) - 0.6, -0.6], fixedrange=True, visible=False),
+        showlegend=False,
+        annotations=names,
+    )
+
+
+def _gibbs_terms_figure(corrections: list[GibbsCorrection], temperature: float) -> Figure:
+    traces = [
+        _curve(name, [getattr(each, key) for each in corrections], width=3 if name == "G" else 1.5)
+        for key, name in TERMS.items()
+    ]
+    mark = {"type": "line", "x0": temperature, "x1": temperature, "yref": "paper", "y0": 0, "y1": 1}
+    return figure(
+        traces,
+        axis("temperature / K"),
+        axis("energy / eV", hoverformat=".4f"),
+        hovermode="x unified",
+        shapes=[mark | {"line": {"color": GREY, "width": 1, "dash": "dot"}}],
+    )
+
+
+def _energy_map_figures(
+    document: CPESDocument, corrections: list[GibbsCorrection]
+) -> dict[str, Figure]:
+    """Draw the map, its entropy and any DFT energies; by title."""
+    curves = [
+        _curve(MODELS[name], values, dash=DASHES.get(name, "solid"))
+        for name, values in entropies(corrections)
+    ]
+    entropy = axis("entropy / (meV/K)", hoverformat=".3f")
+    figures = {
+        "Energy map": _map(MapPicture.of(document, MAP_POINTS)),
+        f"Entropy of one adsorbate on {document.sampling.area_a2:.2f} Å²": figure(
+            curves, axis("temperature / K"), entropy, hovermode="x unified"
+        ),
+    }
+    if document.dft:
+        ml, dft = parity(document)
+        ends = [0, max(ml.max(), dft.max())]
+        figures["The samples by DFT"] = figure(
+            [{"x": dft, "y": ml, "mode": "markers", "showlegend": False}, guide(ends, ends)],
+            axis("DFT energy above its lowest / eV"),
+            axis("ML energy above its lowest / eV"),
+        )
+    return figures
+
+
+def _search_figures(document: SaddleDocument) -> dict[str, Figure]:
+    """Draw the energies along a saddle search; by title."""
+    energies, y = search_energies(document), axis("energy above the result / eV", hoverformat=".4f")
+
+    def path(values: Any, along: str, **options: Any) -> Figure:
+        return figure(
+            [{"y": values, "mode": "lines+markers", "name": ""} | options], axis(along), y
+        )
+
+    figures = {"Sella's steps": path(energies["trajectory"], "step")}
+    if "band" in energies:
+        figures["The band"] = path(energies["band"], "image")
+    if "minima" in energies:
+        figures["The descents"] = path(
+            np.insert(energies["minima"], 1, 0),
+            "",
+            x=["initial side", "saddle", "final side"],
+            line={"dash": "dot", "width": 1},
+            marker={"size": 10},
+        )
+    return figures
+
+
+def _curve(name: str, values: Any, **line: Any) -> Trace:
+    return {"x": TEMPERATURES, "y": values, "name": name, "mode": "lines", "line": line}
+
+
+def _map(found: MapPicture) -> Figure:
+    heat = {
+        "type": "contour",
+        **{"x": found.x, "y": found.y, "z": found.energies.round(4)},
+        "contours": {"start": 0, "end": found.highest, "size": found.highest / 24},
+        "line": {"width": 0},
+        "colorscale": "Viridis",
+        "colorbar": {
+            "title": {"text": "above the minimum / eV", "side": "right"},
+            "thickness": 12,
+            "tickformat": ".2f",
+        },
+        "hovertemplate": "%{z:.3f} eV<extra></extra>",
+    }
+    disc = {"size": 22, "color": "rgba(255,255,255,0.6)"}
+    atoms = [
+        guide(*points.T.tolist(), mode="markers+text", text=symbol, marker=disc)
+        for symbol, points in found.atoms.items()
+    ]
+    cross = {"symbol": "x-thin-open", "color": "red"}
+    lost = guide(*found.lost.T.tolist(), mode="markers", marker=cross)
+    cell = guide(*found.cell[[0, 1, 2, 3, 0]].T.tolist(), line={"color": "white", "dash": "dash"})
+    return figure(
+        [heat, *atoms, lost, cell],
+        axis("x / Å", range=found.x[[0, -1]], constrain="domain", constraintoward="right"),
+        axis("y / Å", range=found.y[[0, -1]], constrain="domain", scaleanchor="x"),
+    )
