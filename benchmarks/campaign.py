@@ -100,12 +100,13 @@ def workers(mongod, count=100):
     print(f"two over one: {times[0] / times[1]:.2f}×")
 
 
-def faults(mongod):
+def faults(mongod, systems=1000, kills=20, restarts=2):
     started = time.perf_counter()
-    numbers, states, cut = run_under_fire(mongod, systems=1000, workers=3, kills=20, restarts=2)
+    numbers, states, cut = run_under_fire(mongod, systems, 3, kills, restarts)
     print(
-        f"1000 systems, 20 kills, 2 restarts, submitted twice: {len(numbers)} results, "
-        f"{len(set(range(1000)) - set(numbers))} lost, {len(numbers) - len(set(numbers))} doubled; "
+        f"{systems} systems, {kills} kills, {restarts} restarts, submitted twice: "
+        f"{len(numbers)} results, {len(set(range(systems)) - set(numbers))} lost, "
+        f"{len(numbers) - len(set(numbers))} doubled; "
         f"{cut} launches cut short; jobs {states}; {time.perf_counter() - started:.0f} s"
     )
 
