@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from jobflow import Maker, job
+from jobflow import CURRENT_JOB, Maker, job
+from maggma.stores import MemoryStore
 
 from hessflow import defaults
 from hessflow.errors import SettingsError, StoreError, setting
@@ -109,12 +110,7 @@ class FineTuneMaker(Maker):
 
     @job(config=job_config("ml"))
     def train(self, output: str, query: dict[str, Any], overwrite: bool, _: Any) -> FineTuning:
-        store, path, asked = database(), Path(output), _HessianQuery(**query)
-        if store is None:
-            raise StoreError(
-                "fine-tuning reads its Hessians from the store, and this job was started without "
-                "one, as under jobflow-remote; run it with hessflow's `run` or `submit`"
-            )
+        store, path, asked = _store_to_query(), Path(output), _HessianQuery(**query)
         if path.is_dir() or not os.access(path.parent, os.W_OK):
             raise SettingsError(f"cannot write {path}: name a file in a folder that is writable")
         examples, counts = asked.examples(store)
@@ -126,7 +122,7 @@ class FineTuneMaker(Maker):
         from hessflow.methods.finetuning.training import FineTuningRun  # needs torch
 
         run = FineTuningRun(model, data, self.settings(), path)
-        stored: FineTuning | None = store.lookup(run.id)
+        stored = store.lookup(run.id, FineTuning)
         if stored and path.exists() and file_fingerprint(path) == stored.method.fingerprint:
             run.state_file.unlink(missing_ok=True)
             return stored
@@ -150,6 +146,18 @@ class FineTuneMaker(Maker):
             store.save(document)
         run.state_file.unlink()
         return document
+
+
+def _store_to_query() -> ResultStore:
+    """The job's database, or jobflow's default store, which has the flow's earlier results."""
+    if store := database():
+        return store
+    if type(CURRENT_JOB.store.docs_store) is MemoryStore:
+        return ResultStore(CURRENT_JOB.store)
+    raise StoreError(
+        "fine-tuning reads its Hessians from the store, and this job was started without one, "
+        "as under jobflow-remote; run it with hessflow's `run` or `submit`"
+    )
 
 
 @dataclass(frozen=True)
