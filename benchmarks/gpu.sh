@@ -24,7 +24,7 @@ python3 -c 'import torch; print(torch.cuda.get_device_name(), "with torch", torc
 python3 -m pytest -q -n 8 tests/potentials tests/methods/finetuning/test_gradients.py
 for model in sevennet:7net-0 sevennet:7net-l3i5 sevennet:omni-sized fairchem:uma-small; do
     echo "$model"
-    python3 -m benchmarks.hessians $model --oc20 "$data/oc20-relaxed.traj"
+    python3 -m benchmarks.hessians $model --oc20 "$data/oc20-relaxed.traj" --frames 0::2
 done
 python3 -m benchmarks.relaxations sevennet:7net-0 "$data/oc20-relaxed.traj@1::6"
 python3 -m benchmarks.finetuning_speed "$data/ru0001-hessians.db" sevennet:7net-0 20
