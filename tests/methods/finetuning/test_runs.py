@@ -119,7 +119,7 @@ def test_no_file_is_lost_and_no_run_is_repeated(stocked, sevennet, monkeypatch):
     with pytest.raises(SettingsError, match="base model must outlast"):
         maker.make(sevennet.partition(":")[2], overwrite=True)
     file.write_text("precious")
-    with pytest.raises(SettingsError, match="--overwrite"):
+    with pytest.raises(SettingsError, match="overwrite=True"):
         run(maker.make(file), stocked)
     assert file.read_text() == "precious"
     first = run(maker.make(file, overwrite=True), stocked)
