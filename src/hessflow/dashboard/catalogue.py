@@ -55,8 +55,11 @@ class Catalogue:
         table = Table.from_summaries(summaries, store, Conditions())
         frame = hessian_frame(table.summaries, store)
         if kept:
-            frames = [self.frame.iloc[kept], frame] if changed else [self.frame.iloc[kept]]
-            table, frame = self.table.take(kept) + table, pd.concat(frames, ignore_index=True)
+            old_table, old_frame = self.table, self.frame
+            if len(kept) < len(old_table):
+                old_table, old_frame = old_table.take(kept), old_frame.iloc[kept]
+            table = old_table + table
+            frame = pd.concat([old_frame, frame] if changed else [old_frame], ignore_index=True)
         catalogue = Catalogue(table, frame)
         catalogue.flag_counts  # noqa: B018  (so that no first page waits for the maps)
         return catalogue
