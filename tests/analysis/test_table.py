@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ase.build import molecule
+from ase import units
+from ase.build import bulk, molecule
 
 from hessflow import gibbs_correction, open_store, results_table
 from hessflow.analysis import columns
 from hessflow.errors import SettingsError
 from hessflow.schemas.flags import Flag
+from hessflow.schemas.geometry import Geometry
 from tests.accuracy import result, template
 from tests.analysis import released_rows
 from tests.systems import emt_relaxed, gold_on_aluminium, vibrate
@@ -104,7 +106,6 @@ def of_each_kind():
         {"temperature": 650, "pressure": 0.01, "rule": "quasi-rrho"},
         {"isotopes": ["D"], "rule": "paper"},
         {"rule": "hindered", "barrier": 0.2},
-        {"symmetry_number": 3},
     ],
 )
 def test_a_table_has_each_results_own_correction(store, of_each_kind, conditions):
@@ -115,6 +116,34 @@ def test_a_table_has_each_results_own_correction(store, of_each_kind, conditions
         assert row["gibbs_correction_ev"] == pytest.approx(alone.gibbs_correction_ev, abs=1e-12)
         assert row["frequencies_cm"] == pytest.approx(alone.frequencies_cm)
         assert row["mode_rule"] == alone.mode_rule
+
+
+def test_a_symmetry_number_is_for_one_gas(store, of_each_kind):
+    store.save(*of_each_kind)
+    with pytest.raises(SettingsError, match="for one gas; select it with adsorbate="):
+        results_table(store, symmetry_number=1)
+    usual, given = (results_table(store, adsorbate="H2", symmetry_number=n) for n in (None, 1))
+    assert given["ts_ev"][0] - usual["ts_ev"][0] == pytest.approx(units.kB * 300 * np.log(2))
+
+
+@pytest.mark.parametrize("selection", [{"search": "OH"}, {"flag": "none"}])
+def test_conditions_need_suit_only_the_selected_results(store, selection):
+    hydroxyl = template("OH").model_copy(update={"flags": []})
+    crystal = {"geometry": Geometry.from_atoms(bulk("Cu")), "formula": "Cu"}
+    crystal |= {"adsorbate_indices": [0], "flags": [Flag.SLAB_VIBRATES]}
+    store.save(hydroxyl, template("O").model_copy(update=crystal))
+    heavy = {"isotopes": f"{hydroxyl.geometry.numbers.index(1)}=D"}
+    for conditions in heavy, {"rule": "hindered", "barrier": 0.2}:
+        assert results_table(store, **selection, **conditions)["id"].tolist() == [hydroxyl.id]
+        with pytest.raises(SettingsError, match="Cu"):
+            results_table(store, **conditions)
+
+
+def test_a_correction_refuses_what_it_cannot_use(oxygens):
+    with pytest.raises(SettingsError, match=r"load_calibration\(store, 'abc'\)"):
+        gibbs_correction(oxygens[0], calibration="abc")
+    with pytest.raises(SettingsError, match="has no Hessian"):
+        gibbs_correction(oxygens[0].geometry)
 
 
 def test_rows_have_the_keys_and_numbers_of_the_first_release(cli):

@@ -100,6 +100,19 @@ def test_filters(client, study, documents, query, names):
     assert sorted(found) == sorted(documents[name].id for name in names)
 
 
+def test_a_label_filters_as_in_python(client, study):
+    found = listed_ids(page_of(client, "/results", label="site=hcp"))
+    assert found[::-1] == results_table(study[0], labels={"site": "hcp"})["id"].tolist()
+
+
+def test_each_key_of_a_map_sorts(study, documents):
+    row = results_table(study[0]).set_index("id").loc[documents["map"].id]
+    plain = results_table(study[0], kind="gas").columns
+    for key in set(row.dropna().index) - {*plain, "samples"}:
+        if not key.startswith("label:"):
+            assert results_table(study[0], surface="Pt", sort=key)[key].notna()[0], key
+
+
 def test_pages_follow_the_sort_without_gaps(client, monkeypatch):
     monkeypatch.setattr(results, "ROWS", 10)
     order = {"sort": "gibbs_correction_ev", "descending": "false", "temperature": 700}

@@ -104,6 +104,15 @@ def _gibbs_energy(row: Row) -> float | None:
 # The keys that every row with a Hessian gains.
 DERIVED: dict[str, Callable[[Row], Any]] = {"gibbs_energy_ev": _gibbs_energy}
 
+# The keys that `map_summary` adds to a map's row, and that it can be sorted by.
+OF_A_MAP = (
+    *("area_a2", "partition_function", "u_translation_ev", "ts_translation_ev", "f_translation_ev"),
+    *("harmonic_gibbs_correction_ev", "hindered_gibbs_correction_ev", "free_gibbs_correction_ev"),
+    *("sampling_error_ev", "diffusion_barrier_ev", "start_energy_ev", "symmetry_operations"),
+    *("dft_method", "dft_energy_ev", "dft_ts_translation_ev", "dft_gibbs_correction_ev"),
+    *("dft_sampling_error_ev", "dft_mae_ev"),
+)
+
 ID = Column("id", lambda row: row["id"][:ID_LENGTH], style="dim", key="id")
 STRUCTURE = Column(
     "structure", lambda row: row["source"] or row["formula"], wraps=True, key="source"

@@ -45,6 +45,8 @@ class Conditions(Record):
     @classmethod
     def checked(cls, **values: Any) -> Self:
         """Make conditions from the user's settings, refusing those that contradict each other."""
+        if isinstance(id := values.get("calibration"), str):
+            raise SettingsError(f"give the calibration itself: load_calibration(store, {id!r})")
         conditions = super().checked(**values)
         is_hindered = conditions.rule is ModeRule.HINDERED
         hindered = setting("rule", "hindered")

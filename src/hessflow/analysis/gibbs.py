@@ -142,6 +142,8 @@ def gibbs_correction(document: VibrationDocument, **conditions: Any) -> GibbsCor
         ``site_area`` and ``area`` (Å²), ``symmetry_number``, ``spin_multiplicity`` and
         ``calibration``.
     """
+    if not isinstance(document, VibrationDocument):
+        raise SettingsError(f"a {type(document).__name__} has no Hessian to give a correction")
     checked = Conditions.checked(**conditions)
     return corrections_over(document, checked, [checked.temperature])[0]
 
@@ -275,15 +277,18 @@ def _hopping(document: VibrationDocument, atoms: Atoms, site_area: float | None)
     from hessflow.physics.translation import Separation
     from hessflow.structures.surface import find_surface
 
+    surface = find_surface(atoms)
+    if surface is None or len(document.adsorbate_indices) == len(atoms):
+        raise SettingsError(
+            f"the hindered rule is for an adsorbate on a surface, which {document.short_id} "
+            f"({document.formula}) is not; leave it out with a filter, like {setting('adsorbate')}"
+        )
     site_area = site_area or slab_given(document).site_area
     if site_area is None:
         raise SettingsError(
             f"{document.short_id} is not on a periodic surface, so the hindered rule needs "
             f"{setting('site_area')}"
         )
-    surface = find_surface(atoms)
-    if surface is None:
-        raise SettingsError("the hindered rule needs a surface, but the cell has no vacuum")
     masses = atoms.get_masses()[document.adsorbate_indices]
     motion = Separation.of(document.hessian.matrix, masses, null_space(surface.normal[None]).T)
     return _Hopping(motion.mass, site_area, motion.others_cm.tolist())

@@ -18,7 +18,7 @@ from hessflow.analysis.columns import DERIVED, Row
 from hessflow.analysis.conditions import Conditions, load_calibration
 from hessflow.analysis.cpes import map_summary
 from hessflow.analysis.gibbs import GibbsCorrection, Motions, gibbs_corrections, gibbs_terms
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, setting
 from hessflow.physics.thermo import Gas, ModeRule
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document, by_name, summary_columns, summary_fields
@@ -83,10 +83,14 @@ class Table:
         cls,
         store: ResultStore,
         conditions: Conditions,
+        selection: Selection,
         of: type[Document] = VibrationDocument,
         **filters: Any,
     ) -> Self:
-        """Read the results that match the filters; with a calibration, only those of its model."""
+        """Read the results that match the filters; with a calibration, only those of its model.
+
+        Those that the ``selection`` rules out stay unread, as the conditions need not suit them.
+        """
         fields = {*summary_fields(of), *summary_fields(VibrationDocument), "label_pairs"}
         fields -= _NEVER_READ
         if conditions.calibration:
@@ -97,6 +101,12 @@ class Table:
             summaries = _take(
                 summaries, [n for n, m in enumerate(models) if m == calibration.model]
             )
+        if selection.search or selection.flag:
+            unread = cls(summaries, [None] * len(summaries["id"]))
+            found = unread.select(Selection(search=selection.search), conditions)
+            by_flag = set(unread.select(Selection(flag=selection.flag), conditions))
+            types, maps = summaries["type"], CPESDocument.types()  # a map may yet gain a flag
+            summaries = _take(summaries, [n for n in found if n in by_flag or types[n] in maps])
         return cls.from_summaries(summaries, store, conditions)
 
     @classmethod
@@ -175,13 +185,13 @@ class Table:
 
     def values(self, key: str, conditions: Conditions, positions: Sequence[int]) -> list[Any]:
         """Return one key of `rows`, without making the rows where that can be avoided."""
+        if key == "flags" or key in columns.OF_A_MAP:
+            stored = list(self.summaries.get(key, [None] * len(self)))
+            for n, row in zip(self._maps, self.rows(conditions, self._maps), strict=True):
+                stored[n] = row.get(key)
+            return [stored[n] for n in positions]
         if key in self.summaries and key not in _GIBBS_KEYS:
             return [self.summaries[key][n] for n in positions]
-        if key == "flags":
-            flags = self.summaries["flags"].copy()
-            for n, row in zip(self._maps, self.rows(conditions, self._maps), strict=True):
-                flags[n] = row["flags"]
-            return [flags[n] for n in positions]
         if key in _TERM_KEYS:
             motions = [self.motions[n] for n in positions]
             terms = gibbs_terms([each for each in motions if each], conditions)
@@ -280,8 +290,22 @@ def read_rows(
     of: type[Document] = VibrationDocument,
 ) -> list[Row]:
     """Return the rows of the stored results that match, in the selection's order."""
-    table = Table.read(store, conditions, of, **filters)
-    return table.rows(conditions, table.select(selection, conditions))
+    table = Table.read(store, conditions, selection, of, **filters)
+    rows = table.rows(conditions, table.select(selection, conditions))
+    check_one_gas(rows, conditions)
+    return rows
+
+
+def check_one_gas(rows: list[Row], conditions: Conditions) -> None:
+    """Refuse a symmetry number or a multiplicity unless the rows have just one gas to give it."""
+    if not (conditions.symmetry_number or conditions.spin_multiplicity):
+        return
+    gases = {row["adsorbate"] for row in rows if row.get("kind") == Kind.GAS}
+    if len(gases) != 1:
+        raise SettingsError(
+            f"{setting('symmetry_number')} and {setting('spin_multiplicity')} are for one gas; "
+            f"select it with {setting('adsorbate')}"
+        )
 
 
 def summarise(document: Document, conditions: Conditions) -> Row:
@@ -309,7 +333,7 @@ def sort_key(sort: str) -> tuple[str, bool]:
         return name, descending
     keys = {key for type in Document.types() for key in _keys_of(type)} - {"labels"}
     shown = *columns.LIST, *columns.GIBBS, *columns.ON_THE_DASHBOARD, *columns.VIB, *columns.CPES
-    keys.update(column.key for column in shown)
+    keys.update(columns.OF_A_MAP, (column.key for column in shown))
     names = _SORT_ALIASES | {_UNIT.sub("", key): key for key in keys} | {key: key for key in keys}
     for column in shown:
         names.setdefault(column.title.lower(), column.key)

@@ -132,7 +132,13 @@ def gibbs(
 ) -> None:
     """Give Gibbs corrections from stored Hessians."""
     from hessflow.analysis import columns
-    from hessflow.analysis.table import read_rows, sorted_rows, split_options, summarise
+    from hessflow.analysis.table import (
+        check_one_gas,
+        read_rows,
+        sorted_rows,
+        split_options,
+        summarise,
+    )
     from hessflow.cli.tables import print_rows
     from hessflow.store import open_store
 
@@ -145,6 +151,7 @@ def gibbs(
         conditions, selection, _ = split_options(results, vars(asked) | vars(shown) | of_gas)
         if ids:
             rows = [summarise(_calculation(results.get(id)), conditions) for id in ids]
+            check_one_gas(rows, conditions)
             rows = sorted_rows(rows, shown.sort) if shown.sort else rows
         else:
             rows = read_rows(results, conditions, selection, filters)
@@ -152,9 +159,6 @@ def gibbs(
         _note_no_results(results, is_filtered)
     if lacking := [row["id"] for row in rows if "kind" not in row]:
         raise SettingsError(f"{lacking[0]} is a single point, which has no Hessian")
-    gases = {row["formula"] for row in rows if row["kind"] == "gas"}
-    if (symmetry_number or spin_multiplicity) and len(gases) != 1:
-        raise SettingsError("--symmetry-number and --spin-multiplicity are for one gas; select it")
     print_rows(rows, columns.GIBBS, json)
 
 

@@ -132,6 +132,9 @@ class Source:
                 store, pairing, Conditions.checked(temperature=temperature, rule=rule)
             )
 
-    def _matching_ids(self, _revision: int, **filters: Any) -> set[str]:
+    def _matching_ids(self, _revision: int, label: str | None = None, **filters: Any) -> set[str]:
+        if label:
+            name, _, value = label.partition("=")
+            filters["labels"] = {name.strip(): value.strip()}
         with self.store() as store:
             return set(store.ids(VibrationDocument, **filters))

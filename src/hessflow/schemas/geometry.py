@@ -101,5 +101,5 @@ def as_atoms(structure: Any) -> Atoms:
         return atoms
     raise StructureError(
         f"expected ase.Atoms or a pymatgen Structure, not {type(structure).__name__}; "
-        "read a file with ase.io.read"
+        "read a file with ase.io.read, or give a result's .geometry"
     )

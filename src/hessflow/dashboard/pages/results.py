@@ -14,7 +14,7 @@ from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import Kind
 
 ROWS = 50
-_FILTERS = {"formula", "adsorbate", "surface", "method", "kind"}
+_FILTERS = {"formula", "adsorbate", "surface", "method", "kind", "label"}
 
 
 class _Listing(Thermal):
@@ -25,6 +25,7 @@ class _Listing(Thermal):
     surface: str | None = None
     method: str | None = None
     kind: str | None = None
+    label: str | None = None  # NAME=VALUE
     flag: str | None = None
     search: str | None = None
     sort: str = "created_at"
