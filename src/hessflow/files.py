@@ -33,6 +33,12 @@ def check_destination(path: Path, overwrite: bool) -> None:
         raise SettingsError(f"{path} exists; {remedy}")
 
 
+def check_not_the_store(path: Path, store_name: str) -> None:
+    """Refuse to write over the store that is being read, even if overwriting is allowed."""
+    if path.exists() and Path(store_name).exists() and path.samefile(store_name):
+        raise SettingsError(f"{path} is the store itself; choose another name")
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """Give a draft to write to, which replaces ``path`` only if the block raises nothing."""

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
@@ -11,10 +10,9 @@ from ase.formula import Formula
 from hessflow.errors import SettingsError
 from hessflow.schemas.document import Document, values_by_name
 from hessflow.schemas.single_point import CHECKS, SinglePointDocument
-from hessflow.store import ResultStore, open_store
+from hessflow.store import ResultStore
 from hessflow.store.filters import Filters
-
-StoreOrLocation = ResultStore | str | Path | None
+from hessflow.store.opening import StoreOrLocation, using_store
 
 
 class Copied(NamedTuple):
@@ -62,7 +60,7 @@ def copy_results(
     Copied
         The counts ``new``, ``known`` and ``single_points``, and the ``destination``'s name.
     """
-    with _opened(source, create=False) as origin:
+    with using_store(source, create=False) as origin:
         ids = origin.ids(**filters)
         if not ids:
             raise SettingsError(
@@ -71,7 +69,7 @@ def copy_results(
                 else f"there are no results in {origin.name} to copy; check the name"
             )
         points = sorted(_single_points_for(origin, filters).difference(ids)) if filters else []
-        with _opened(destination, create=True) as target:
+        with using_store(destination, create=True) as target:
             if target.name == origin.name:
                 raise SettingsError(f"cannot copy {origin.name} to itself; name another store")
             new, known = target.copy_from(origin, track(points + ids))
@@ -103,7 +101,7 @@ def remove_results(
     if not any(filters.values()):
         raise SettingsError("give a filter; without one, every result would be deleted")
     asked = filters.get("labels") or {}
-    with _opened(store, create=False) as results:
+    with using_store(store, create=False) as results:
         to_delete, to_unlabel = [], {}
         for id, pairs in results.labels(results.ids(Document, **filters)).items():
             values = values_by_name(pairs)
@@ -117,13 +115,6 @@ def remove_results(
             for id, pairs in to_unlabel.items():
                 results.remove_labels(id, pairs)
     return Removed(len(to_delete), len(to_unlabel))
-
-
-def _opened(store: StoreOrLocation, create: bool) -> AbstractContextManager[ResultStore]:
-    """A store that the caller has opened stays open."""
-    if isinstance(store, ResultStore):
-        return nullcontext(store)
-    return open_store(store, create=create)
 
 
 def _single_points_for(store: ResultStore, filters: Filters) -> set[str]:

@@ -11,14 +11,13 @@ import numpy as np
 
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError, action, reason_for, setting
-from hessflow.readers.ase_methods import is_unknown, needs_name
+from hessflow.readers.ase_methods import is_nameless, needs_name
 from hessflow.readers.runs import Imported, ImportOptions, NoHessianError
 from hessflow.readers.tree import find_runs
 from hessflow.schemas.document import Document, label_pairs, merged
 from hessflow.schemas.flags import Flag
-from hessflow.schemas.method import Method
 from hessflow.schemas.vibration import VibrationDocument, VibrationSettings
-from hessflow.store.opening import open_store
+from hessflow.store.opening import StoreOrLocation, open_store
 from hessflow.store.results import ResultStore
 
 SAME_RUN = 1e-6  # between Hessians scaled to norm 1; no two calculations agree so well
@@ -39,7 +38,7 @@ class ImportOutcome(NamedTuple):
 
 def import_runs(
     paths: str | Path | Iterable[str | Path],
-    store: ResultStore | str | Path | None = None,
+    store: StoreOrLocation = None,
     *,
     labels: Mapping[str, object] | None = None,
     report: Callable[[ImportOutcome, Imported | None], None] = lambda *_: None,
@@ -262,19 +261,15 @@ def _updated(stored: Document, found: Imported) -> Document | None:
 
 
 def _corrects_step(new: VibrationDocument, of: VibrationDocument) -> bool:
-    is_same_method = new.method.model == of.method.model or _is_nameless(of.method)
+    is_same_method = new.method.model == of.method.model or is_nameless(of.method)
     return Flag.GUESSED_STEP in of.flags and new.kind is of.kind and is_same_method
-
-
-def _is_nameless(method: Method) -> bool:
-    return is_unknown(method) or needs_name(method)
 
 
 def _is_named_copy(named: VibrationDocument, of: VibrationDocument) -> bool:
     """Whether the two differ only in that ``named`` has a name for its method."""
     return (
-        _is_nameless(of.method)
-        and not _is_nameless(named.method)
+        is_nameless(of.method)
+        and not is_nameless(named.method)
         and (named.kind, named.geometry.model_dump()) == (of.kind, of.geometry.model_dump())
         and np.allclose(named.hessian.matrix, of.hessian.matrix, atol=SAME_RUN, rtol=0)
     )

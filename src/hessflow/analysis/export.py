@@ -13,10 +13,11 @@ from hessflow.analysis.columns import FOR_A_PAPER, Row, wavenumber
 from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.table import read_rows, split_options, summarise, with_label_columns
 from hessflow.errors import SettingsError
-from hessflow.files import TABLES, check_output, replacing
+from hessflow.files import TABLES, check_not_the_store, check_output, replacing
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore, StoreArgument, accepts_location
+from hessflow.store.rows import in_lists
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,8 +79,7 @@ def export(
     """
     path = Path(path)
     conditions, selection, filters = split_options(store, options)
-    if path.exists() and Path(store.name).exists() and path.samefile(store.name):
-        raise SettingsError(f"{path} is the store itself; choose another name")
+    check_not_the_store(path, store.name)
     check_output(path, (*TABLES, ".db"), overwrite)
     rows = read_rows(store, conditions, selection, filters)
     if not rows:
@@ -134,8 +134,7 @@ def csv_text(rows: list[Row]) -> Iterator[str]:
     """Yield the parts of a CSV file, in which lists are JSON and no text acts as a formula."""
     keys = _keys_of(rows)
     yield ",".join(map(_csv_cell, keys)) + "\n"
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        some = rows[start : start + _ROWS_AT_ONCE]
+    for some in in_lists(rows, _ROWS_AT_ONCE):
         cells = [_csv_column(list(map(dict.get, some, repeat(key)))) for key in keys]
         yield "\n".join(map(",".join, zip(*cells, strict=True))) + "\n"
 
@@ -239,8 +238,8 @@ def _write_database(path: Path, rows: list[Row], store: ResultStore) -> None:
 
     formulas = set()
     with replacing(path) as draft, ase.db.connect(draft, "db") as database:
-        for start in range(0, len(rows), _ROWS_AT_ONCE):
-            some = {row["id"]: row for row in rows[start : start + _ROWS_AT_ONCE]}
+        for batch in in_lists(rows, _ROWS_AT_ONCE):
+            some = {row["id"]: row for row in batch}
             documents = {each.id: each for each in store.get_all(list(some), VibrationDocument)}
             for document in (documents[id] for id in some if id in documents):
                 _write_row(database, document, some[document.id])

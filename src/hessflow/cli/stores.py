@@ -11,6 +11,7 @@ from hessflow.cli import options
 from hessflow.cli.console import console, note, report_error
 from hessflow.cli.options import FilterOptions
 from hessflow.errors import SettingsError
+from hessflow.files import check_not_the_store
 
 if TYPE_CHECKING:
     from hessflow.analysis.columns import Row
@@ -156,8 +157,7 @@ def geometry(
 
     with open_store(store, create=False) as results:
         document = results.get(id)
-    if file.exists() and Path(results.name).exists() and file.samefile(results.name):
-        raise SettingsError(f"{file} is the store itself; choose another name")
+    check_not_the_store(file, results.name)
     frames = write_geometry(
         document, file, mode=mode, side=side, format=format, overwrite=overwrite
     )

@@ -1,15 +1,14 @@
 """Run jobs and flows in this process."""
 
 import warnings
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from jobflow import Flow, Job, JobStore, OutputReference, run_locally
 from jobflow.core.reference import find_and_resolve_references
 
 from hessflow.engines.indexing import IndexingJobStore
-from hessflow.store import ResultStore, open_store
 from hessflow.store.errors import store_errors
+from hessflow.store.opening import StoreOrLocation, using_store
 
 if TYPE_CHECKING:
     from hessflow.jobs.inputs import Gives
@@ -18,10 +17,10 @@ D = TypeVar("D")
 
 
 @overload
-def run(work: "Gives[D]", store: ResultStore | str | Path | None = None) -> D: ...
+def run(work: "Gives[D]", store: StoreOrLocation = None) -> D: ...
 @overload
-def run(work: Job | Flow, store: ResultStore | str | Path | None = None) -> Any: ...
-def run(work: Job | Flow, store: ResultStore | str | Path | None = None) -> Any:
+def run(work: Job | Flow, store: StoreOrLocation = None) -> Any: ...
+def run(work: Job | Flow, store: StoreOrLocation = None) -> Any:
     """Run a job or a flow here, with any jobs that it adds, and store the results.
 
     Unlike jobflow's ``run_locally``, this raises a job's error and never keeps results in memory
@@ -39,11 +38,12 @@ def run(work: Job | Flow, store: ResultStore | str | Path | None = None) -> Any:
     Any
         The output of ``work``: for hessflow's Makers, a document.
     """
-    if not isinstance(store, ResultStore):
-        with open_store(store) as opened:
-            return run(work, opened)
-    job_store = IndexingJobStore(store)
-    with store_errors(store.name), warnings.catch_warnings():
+    with (
+        using_store(store, create=True) as results,
+        store_errors(results.name),
+        warnings.catch_warnings(),
+    ):
+        job_store = IndexingJobStore(results)
         warnings.filterwarnings("ignore", "cd is deprecated|Some jobs are not connected")
         if isinstance(work, Job):
             return _run_job(work, job_store)

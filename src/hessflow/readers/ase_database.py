@@ -17,7 +17,13 @@ from ase import Atoms
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import AdsorbateError, RunError, StructureError, setting
 from hessflow.methods.system import run_provenance
-from hessflow.readers.ase_methods import DATABASE, is_unknown, needs_name, renamed, stated_method
+from hessflow.readers.ase_methods import (
+    DATABASE,
+    is_nameless,
+    needs_name,
+    renamed,
+    stated_method,
+)
 from hessflow.readers.runs import (
     UNKNOWN,
     Imported,
@@ -82,7 +88,7 @@ class _RowReader:
             self._first_row = self._first_row or row.unique_id
             with suppress(ValueError, TypeError):  # that row is refused later
                 method = _method(row)
-                self._lacks_name[method.name] = is_unknown(method) or needs_name(method)
+                self._lacks_name[method.name] = is_nameless(method)
             for key, value in row.data.items():
                 matrix = _as_matrix(value)
                 # A 3×3 array may be a stress, a cell or the forces on three atoms.

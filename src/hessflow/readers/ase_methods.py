@@ -81,6 +81,11 @@ def needs_name(method: Method) -> bool:
     return _needs_name(method.name, method.fingerprint, tuple(method.parameters.items()))
 
 
+def is_nameless(method: Method) -> bool:
+    """Whether it lacks a functional or a model, which the user may name in a later import."""
+    return is_unknown(method) or needs_name(method)
+
+
 @lru_cache(maxsize=4096)
 def _needs_name(name: str, fingerprint: str, stated: tuple[tuple[str, str], ...]) -> bool:
     if name == "emt" or any(key.startswith(("pseudopotentials.", "POTCAR")) for key, _ in stated):

@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+StoreOrLocation: TypeAlias = ResultStore | str | Path | None
 
 _DEFAULT_FILE = "hessflow.db"
 _LIKE_A_URI = re.compile(
@@ -129,6 +131,13 @@ def _open_without_jobflow(location: str | Path | None) -> ResultStore:
         return ResultStore(job_store, location, SQLiteCollection(str(path)))
 
 
+def using_store(store: StoreOrLocation, create: bool) -> AbstractContextManager[ResultStore]:
+    """Open a location for one ``with`` block. A store that the caller has opened stays open."""
+    if isinstance(store, ResultStore):
+        return nullcontext(store)
+    return open_store(store, create=create)
+
+
 # The ``store`` of a function under `accepts_location`: any location outside it, open within it
 StoreArgument: TypeAlias = ResultStore | Any
 
@@ -141,9 +150,8 @@ def accepts_location(query: Callable[P, R]) -> Callable[P, R]:
     def opening(*args: P.args, **kwargs: P.kwargs) -> R:
         call = signature.bind(*args, **kwargs)
         refuse_blanks(call.arguments | kwargs)
-        if isinstance(call.arguments["store"], ResultStore):
-            return query(*args, **kwargs)
-        with open_store(call.arguments["store"], create=False) as call.arguments["store"]:
+        with using_store(call.arguments["store"], create=False) as store:
+            call.arguments["store"] = store
             return query(*call.args, **call.kwargs)
 
     return opening

@@ -25,6 +25,7 @@ from hessflow.store.rows import (
     Row,
     array_ids,
     in_batches,
+    in_lists,
     of_type,
     plain_row,
     to_rows,
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
     from jobflow import JobStore
 
 D = TypeVar("D", bound=Stored)
-T = TypeVar("T")
 
 LONGEST_OUTAGE = 1800  # seconds that a finished result waits for the database
 _SAVED_AT_ONCE = 100
@@ -204,7 +204,7 @@ class ResultStore:
         columns: dict[str, list[Any]] = {name: [] for name in names}
         for batch in [{}] if ids is None else in_batches(ids):
             rows = self._rows(batch | query, ["summary.id", *paths])
-            for some in _in_lists((_summary(row) for row in rows if "summary" in row), 100):
+            for some in in_lists((_summary(row) for row in rows if "summary" in row), 100):
                 for name, column in columns.items():
                     column += map(dict.get, some, repeat(name))
         return columns
@@ -293,7 +293,7 @@ class ResultStore:
 
     def save_all(self, documents: Iterable[Stored]) -> int:
         """As `save`, for any number."""
-        return sum(self.save(*some) for some in _in_lists(documents, _SAVED_AT_ONCE))
+        return sum(self.save(*some) for some in in_lists(documents, _SAVED_AT_ONCE))
 
     @_through_outages
     def add_rows(self, rows: list[Row]) -> int:
@@ -333,7 +333,7 @@ class ResultStore:
             How many were new, and how many were here already.
         """
         new, total = 0, 0
-        for some in _in_lists(ids, _SAVED_AT_ONCE):
+        for some in in_lists(ids, _SAVED_AT_ONCE):
             known, rows = self.labels(some), []
             for row in source._rows({"_id": {"$in": some}} | ANY_RESULT, by_id=True):
                 if row["_id"] in known:
@@ -401,12 +401,6 @@ def _summary(row: Row) -> Row:
         # A worker of the first release adds labels without looking at the summary.
         summary["flags"] = with_site_flag(summary["flags"], labels)
     return summary
-
-
-def _in_lists(items: Iterable[T], length: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while some := list(islice(remaining, length)):
-        yield some
 
 
 class StoredProgress:

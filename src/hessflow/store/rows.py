@@ -7,12 +7,14 @@ rows, which the document names by jobflow references.
 """
 
 import hashlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
 
 from hessflow.errors import StoreError, action
 from hessflow.schemas.document import SCHEMA_VERSION, SUMMARY_VERSION, Stored, UnknownDocument
 
+T = TypeVar("T")
 Row = dict[str, Any]
 
 TYPE = "hessflow"  # the field that holds a result's type, and that no other row has
@@ -37,8 +39,14 @@ def of_type(base: type[Stored]) -> Row:
 
 def in_batches(ids: list[str], field: str = "_id") -> Iterator[Row]:
     """Yield queries that together match these ids."""
-    for start in range(0, len(ids), _IDS_AT_ONCE):
-        yield {field: {"$in": ids[start : start + _IDS_AT_ONCE]}}
+    return ({field: {"$in": some}} for some in in_lists(ids, _IDS_AT_ONCE))
+
+
+def in_lists(items: Iterable[T], length: int) -> Iterator[list[T]]:
+    """Yield the items in lists of this ``length``; the last may be shorter."""
+    remaining = iter(items)
+    while some := list(islice(remaining, length)):
+        yield some
 
 
 def plain_row(id: str, output: object) -> Row:

@@ -26,6 +26,7 @@ from hessflow.store.rows import (
     array_ids,
     from_row,
     in_batches,
+    in_lists,
     plain_row,
     set_values,
     summary_version,
@@ -79,7 +80,7 @@ class Upgrader:
         if not (uuids := self._collection.unindexed_uuids()):
             return
         self._collection.prepare()
-        for some in _batches(uuids):
+        for some in in_lists(uuids, _AT_ONCE):
             these = {"uuid": {"$in": some}}
             records = list(self._collection.find(these | UNINDEXED))
             rows = [row for record in records for row in _rows_of(record)]
@@ -99,7 +100,7 @@ class Upgrader:
         self._collection.prepare()
         if len(ids) >= _WORTH_A_NOTICE:
             logger.warning("checking and indexing %d results of an earlier hessflow", len(ids))
-        batches = _batches(ids)
+        batches = list(in_lists(ids, _AT_ONCE))
         random.Random().shuffle(batches)  # so that processes which start together share the work
         for some in batches:
             changes = []
@@ -202,7 +203,3 @@ def _add_outputs(collection: Collection, rows: list[Row]) -> list[str]:
     new = add_rows(collection, rows, durable=False)
     collection.delete({PART_OF: {"$in": [row["_id"] for row in rows if TYPE in row]}})
     return new
-
-
-def _batches(ids: list[str]) -> list[list[str]]:
-    return [ids[start : start + _AT_ONCE] for start in range(0, len(ids), _AT_ONCE)]

@@ -30,7 +30,7 @@ def add_rows(collection: Collection, rows: list[Row], durable: bool = True) -> l
             for index, row in enumerate(rows)
             if index not in new and (labels := value_at(row, LABELS))
         ]
-        known = stored_labels(collection, [id for id, _ in given])
+        known = _stored_labels(collection, [id for id, _ in given])
         for id, labels in given:
             if id in known and (gained := merged(known[id], labels)) != known[id]:
                 relabel(collection, id, partial(_gaining, labels))
@@ -42,7 +42,7 @@ def _gaining(given: list[str], stored: list[str]) -> list[str]:
     return merged(stored, given)
 
 
-def stored_labels(collection: Collection, ids: list[str]) -> dict[str, list[str]]:
+def _stored_labels(collection: Collection, ids: list[str]) -> dict[str, list[str]]:
     """Return the labels of those of these results that are there, by id."""
     return {
         row["_id"]: value_at(row, LABELS) or []

@@ -8,7 +8,6 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stderr
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +23,8 @@ from hessflow.engines.campaign.task import adopt
 from hessflow.errors import SettingsError
 from hessflow.store import ResultStore
 from hessflow.store.mongodb import journalled
-from hessflow.store.opening import open_configured_store
+from hessflow.store.opening import StoreOrLocation, open_configured_store
+from hessflow.store.rows import in_lists
 
 _PENDING = ["READY", "RESERVED", "RUNNING", "PAUSED", "DEFUSED"]
 WORKFLOWS_AT_ONCE = 250
@@ -41,7 +41,7 @@ class Submission(NamedTuple):
 
 def submit(
     work: Job | Flow | Iterable[Job | Flow],
-    store: ResultStore | str | Path | None = None,
+    store: StoreOrLocation = None,
     launchpad: LaunchPad | str | Path | None = None,
     category: str | None = None,
 ) -> list[Submission]:
@@ -83,7 +83,7 @@ def submit(
     with open_launchpad(launchpad, store) as opened, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some jobs are not connected")  # jobflow's; we split them
         prepare(opened)
-        while some := list(islice(workflows, WORKFLOWS_AT_ONCE)):
+        for some in in_lists(workflows, WORKFLOWS_AT_ONCE):
             while not claim_turn(opened, "submit", LONGEST_TURN):  # or two could add the same work
                 time.sleep(0.1)
             try:
