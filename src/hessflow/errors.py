@@ -86,12 +86,11 @@ OPTIONS = {
     "breaking": "--break",
     "forming": "--form",
     "gas_potential": "--gas-method",
-    "isotopes": "--isotope",
     "labels": "--label",
 }
 
 # The option that sets a switch to False
-NEGATIONS = {"inherit": "--no-inherit", "negated": "--not-negated", "tuned": "--stock"}
+NEGATIONS = {"inherit": "--no-inherit", "negated": "--not-negated"}
 
 # Settings that Python does not have as a plain keyword, and how it has them
 UNLIKE_SETTINGS = {
@@ -103,17 +102,13 @@ UNLIKE_SETTINGS = {
 # An action is named by its command. This is what Python calls instead; None if it has nothing.
 ACTIONS = {
     "calibrate": "calibrate",
-    "compare": "compare",
     "cpes": "CPESMaker",
-    "dashboard": None,
     "demo": None,
     "dft": "DFTVibrationMaker",
-    "gibbs": "gibbs_correction",
     "import": "import_runs",
     "list": "results_table",
     "lookup": None,
     "refine": "SellaRefineMaker",
-    "rerun": None,
     "setup": None,
     "status": None,
     "vib": "MLVibrationMaker",

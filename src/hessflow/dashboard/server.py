@@ -69,7 +69,7 @@ TOKEN_VARIABLE = "HESSFLOW_DASHBOARD_TOKEN"
 EVERY_INTERFACE = ("0.0.0.0", "::")
 
 
-def protect(app: Flask, token: str | None, hosts: Collection[str]) -> None:
+def _protect(app: Flask, token: str | None, hosts: Collection[str]) -> None:
     """Answer only under a loopback name or one of ``hosts``, and only to holders of ``token``."""
     allowed = {*LOOPBACK, *map(str.lower, hosts)}
 
@@ -108,12 +108,12 @@ def protect(app: Flask, token: str | None, hosts: Collection[str]) -> None:
 
 
 def create_app(source: Source, token: str | None, hosts: Collection[str] = ()) -> Flask:
-    """Make the web application; ``token`` and ``hosts`` are as for `protect`."""
+    """Make the web application; ``token`` and ``hosts`` are as for `_protect`."""
     app = Flask(__name__)
     app.jinja_env.undefined = StrictUndefined
     app.jinja_env.filters.update(wording.FILTERS)
     app.jinja_env.globals.update(here=here, source=source, rules=RULES)
-    protect(app, token, hosts)
+    _protect(app, token, hosts)
     for name, (rule, fill, command) in PAGES.items():
         app.add_url_rule(rule, name, partial(_page, name, fill, command, source))
     app.add_url_rule("/results.csv", "download", partial(results.download, source))

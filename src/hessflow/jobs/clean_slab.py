@@ -8,9 +8,8 @@ from jobflow import Maker, job
 
 from hessflow import defaults
 from hessflow.jobs.inputs import ResultJob, job_config, named, structure_argument
-from hessflow.jobs.results import Output, check_store, result
+from hessflow.jobs.results import Output, potential_for_job, result
 from hessflow.methods.clean_slab import CleanSlabCalculation
-from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
@@ -51,7 +50,6 @@ class CleanSlabMaker(Maker):
 
     @job(config=job_config("ml"))
     def relax(self, structure: Any, source: str | None, labels: list[str]) -> Output:
-        check_store()  # before the model is loaded
-        potential = load_potential(self.potential)
+        potential = potential_for_job(self.potential)
         calculation = CleanSlabCalculation(as_atoms(structure), potential, self.settings())
         return result(calculation.id, labels, lambda: calculation.run(source))

@@ -20,11 +20,16 @@ from hessflow.jobs.inputs import (
     spread_over,
     structure_argument,
 )
-from hessflow.jobs.results import Output, Parts, calculate_share, check_store, join_shares
+from hessflow.jobs.results import (
+    Output,
+    Parts,
+    calculate_share,
+    join_shares,
+    potential_for_job,
+)
 from hessflow.methods.cpes.calculation import CPESCalculation
 from hessflow.methods.cpes.layout import check_mappable
 from hessflow.methods.system import System
-from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.cpes import CPESDocument, SamplingSettings
 from hessflow.schemas.document import label_pairs
@@ -134,6 +139,5 @@ class CPESMaker(Maker):
     def _calculation(
         self, structure: Any, adsorbate: Selection | None, slab: Any
     ) -> CPESCalculation:
-        check_store()  # before the model is loaded
-        potential, clean = load_potential(self.potential, self.tuned), slab and as_atoms(slab)
+        potential, clean = potential_for_job(self.potential, self.tuned), slab and as_atoms(slab)
         return CPESCalculation(as_atoms(structure), potential, self.settings(), adsorbate, clean)

@@ -13,6 +13,7 @@ from jobflow import CURRENT_JOB, OutputReference
 from maggma.stores import MongoStore
 
 from hessflow.methods.system import Checkpoint, content_key
+from hessflow.potentials import Potential, load_potential
 from hessflow.schemas.document import Document, merged
 from hessflow.schemas.fields import Record
 from hessflow.store import ResultStore
@@ -39,15 +40,21 @@ class LongCalculation(Protocol):
         """Calculate whatever parts are missing, and join them."""
 
 
-def check_store() -> None:
+def _check_store() -> None:
     """Refuse a FireWorks job whose store is in memory: it would be lost, yet count as completed."""
     if "fw_id" in CURRENT_JOB.job.metadata and not ResultStore(CURRENT_JOB.store).is_persistent:
         raise no_persistent_store()
 
 
+def potential_for_job(name: str, tuned: bool = True) -> Potential:
+    """Load a potential, after making sure that the job's result would not be lost."""
+    _check_store()
+    return load_potential(name, tuned)
+
+
 def database() -> ResultStore | None:
     """The store of the running job, or None if it has only memory or jobflow-remote's file."""
-    check_store()
+    _check_store()
     store = ResultStore(CURRENT_JOB.store)
     can_be_queried = isinstance(CURRENT_JOB.store.docs_store, EmbeddedStore | MongoStore)
     return store if can_be_queried and store.is_persistent else None

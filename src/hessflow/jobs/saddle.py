@@ -17,11 +17,10 @@ from hessflow.jobs.inputs import (
     job_or_flow,
     structure_argument,
 )
-from hessflow.jobs.results import Output, check_store, result, stored_result
+from hessflow.jobs.results import Output, potential_for_job, result, stored_result
 from hessflow.jobs.saddle_dft import dft_check_jobs
 from hessflow.methods.saddle.calculation import SaddleCalculation
 from hessflow.methods.saddle.reaction import Reaction, as_bonds
-from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
@@ -122,8 +121,7 @@ class SellaRefineMaker(Maker):
         labels: list[str],
     ) -> Output:
         reaction = self._reaction(images, adsorbate, breaking, forming)
-        check_store()  # before the model is loaded
-        potential = load_potential(self.potential, self.tuned)
+        potential = potential_for_job(self.potential, self.tuned)
         calculation = SaddleCalculation(reaction, potential, self.settings())
         # A search whose first attempt fell short is stored under its second id.
         direct = stored_result(calculation.id)

@@ -15,9 +15,8 @@ from hessflow.jobs.inputs import (
     named,
     structure_argument,
 )
-from hessflow.jobs.results import Output, check_store, result
+from hessflow.jobs.results import Output, potential_for_job, result
 from hessflow.methods.vibration import VibrationCalculation
-from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
@@ -104,8 +103,7 @@ class MLVibrationMaker(Maker):
         source: str | None,
         labels: list[str],
     ) -> Output:
-        check_store()  # before the model is loaded
-        potential = load_potential(self.potential, self.tuned)
+        potential = potential_for_job(self.potential, self.tuned)
         calculation = VibrationCalculation(
             as_atoms(structure), potential, self.settings(), adsorbate, self.transition_state
         )

@@ -81,7 +81,7 @@ def test_imaginary_modes_are_probed_with_forces_alone(site):
 
 
 def test_a_saddle_search_goes_by_the_forces(monkeypatch):
-    monkeypatch.setattr("hessflow.jobs.saddle.load_potential", lambda *_: DirectEMT())
+    monkeypatch.setattr("hessflow.jobs.results.load_potential", lambda *_: DirectEMT())
     guess = gold_on_aluminium("ontop")
     guess.rattle(0.03)
     found = run(SellaRefineMaker("emt").make(guess))
@@ -92,7 +92,7 @@ def test_a_saddle_search_goes_by_the_forces(monkeypatch):
 def test_a_map_s_samples_relax_as_fast_as_with_true_energies(monkeypatch):
     job = CPESMaker("emt", grid=True, spacing=1.0).make
     expected = run(job(gold_on_aluminium("hollow")))
-    monkeypatch.setattr("hessflow.jobs.cpes.load_potential", lambda *_: DirectEMT())
+    monkeypatch.setattr("hessflow.jobs.results.load_potential", lambda *_: DirectEMT())
     found = run(job(gold_on_aluminium("hollow")))
     assert found.sampling.positions == pytest.approx(expected.sampling.positions, abs=0.01)
     assert found.provenance.force_calls < 1.5 * expected.provenance.force_calls
