@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -58,19 +59,10 @@ class MotionOverMap:
         self._motion = Separation.of(
             document.hessian.matrix, masses, np.eye(3)[:2], mapped_with[document.adsorbate_indices]
         )
-        self._remembered: dict[tuple[float, ModeRule, float | None], SurfaceModels] = {}
+        self.models = lru_cache(_MOST_REMEMBERED)(self._models)
 
-    def models(self, temperature: float, rule: ModeRule, area: float | None) -> SurfaceModels:
+    def _models(self, temperature: float, rule: ModeRule, area: float | None) -> SurfaceModels:
         """Evaluate the models at a temperature (K), on an area (Å²; None for a primitive cell)."""
-        key = temperature, rule, area
-        models = self._remembered.get(key)
-        if models is None:
-            if len(self._remembered) >= _MOST_REMEMBERED:
-                self._remembered.clear()
-            models = self._remembered[key] = self._evaluate(*key)
-        return models
-
-    def _evaluate(self, temperature: float, rule: ModeRule, area: float | None) -> SurfaceModels:
         sampling, motion = self.document.sampling, self._motion
         cell = sampling.area_a2
         area = area or cell

@@ -20,7 +20,6 @@ from hessflow.schemas.vibration import VibrationDocument
 Side = Literal["initial", "final", "both"]
 
 FRAMES = 30  # in one period of a mode
-AMPLITUDE = 0.35  # Å, of the atom that moves most
 EXACT_FORMATS = ("traj", "json", "db")  # these hold any constraint as it is
 SERVERS = ("mysql", "postgresql")  # ASE's formats that are not files
 
@@ -82,17 +81,15 @@ def write_geometry(
 def _animation(document: Document, mode: int) -> list[Atoms]:
     if not isinstance(document, VibrationDocument):
         raise SettingsError(f"{document.short_id} is a single point, which has no modes")
-    motions = document.modes().displacements
-    if mode not in range(1, len(motions) + 1):
+    swings = document.modes().swings
+    if mode not in range(1, len(swings) + 1):
         raise SettingsError(
-            f"{document.short_id} has {len(motions)} modes, counted from 1, so no mode {mode!r}"
+            f"{document.short_id} has {len(swings)} modes, counted from 1, so no mode {mode!r}"
         )
-    motion = motions[mode - 1]
-    swing = AMPLITUDE * motion / np.linalg.norm(motion, axis=1).max()
     frames = []
     for phase in np.linspace(0, 2 * np.pi, FRAMES, endpoint=False):
         atoms = document.geometry.to_atoms()
-        atoms.positions[document.adsorbate_indices] += np.sin(phase) * swing
+        atoms.positions[document.adsorbate_indices] += np.sin(phase) * swings[mode - 1]
         frames.append(atoms)
     return frames
 

@@ -7,7 +7,6 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
-from ase.data import atomic_masses
 
 from hessflow import defaults
 from hessflow.analysis.accuracy.pairing import pair, spectra_of
@@ -16,7 +15,7 @@ from hessflow.arrays import Floats
 from hessflow.errors import SettingsError, action
 from hessflow.methods.system import System
 from hessflow.physics import thermo
-from hessflow.readers.runs import DELIBERATE_MASS
+from hessflow.readers.runs import is_isotope
 from hessflow.schemas.geometry import as_atoms
 from hessflow.store import StoreArgument, accepts_location
 from hessflow.structures.adsorbate import cuts_molecule
@@ -119,7 +118,7 @@ def _species_in(structure: Any, adsorbate: Selection | None) -> str:
             "choose all its atoms"
         )
     molecule = system.atoms[system.indices]
-    if abs(molecule.get_masses() / atomic_masses[molecule.numbers] - 1).max() > DELIBERATE_MASS:
+    if is_isotope(molecule.numbers, molecule.get_masses()).any():
         raise SettingsError(
             f"the table is for ordinary isotopes; calculate this with {action('vib')}"
         )

@@ -12,8 +12,6 @@ from hessflow.structures.bonds import isolated
 from hessflow.structures.neighbours import Lattice
 from hessflow.structures.surface import find_surface
 
-AMPLITUDE = 0.35  # Å, of the atom that moves most
-
 
 def scene(document: Document) -> dict[str, Any]:
     """``symbols`` and ``positions`` of all atoms, and the ``modes`` of the ``moving`` ones."""
@@ -21,7 +19,7 @@ def scene(document: Document) -> dict[str, Any]:
     moving, is_gas = list[int](), False
     modes: Floats = np.zeros((0, 0, 3))
     if isinstance(document, VibrationDocument):
-        moving, modes = document.adsorbate_indices, document.modes().displacements
+        moving, modes = document.adsorbate_indices, document.modes().swings
         is_gas = document.kind is Kind.GAS
     focus = moving or [0]
     molecule = isolated(atoms[focus]).positions
@@ -39,11 +37,10 @@ def scene(document: Document) -> dict[str, Any]:
         upwards = surface.normal if rise >= 0 or not moving else -surface.normal
         turn = Rotation.align_vectors([0, 0, 1], upwards)[0]
     positions[focus] = molecule
-    reach = np.linalg.norm(modes, axis=2).max(axis=1, initial=0)
     matrix = turn.as_matrix().T
     return {
         "symbols": atoms.get_chemical_symbols(),
         "positions": ((positions - centre) @ matrix).round(3),
         "moving": moving,
-        "modes": (AMPLITUDE * modes / reach[:, None, None] @ matrix).round(3),
+        "modes": (modes @ matrix).round(3),
     }

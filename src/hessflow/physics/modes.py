@@ -11,6 +11,7 @@ from hessflow.arrays import Floats
 WAVENUMBER = units._hbar * units.m / np.sqrt(units._e * units._amu) / units.invcm
 
 LINEAR_TOLERANCE = 0.03  # Å off the axis; CO2 bent by 4° is still linear
+SWING = 0.35  # Å, of the atom that moves most in a mode's animation
 
 
 class Modes(NamedTuple):
@@ -26,6 +27,12 @@ class Modes(NamedTuple):
 
     frequencies_cm: Floats
     displacements: Floats
+
+    @property
+    def swings(self) -> Floats:
+        """The displacements in Å at the turning point of each mode's animation."""
+        reach = np.linalg.norm(self.displacements, axis=2).max(axis=1, initial=0)
+        return SWING * self.displacements / reach[:, None, None]
 
 
 def normal_modes(hessian: Floats, masses: Floats, without: Floats | None = None) -> Modes:

@@ -17,7 +17,7 @@ from hessflow.arrays import Floats, Ints, Mask
 from hessflow.physics.mode_rules import ModeRule as ModeRule
 
 FLOOR_CM = 50.0
-_PLANCK = units._hplanck * units.J * units.s  # in eV and ASE's unit of time
+PLANCK = units._hplanck * units.J * units.s  # in eV and ASE's unit of time
 
 # Grimme, Chem. Eur. J. 18, 9955 (2012): the crossover, and the limit on a rotor's inertia.
 _QUASI_RRHO_CM = 100.0
@@ -88,9 +88,9 @@ def _quasi_rrho(frequencies_cm: Floats, kt: float | Floats) -> Floats:
     """A soft mode's entropy tends to that of a free rotor with the same frequency."""
     frequencies_cm = abs(frequencies_cm).clip(1e-3)
     zpe, cp, vibrator_ts = _harmonic(frequencies_cm, kt)
-    inertia = _PLANCK**2 / (8 * np.pi**2 * frequencies_cm * units.invcm)
+    inertia = PLANCK**2 / (8 * np.pi**2 * frequencies_cm * units.invcm)
     inertia = inertia * _QUASI_RRHO_INERTIA / (inertia + _QUASI_RRHO_INERTIA)
-    rotor_ts = kt * (1 + np.log(8 * np.pi**3 * inertia * kt / _PLANCK**2)) / 2
+    rotor_ts = kt * (1 + np.log(8 * np.pi**3 * inertia * kt / PLANCK**2)) / 2
     weight = 1 / (1 + (_QUASI_RRHO_CM / frequencies_cm) ** 4)
     return np.array([zpe, cp, weight * vibrator_ts + (1 - weight) * rotor_ts])
 
@@ -171,10 +171,10 @@ class Gas(NamedTuple):
         """Return translation, rotation, the electronic states and pV, at a temperature in K."""
         kt = units.kB * temperature
         volume = kt / (pressure_bar * units.bar)
-        translations = (2 * math.pi * self.mass * kt / _PLANCK**2) ** 1.5 * volume
+        translations = (2 * math.pi * self.mass * kt / PLANCK**2) ** 1.5 * volume
         rotations = 1.0
         if self.moments:
-            by_axis = [8 * math.pi**2 * moment * kt / _PLANCK**2 for moment in self.moments]
+            by_axis = [8 * math.pi**2 * moment * kt / PLANCK**2 for moment in self.moments]
             nonlinear = math.pi if len(self.moments) == 3 else 1.0
             rotations = math.sqrt(nonlinear * math.prod(by_axis)) / self.symmetry_number
         states, excitation = 0.0, 0.0

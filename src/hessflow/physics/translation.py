@@ -8,9 +8,7 @@ from ase import units
 from hessflow.arrays import Floats
 from hessflow.physics import thermo
 from hessflow.physics.modes import normal_modes
-from hessflow.physics.thermo import Terms
-
-PLANCK = units._hplanck * units.J * units.s  # in eV and ASE's unit of time
+from hessflow.physics.thermo import PLANCK, Terms
 
 
 class Translation(NamedTuple):

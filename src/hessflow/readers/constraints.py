@@ -11,10 +11,9 @@ from ase.constraints import FixAtoms, FixCartesian
 
 from hessflow.arrays import Floats, Mask
 from hessflow.errors import StructureError
-from hessflow.methods.saddle.space import holding
 from hessflow.readers.sizes import text_of
 from hessflow.readers.trajectories import saved_result
-from hessflow.structures.indices import is_fixed
+from hessflow.structures.indices import holding, is_fixed
 
 STILL = 1e-4  # Å; an OUTCAR has five decimals
 CLEAR_MOVE = 0.01  # Å

@@ -10,7 +10,7 @@ import numpy as np
 from ase import Atoms
 from ase.data import atomic_masses
 
-from hessflow.arrays import Floats, Ints
+from hessflow.arrays import Floats, Ints, Mask
 from hessflow.errors import AdsorbateError, HessflowError, RunError, setting
 from hessflow.methods.dft import set_up_flags
 from hessflow.methods.system import System, content_key
@@ -23,7 +23,7 @@ from hessflow.schemas.vibration import Displacements, Hessian, VibrationSettings
 from hessflow.structures.indices import Selection, format_indices
 
 # Codes' mass tables differ by up to 1.4%; an isotope such as 37Cl or 13C differs by more than this.
-DELIBERATE_MASS = 0.02
+_DELIBERATE_MASS = 0.02
 UNKNOWN = "unknown"  # in place of a code or a functional that the file does not state
 
 
@@ -192,9 +192,14 @@ def coordinates_of(indices: Sequence[int] | Ints) -> Ints:
     return (3 * np.asarray(indices)[:, None] + range(3)).ravel()
 
 
+def is_isotope(numbers: Sequence[int] | Ints, masses: Sequence[float] | Floats) -> Mask:
+    """Return a mask of the atoms whose ``masses`` (amu) are not their elements' standard ones."""
+    return abs(np.divide(masses, atomic_masses[numbers]) - 1) > _DELIBERATE_MASS
+
+
 def with_isotopes(atoms: Atoms, file_masses: Floats) -> Atoms:
     """Give ``atoms`` only the masses that name an isotope, so that all methods compare."""
-    deliberate = abs(file_masses / atomic_masses[atoms.numbers] - 1) > DELIBERATE_MASS
+    deliberate = is_isotope(atoms.numbers, file_masses)
     if deliberate.any():
         atoms.set_masses(np.where(deliberate, file_masses, atoms.get_masses()))
     return atoms

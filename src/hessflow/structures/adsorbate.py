@@ -66,9 +66,8 @@ def includes_slab(atoms: Atoms, indices: list[int]) -> bool:
     metal, chosen = is_metal(atoms), np.isin(np.arange(len(atoms)), indices)
     if not (metal & chosen).any():
         return bool(chosen.all()) and is_extended(atoms)
-    bonds = find_bonds(atoms)
-    ends = np.stack(bonds[:2])
-    metal_bonds = np.bincount(ends[:, metal[ends].all(axis=0)].ravel(), minlength=len(atoms))
+    ends = find_bonds(atoms).ends
+    metal_bonds = np.bincount(ends[metal[ends].all(axis=1)].ravel(), minlength=len(atoms))
     in_a_compound = (~metal & ~chosen).sum() >= (metal & ~chosen).sum() / 2
     of_the_slab = metal & np.isin(atoms.numbers, atoms.numbers[~chosen])
     embedded = (metal_bonds >= EMBEDDED) | (of_the_slab & in_a_compound)

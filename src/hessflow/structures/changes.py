@@ -39,7 +39,7 @@ def lost_bonds(before: Atoms, after: Atoms, adsorbate: Sequence[int]) -> set[tup
     inside, nonmetal = np.isin(np.arange(len(before)), adsorbate), ~is_metal(before)
 
     def bonded(atoms: Atoms, tolerance: float) -> set[tuple[int, int]]:
-        ends = np.stack(find_bonds(atoms, tolerance)[:2], axis=1)
+        ends = find_bonds(atoms, tolerance).ends
         counts = inside[ends].all(axis=1) | (inside[ends].any(axis=1) & nonmetal[ends].all(axis=1))
         return set(map(tuple, ends[counts].tolist()))
 
@@ -70,7 +70,7 @@ def has_free_radical(atoms: Atoms, adsorbate: Sequence[int]) -> bool:
     """
     if not all(is_stable_molecule(atoms[piece]) for piece in detached_pieces(atoms, adsorbate)):
         return True
-    contacts, bonds = (np.stack(find_bonds(atoms, reach)[:2]) for reach in (TOUCHING, BONDED))
+    contacts, bonds = (find_bonds(atoms, reach).ends.T for reach in (TOUCHING, BONDED))
     is_lone = np.bincount(contacts.ravel(), minlength=len(atoms)) == 1
     is_lone[bonds] = False
     return bool((is_lone[contacts] & np.isin(contacts, adsorbate).all(axis=0)).any())
@@ -83,7 +83,7 @@ def is_stable_molecule(molecule: Atoms) -> bool:
     formula = molecule.get_chemical_formula()
     if formula in STABLE | UNSTABLE:
         return formula in STABLE
-    bonds = np.stack(find_bonds(molecule)[:2], axis=1).tolist()
+    bonds = find_bonds(molecule).ends.tolist()
     used = Counter(atom for bond in bonds for atom in bond)
     spare = [VALENCES.get(atom.symbol, 1) - used[atom.index] for atom in molecule]
     pairings = networkx.Graph(

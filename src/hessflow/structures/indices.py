@@ -77,3 +77,13 @@ def is_fixed(atoms: Atoms) -> Mask:
         if isinstance(constraint, FixAtoms) or (by_axis and constraint.mask.all()):
             fixed[constraint.index] = True
     return fixed
+
+
+def holding(atoms: Atoms, held: Mask) -> Atoms:
+    """Return a copy of ``atoms`` whose only constraints hold the coordinates ``held``."""
+    from ase.constraints import FixAtoms, FixCartesian
+
+    atoms, whole = atoms.copy(), held.all(axis=1)
+    partly = [FixCartesian(atom, held[atom]) for atom in np.flatnonzero(held.any(axis=1) & ~whole)]
+    atoms.set_constraint([FixAtoms(mask=whole), *partly] if whole.any() else partly)
+    return atoms

@@ -26,6 +26,11 @@ class Pairs(NamedTuple):
     def distances(self) -> Floats:
         return np.linalg.norm(self.vectors, axis=1)
 
+    @property
+    def ends(self) -> Ints:
+        """The two atoms of each pair, as (pair, 2)."""
+        return np.stack([self.first, self.second], axis=1)
+
     def select(self, keep: Mask | Ints | slice) -> "Pairs":
         """The pairs that ``keep`` indexes."""
         return Pairs(self.first[keep], self.second[keep], self.vectors[keep])

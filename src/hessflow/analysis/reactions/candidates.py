@@ -73,7 +73,7 @@ class Candidate:
         The adsorbate may be at rest under either method. ``rests_with`` says under which the slab
         must be.
         """
-        force = other.hessian.max_force if isinstance(other, VibrationDocument) else other.max_force
+        force = other.max_force
         is_moving = Flag.LARGE_FORCE in self.flags and (force is None or force > LARGE_FORCE)
         ours, theirs = [flag for flag in self.flags if flag in SLAB_NOT_AT_REST], _strain_of(other)
         strain = {"hessians": ours, "energies": theirs, "either": ours and theirs}[rests_with]

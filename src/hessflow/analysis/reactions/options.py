@@ -9,6 +9,7 @@ import numpy as np
 from pandas import DataFrame
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from hessflow import defaults
 from hessflow.errors import SettingsError, setting
 from hessflow.physics.thermo import ModeRule
 from hessflow.readers.reactions import Mechanism, Step
@@ -58,7 +59,7 @@ class ReactionOptions(Record):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    temperature: Positives = (300.0,)
+    temperature: Positives = (defaults.TEMPERATURE,)
     pressure: dict[str, Positives] = Field(default_factory=dict)
     potential: Numbers = (0.0,)
     ph: Numbers = (0.0,)

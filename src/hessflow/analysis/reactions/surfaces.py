@@ -7,16 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
-from ase.data import atomic_masses
-
 from hessflow.analysis.reactions.energy_scales import difference, scale_of, set_up_of
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.slabs import bare_slab, optimisation_of, slab_given, slab_under
 from hessflow.errors import SettingsError, action, setting
 from hessflow.readers.ase_methods import method_named
 from hessflow.readers.reactions import Phase, Species
-from hessflow.readers.runs import DELIBERATE_MASS
+from hessflow.readers.runs import is_isotope
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document, values_by_name
 from hessflow.schemas.flags import Flag
@@ -56,9 +53,9 @@ def results_for(
 def _is_ordinary(document: VibrationDocument) -> bool:
     """A heavy isotope or an ion would win on free energy without being the species."""
     geometry = document.geometry
-    standard = atomic_masses[geometry.numbers]
-    masses = np.array(geometry.arrays.get("masses", standard))
-    return not geometry.info.get("charge") and abs(masses / standard - 1).max() <= DELIBERATE_MASS
+    masses = geometry.arrays.get("masses")
+    has_isotope = masses is not None and is_isotope(geometry.numbers, masses).any()
+    return not (geometry.info.get("charge") or has_isotope)
 
 
 @dataclass
@@ -153,7 +150,7 @@ class Surface:
 
     def is_called(self, text: str) -> bool:
         """Whether the user's ``text`` means it: a label, a formula, elements or a result's id."""
-        pair = "=".join(map(str.strip, text.split("=", 1))) if "=" in text else f"surface={text}"
+        pair = surface_label(text)
         if any(pair in each.label_pairs for each in self.documents):
             return True
         with suppress(SettingsError):
@@ -161,6 +158,11 @@ class Surface:
                 return formula_named(text) == self.formula
             return set(parse_elements(text)) == set(self.first.surface_elements)
         return len(text) >= 4 and any(each.id.startswith(text.lower()) for each in self.documents)
+
+
+def surface_label(text: str) -> str:
+    """Return the ``name=value`` that the user's name of a surface would be, as a label."""
+    return "=".join(map(str.strip, text.split("=", 1))) if "=" in text else f"surface={text}"
 
 
 def find_surfaces(

@@ -19,6 +19,7 @@ from hessflow.analysis.figures.diagram import (
 )
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.results import ReactionEnergies, reaction_energies
+from hessflow.analysis.reactions.surfaces import surface_label
 from hessflow.analysis.reactions.transition_states import ends_of
 from hessflow.dashboard.catalogue import Catalogue
 from hessflow.dashboard.pages import Page
@@ -130,8 +131,7 @@ class _OnElements(ResultStore):
 
 def _elements_of(surface: str, catalogue: Catalogue) -> set[str]:
     """The elements common to all slabs that this label, id, formula or list may stand for."""
-    found, pair = catalogue.table.summaries, surface if "=" in surface else f"surface={surface}"
-    pair = "=".join(map(str.strip, pair.split("=", 1)))
+    found, pair = catalogue.table.summaries, surface_label(surface)
     start = surface.lower() if len(surface) >= 4 else "?"  # of an id
     results = zip(found["id"], found["label_pairs"], found["surface_elements"], strict=True)
     meanings = [set(slab) for id, pairs, slab in results if pair in pairs or id.startswith(start)]

@@ -11,12 +11,12 @@ from ase.geometry import find_mic, get_distances
 
 from hessflow.arrays import Floats, Ints, Mask
 from hessflow.errors import SettingsError, StructureError, setting
-from hessflow.methods.saddle.space import SAME_PLACE, held_coordinates, holding, largest_norm
+from hessflow.methods.saddle.space import SAME_PLACE, held_coordinates, largest_norm
 from hessflow.methods.system import System
 from hessflow.schemas.saddle import Bond
 from hessflow.structures.bonds import find_bonds, fragments, joined_positions
 from hessflow.structures.checks import check_structure
-from hessflow.structures.indices import Selection, format_indices, is_fixed
+from hessflow.structures.indices import Selection, format_indices, holding, is_fixed
 from hessflow.structures.neighbours import Pairs
 from hessflow.structures.slab import DIMPLE
 
@@ -94,7 +94,7 @@ class Reaction:
     def is_scission(self) -> bool:
         """Whether the guess is a whole molecule, with one of its bonds named to break."""
         indices = np.array(self.system.indices)
-        whole = indices[np.stack(find_bonds(self.system.atoms[indices])[:2], axis=1)].tolist()
+        whole = indices[find_bonds(self.system.atoms[indices]).ends].tolist()
         if list(self.changes.values()) != [1]:
             return False
         (breaking,) = self.changes
@@ -178,8 +178,8 @@ def _unwrapped_after(previous: Atoms, positions: Floats, adsorbate: list[int]) -
     image, shifts = previous.copy(), positions - previous.positions
     image.positions = positions
     own = Atoms(positions=shifts[adsorbate])
-    pairs = np.hstack([find_bonds(atoms[adsorbate])[:2] for atoms in (previous, image)])
-    first, second = np.unique(pairs, axis=1)
+    pairs = np.vstack([find_bonds(atoms[adsorbate]).ends for atoms in (previous, image)])
+    first, second = np.unique(pairs, axis=0).T
     bonds = Pairs(first, second, shortest(own.positions[second] - own.positions[first]))
     together, molecules = joined_positions(own, bonds), fragments(len(own), bonds)
     centres = np.array([together[molecules == molecule].mean(axis=0) for molecule in molecules])

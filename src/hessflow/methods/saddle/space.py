@@ -50,14 +50,6 @@ def held_coordinates(atoms: Atoms) -> Mask:
     return held
 
 
-def holding(atoms: Atoms, held: Mask) -> Atoms:
-    """Return a copy of ``atoms`` whose only constraints hold the coordinates ``held``."""
-    atoms, whole = atoms.copy(), held.all(axis=1)
-    partly = [FixCartesian(atom, held[atom]) for atom in np.flatnonzero(held.any(axis=1) & ~whole)]
-    atoms.set_constraint([FixAtoms(mask=whole), *partly] if whole.any() else partly)
-    return atoms
-
-
 def _along_axes(atoms: Atoms, constraint: FixScaled) -> Mask:
     """Turn VASP's flags, which are along cell vectors, into a mask of x, y and z."""
     free = atoms.cell.array[~constraint.mask]

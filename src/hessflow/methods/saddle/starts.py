@@ -77,7 +77,7 @@ def stretch(atoms: Atoms, bond: Bond) -> float:
 
 def stretched_bonds(atoms: Atoms, adsorbate: list[int]) -> tuple[list[Bond], list[Bond]]:
     """Return the adsorbate's bonds that look half broken, and the others; likeliest first."""
-    ends = np.stack(find_bonds(atoms, LARGEST_STRETCH)[:2], axis=1)
+    ends = find_bonds(atoms, LARGEST_STRETCH).ends
     inside = np.isin(ends, adsorbate)
     counts = inside.all(axis=1) | (inside.any(axis=1) & ~is_metal(atoms)[ends].any(axis=1))
     stretches = {(i, j): stretch(atoms, (i, j)) for i, j in ends[counts].tolist() if i != j}
