@@ -12,7 +12,7 @@ from hessflow import gibbs_correction, results_table
 from hessflow.analysis.export import records
 from hessflow.analysis.figures.accuracy import Parity
 from hessflow.dashboard.pages import results
-from hessflow.dashboard.scene import scene
+from hessflow.dashboard.pages.system import scene
 from tests.accuracy import REFERENCE
 from tests.dashboard.study import MARKUP, STEPS, figures_of, listed_ids, page_of, rows_of, words
 from tests.systems import methoxy_on_platinum, scrambled, vibrate

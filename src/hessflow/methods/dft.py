@@ -10,20 +10,9 @@ from hessflow.methods.system import Checkpoint, System, content_key, run_provena
 from hessflow.methods.vibration import vibration_document
 from hessflow.potentials import Evaluation
 from hessflow.potentials.dft import DFTCalculator, ResultLookup, SinglePoint
-from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
-from hessflow.schemas.method import Method
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import Displacements, VibrationDocument, VibrationSettings
-
-
-def set_up_flags(method: Method) -> list[Flag]:
-    """Flag a VASP run that set both GGA and METAGGA.
-
-    An output states the POTCAR's own GGA even if the INCAR has none, and mBEEF-vdW needs BF.
-    """
-    has_gga = method.parameters.get("GGA", "PE") not in ("PE", "CA", "91", "BF")
-    return [Flag.TWO_FUNCTIONALS] if has_gga and "METAGGA" in method.parameters else []
 
 
 class DFTVibrationCalculation:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from hessflow.methods.dft import set_up_flags
 from hessflow.methods.verdicts import (
     geometry_flags,
     largest_slab_force,
     model_flags,
     path_flags,
+    set_up_flags,
     strain_flags,
 )
 from hessflow.schemas.cpes import CPESDocument

@@ -102,6 +102,15 @@ def _oxidises_a_hubbard_metal(atoms: Atoms, adsorbate: list[int]) -> bool:
     )
 
 
+def set_up_flags(method: Method) -> list[Flag]:
+    """Flag a VASP run that set both GGA and METAGGA.
+
+    An output states the POTCAR's own GGA even if the INCAR has none, and mBEEF-vdW needs BF.
+    """
+    has_gga = method.parameters.get("GGA", "PE") not in ("PE", "CA", "91", "BF")
+    return [Flag.TWO_FUNCTIONALS] if has_gga and "METAGGA" in method.parameters else []
+
+
 def path_flags(given: list[Atoms], reached: list[Atoms], adsorbate: list[int]) -> list[Flag]:
     """Return the flags of a saddle search, from its ``given`` start and the states ``reached``.
 

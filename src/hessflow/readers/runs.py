@@ -12,8 +12,8 @@ from ase.data import atomic_masses
 
 from hessflow.arrays import Floats, Ints, Mask
 from hessflow.errors import AdsorbateError, HessflowError, RunError, setting
-from hessflow.methods.dft import set_up_flags
 from hessflow.methods.system import System, content_key
+from hessflow.methods.verdicts import set_up_flags
 from hessflow.methods.vibration import vibration_document
 from hessflow.physics.modes import frequencies_of
 from hessflow.potentials.names import is_potential_name

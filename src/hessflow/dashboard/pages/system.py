@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from hessflow.analysis.columns import Row, wavenumber
 from hessflow.analysis.cpes import parity
@@ -17,16 +18,19 @@ from hessflow.analysis.figures.result import (
 )
 from hessflow.analysis.gibbs import GibbsCorrection
 from hessflow.analysis.table import summarise
+from hessflow.arrays import Floats
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.plots import GREY, Figure, Trace, axis, figure, guide, text
-from hessflow.dashboard.scene import scene
 from hessflow.dashboard.source import Source
 from hessflow.dashboard.urls import Thermal, asked, system_url
 from hessflow.errors import SettingsError
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document
 from hessflow.schemas.saddle import SaddleDocument
-from hessflow.schemas.vibration import VibrationDocument
+from hessflow.schemas.vibration import Kind, VibrationDocument
+from hessflow.structures.bonds import isolated
+from hessflow.structures.neighbours import Lattice
+from hessflow.structures.surface import find_surface
 
 MAP_POINTS = 90
 TERMS = {"gibbs_correction_ev": "G", "zpe_ev": "ZPE", "cp_integral_ev": "∫Cp dT", "ts_ev": "TS"}
@@ -55,6 +59,42 @@ def fill(page: Page, source: Source, id: str) -> None:
         page["details"]["figures"] = _energy_map_figures(document, corrections)
     if isinstance(document, SaddleDocument):
         page["details"]["figures"] = _search_figures(document)
+
+
+def scene(document: Document) -> dict[str, Any]:
+    """Return the structure as a viewer should show it: whole, centred and facing +z.
+
+    That is the ``symbols`` and ``positions`` of all atoms, and the ``modes`` of the ``moving``.
+    """
+    atoms = document.geometry.to_atoms(constrained=False)
+    moving, is_gas = list[int](), False
+    modes: Floats = np.zeros((0, 0, 3))
+    if isinstance(document, VibrationDocument):
+        moving, modes = document.adsorbate_indices, document.modes().swings
+        is_gas = document.kind is Kind.GAS
+    focus = moving or [0]
+    molecule = isolated(atoms[focus]).positions
+    positions, centre, turn = atoms.positions.copy(), molecule.mean(axis=0), Rotation.identity()
+    if is_gas:
+        # Its longest axis across and its flat side on, so that no atom hides another.
+        axes = np.linalg.svd(molecule - centre)[2]
+        turn = Rotation.align_vectors([[1, 0, 0], [0, 0, 1]], axes[:2])[0]
+    elif surface := find_surface(atoms):
+        heights, lattice = surface.heights, Lattice(atoms)
+        rise = heights[focus].mean() - (heights.min() + heights.max()) / 2
+        # Wrapped around the slab's middle, under the adsorbate, nothing is cut by a cell face.
+        fractions = (positions - centre + rise * surface.normal) @ lattice.inverse
+        positions -= (fractions.round() * lattice.periodic) @ lattice.vectors
+        upwards = surface.normal if rise >= 0 or not moving else -surface.normal
+        turn = Rotation.align_vectors([0, 0, 1], upwards)[0]
+    positions[focus] = molecule
+    matrix = turn.as_matrix().T
+    return {
+        "symbols": atoms.get_chemical_symbols(),
+        "positions": ((positions - centre) @ matrix).round(3),
+        "moving": moving,
+        "modes": (modes @ matrix).round(3),
+    }
 
 
 def _spectrum_figure(results: list[Row], thermal: Thermal) -> Figure:

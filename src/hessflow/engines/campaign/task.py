@@ -18,7 +18,7 @@ from pymongo.errors import PyMongoError
 from hessflow.engines.campaign.launchpad import keep_ids_unique
 from hessflow.engines.campaign.ownership import Owner
 from hessflow.engines.faults import Blame, blame_for
-from hessflow.engines.indexing import IndexingJobStore
+from hessflow.engines.local import IndexingJobStore
 from hessflow.errors import (
     CommandLineWording,
     HessflowError,

@@ -12,8 +12,8 @@ from monty.io import zopen
 from pydantic import Field, ValidationError
 
 from hessflow.errors import RunError
-from hessflow.methods.dft import set_up_flags
 from hessflow.methods.system import System, content_key
+from hessflow.methods.verdicts import set_up_flags
 from hessflow.readers import find_file
 from hessflow.readers.runs import (
     Imported,
