@@ -74,6 +74,13 @@ def reason_for(error: Exception) -> str:
     return str(error) if isinstance(error, HessflowError) else repr(error)
 
 
+def missing_extra(purpose: str, extra: str) -> SettingsError:
+    """Return the refusal of something whose optional packages are not installed."""
+    return SettingsError(
+        f'{purpose} needs the {extra} extra; in the hessflow folder, run: pip install ".[{extra}]"'
+    )
+
+
 def refuse_blanks(values: Mapping[str, object]) -> None:
     """Refuse blank text, as an unset shell variable leaves, lest it pass for "not given"."""
     for name, value in values.items():

@@ -2,10 +2,7 @@
 
 from importlib.util import find_spec
 
-from hessflow.errors import SettingsError
+from hessflow.errors import missing_extra
 
 if not all(map(find_spec, ("flask", "plotly", "waitress"))):
-    raise SettingsError(
-        "the dashboard needs the dashboard extra; "
-        'in the hessflow folder, run: pip install ".[dashboard]"'
-    )
+    raise missing_extra("the dashboard", "dashboard")

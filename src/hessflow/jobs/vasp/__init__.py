@@ -2,12 +2,10 @@
 
 from importlib.util import find_spec
 
-from hessflow.errors import SettingsError
+from hessflow.errors import missing_extra
 
 if not find_spec("atomate2"):
-    raise SettingsError(
-        'running VASP needs the vasp extra; in the hessflow folder, run: pip install ".[vasp]"'
-    )
+    raise missing_extra("running VASP", "vasp")
 
 from hessflow.jobs.vasp.defaults import OC20SetGenerator
 from hessflow.jobs.vasp.makers import DFTSinglePointMaker, DFTVibrationMaker

@@ -17,7 +17,7 @@ from ase.constraints import FixAtoms
 
 from hessflow import defaults
 from hessflow.arrays import Floats
-from hessflow.errors import SettingsError, action, setting
+from hessflow.errors import SettingsError, action, missing_extra, setting
 from hessflow.files import replacing
 from hessflow.methods.hessian import stencil
 from hessflow.schemas.flags import HARMLESS_TO_MODES
@@ -207,7 +207,7 @@ def write_training_set(data: TrainingSet, folder: Path, format: str) -> None:
     if format not in FORMATS:
         raise SettingsError(f"there is no format {format!r}; there are {' and '.join(FORMATS)}")
     if format == "fairchem" and not find_spec("ase_db_backends"):
-        raise SettingsError('that format needs the fairchem extra; run: pip install ".[fairchem]"')
+        raise missing_extra("that format", "fairchem")
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise SettingsError(f"{folder} exists; name a new folder")
     with replacing(folder) as draft:

@@ -10,7 +10,7 @@ import numpy as np
 from ase import Atoms
 
 from hessflow.arrays import Floats
-from hessflow.errors import SettingsError
+from hessflow.errors import missing_extra
 from hessflow.methods.saddle.reaction import BondChanges
 from hessflow.methods.saddle.space import SearchSpace, largest_norm, moved_along
 from hessflow.methods.saddle.starts import (
@@ -55,10 +55,7 @@ CLEARLY_LOWER = 0.05  # eV; a saddle that would gain less is not worth its force
 def sella_class() -> Any:
     """Import Sella's optimiser, which is an optional dependency."""
     if not find_spec("sella"):
-        raise SettingsError(
-            "a saddle search needs the saddle extra; "
-            'in the hessflow folder, run: pip install ".[saddle]"'
-        )
+        raise missing_extra("a saddle search", "saddle")
     from sella import Sella
 
     return Sella
