@@ -50,6 +50,7 @@ PREPARED = {
 PRINTED = {
     "README.md": "[",
     "docs/python.md": "446.",
+    "docs/stores.md": "[0.4, -0.4]",
     "docs/reactions.md": "delta_g_ev",
     "docs/transition-states.md": "True (0.400",
     "docs/dft.md": "] [",
@@ -66,5 +67,5 @@ def test_the_python_blocks_run(page, capsys, monkeypatch):
     for old, new in (PREPARED[page](monkeypatch) if page in PREPARED else {}).items():
         assert old in code
         code = code.replace(old, new)
-    exec(compile(code, page, "exec"), {})
+    exec(compile(code, page, "exec"), {"__name__": "__main__"})
     assert PRINTED.get(page, "") in capsys.readouterr().out

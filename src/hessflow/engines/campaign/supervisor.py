@@ -250,8 +250,7 @@ def _why_idle(launchpad: LaunchPad) -> str:
     ready, message = OURS | _READY, "no jobs are left for this worker"
     if others := launchpad.fireworks.count_documents(ready):
         message += f"; {others} wait for a worker of another category or store"
-        message += f" (see {action('status')})"
     backends = launchpad.fireworks.distinct("spec._hessflow_backend", ready)
     if extras := [name for name in missing_backends() if name in backends]:
         message += f", or with the {' or the '.join(extras)} extra"
-    return message
+    return f"{message} (see {action('status')})" if others else message
