@@ -62,6 +62,14 @@ def test_lost_constraints_and_flags_are_told(caplog):
     assert "large_force: Not a stationary point" in caplog.text
 
 
+@pytest.mark.parametrize(("name", "is_lost"), [("POSCAR", True), ("out.xyz", False)])
+def test_lost_isotopes_are_told(name, is_lost, caplog):
+    atoms = on_platinum()
+    atoms.set_masses([*atoms.get_masses()[:-1], 17.999])
+    write_geometry(vibrate(atoms), name)
+    assert ("lacks the isotopes' masses" in caplog.text) == is_lost
+
+
 @pytest.mark.parametrize("mode", [1, 3])
 def test_an_animation_moves_along_its_mode(oxygen, mode):
     write_geometry(oxygen, "mode.traj", mode=mode)

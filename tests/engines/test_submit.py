@@ -9,7 +9,7 @@ from fireworks import Firework, ScriptTask
 from jobflow import Flow
 from pymongo.collection import Collection
 
-from hessflow import MLVibrationMaker, submit
+from hessflow import MLVibrationMaker, run, submit
 from hessflow.errors import SettingsError
 from tests.campaigns import distinct_jobs, states
 from tests.engines.dynamic import highest_frequency
@@ -25,6 +25,15 @@ def test_one_flow_of_many_systems_becomes_one_workflow_each(uri, launchpad):
     submissions = submit(Flow(list(chained(3))), uri)
     workflows = [launchpad.get_wf_by_fw_id(entry.fw_id) for entry in submissions]
     assert [sorted(fw.state for fw in wf.fws) for wf in workflows] == [["READY", "WAITING"]] * 3
+
+
+def test_a_job_may_use_the_output_of_one_that_has_ended(uri, work):
+    (first,) = distinct_jobs(1)
+    with pytest.raises(SettingsError, match="run that job first, or submit both in one Flow"):
+        submit(highest_frequency(first.output), uri)
+    run(first, uri)
+    submit(highest_frequency(first.output), uri)
+    assert (work(uri), states(uri)) == (1, {"done": 1})
 
 
 def test_queued_work_is_not_queued_twice(uri):

@@ -5,7 +5,8 @@ from pathlib import Path
 import jobflow
 import pytest
 
-from hessflow import MLVibrationMaker, open_store, run
+from hessflow import MLVibrationMaker, open_store, remove_results, run
+from hessflow.errors import SettingsError
 from hessflow.schemas import fields
 from hessflow.store import ResultStore, rows
 from hessflow.store.results import StoredProgress
@@ -20,6 +21,35 @@ def result(letter, *labels):
 
 def labels_in(store):
     return {each.id[0]: each.label_pairs for each in store.find()}
+
+
+@jobflow.job
+def pass_on(document):
+    return document
+
+
+def test_a_job_that_passes_a_result_on_leaves_its_labels_alone(store):
+    def give(energy):
+        job = MLVibrationMaker("emt").make(on_platinum(), labels={"reference_ev": energy})
+        run(job, store)
+        return job
+
+    first, _ = give(-1), give(-2)
+    id = run(pass_on(first.output), store).id
+    assert store.get(id).label_pairs == ["reference_ev=-1", "reference_ev=-2"]
+    remove_results(store, labels={"reference_ev": -1})
+    run(pass_on(first.output), store)
+    assert store.get(id).label_pairs == ["reference_ev=-2"]
+    for energy in (-1, -2):  # the last record repeats an earlier one
+        give(energy)
+    assert store.get(id).label_pairs == ["reference_ev=-1", "reference_ev=-2"]
+
+
+def test_removing_by_a_shown_id_or_a_bare_one_is_not_ignored(store):
+    store.save(DOCUMENT)
+    for ids in [DOCUMENT.short_id], DOCUMENT.id:
+        with pytest.raises(SettingsError, match=DOCUMENT.id):
+            store.remove(ids)
 
 
 def test_the_value_given_last_comes_last(store):

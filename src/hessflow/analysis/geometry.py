@@ -22,6 +22,7 @@ Side = Literal["initial", "final", "both"]
 FRAMES = 30  # in one period of a mode
 EXACT_FORMATS = ("traj", "json", "db")  # these hold any constraint as it is
 SERVERS = ("mysql", "postgresql")  # ASE's formats that are not files
+_LEAST_ISOTOPE_SHIFT = 0.5  # amu
 
 logger = logging.getLogger(__name__)
 
@@ -129,8 +130,8 @@ def _write(frames: list[Atoms], path: Path, format_name: str | None, overwrite: 
         others = [each for each in draft.parent.iterdir() if each != draft]
         for other in others:
             check_destination(path.with_name(other.name), overwrite)
-        if _loses_constraints(frames[0], draft, format):
-            logger.warning("%s lacks some of the constraints; a .traj file keeps all", path)
+        if lost := _lost(frames[0], draft, format):
+            logger.warning("%s lacks %s; a .traj file keeps all", path, " and ".join(lost))
         for other in others:
             other.replace(path.with_name(other.name))
 
@@ -166,12 +167,17 @@ def _copy_for(format: IOFormat, atoms: Atoms) -> Atoms:
     return atoms
 
 
-def _loses_constraints(atoms: Atoms, file: Path, format: IOFormat) -> bool:
-    """Whether ASE reads fewer constraints back from ``file``. Pictures are not read."""
-    if not (atoms.constraints and format.can_read):
-        return False
+def _lost(atoms: Atoms, file: Path, format: IOFormat) -> list[str]:
+    """What ASE does not read back from ``file``, and a result depends on. Pictures are not read."""
+    if not format.can_read:
+        return []
     try:
         written = ase.io.read(file, 0, format.name, do_not_split_by_at_sign=True)
     except Exception:  # ASE cannot read all that it writes, so there is no telling
-        return False
-    return written.get_number_of_degrees_of_freedom() > atoms.get_number_of_degrees_of_freedom()
+        return []
+    lost = []
+    if written.get_number_of_degrees_of_freedom() > atoms.get_number_of_degrees_of_freedom():
+        lost.append("some of the constraints")
+    if abs(written.get_masses().sum() - atoms.get_masses().sum()) > _LEAST_ISOTOPE_SHIFT:
+        lost.append("the isotopes' masses")
+    return lost

@@ -68,7 +68,8 @@ def stored_result(id: str) -> Any:
 
 def result(id: str, labels: list[str], calculate: Callable[[], Document]) -> Output:
     """Return the stored result with this ``id``, or else ``calculate()``, with ``labels`` added."""
-    document = stored_result(id) or calculate()
+    stored = stored_result(id)
+    document = stored or calculate()
     document = document.model_copy(update={"label_pairs": merged(document.label_pairs, labels)})
     store = database()
     if store and is_split(document):
@@ -76,6 +77,8 @@ def result(id: str, labels: list[str], calculate: Callable[[], Document]) -> Out
         store.save(document)
         StoredProgress(store, document.id).clear()
         return OutputReference(document.id)
+    if store and stored and document.label_pairs != stored.label_pairs:
+        store.save(document)  # since a record that repeats an earlier one gives no labels
     return document
 
 

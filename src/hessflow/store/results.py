@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from hessflow.errors import SettingsError, StoreError, action, refuse_blanks, without_password
-from hessflow.schemas.document import Stored, news_for, summary_fields
+from hessflow.schemas.document import ID_LENGTH, Stored, news_for, summary_fields
 from hessflow.schemas.flags import with_site_flag
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import upgrading, writers
@@ -354,8 +354,12 @@ class ResultStore:
 
     def remove(self, ids: list[str]) -> None:
         """Delete the results with these whole ids, and the job records that hold them."""
+        if isinstance(ids, str):
+            raise SettingsError(f"give a list of ids, like [{ids!r}]")
         for id in ids:
             refuse_blanks({"the id": id})
+            if len(id) == ID_LENGTH and (whole := self.whole_id(id)) != id:  # as tables show it
+                raise SettingsError(f"to delete {id}, give its whole id, {whole!r}")
         with store_errors(self.name):
             self.collection.prepare()
             writers.remove_results(self.collection, ids)

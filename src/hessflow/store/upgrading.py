@@ -10,6 +10,7 @@ import logging
 import random
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -20,6 +21,7 @@ from hessflow.store.collection import OUTDATED, UNINDEXED, Collection
 from hessflow.store.errors import is_database_error, is_outage
 from hessflow.store.rows import (
     INDEXED,
+    LABELS,
     PART_OF,
     TYPE,
     Row,
@@ -200,6 +202,17 @@ def _rows_of(record: Row) -> list[Row]:
 
 def _add_outputs(collection: Collection, rows: list[Row]) -> list[str]:
     """The write to the jobs' records that must follow makes these durable too."""
-    new = add_rows(collection, rows, durable=False)
+    new = add_rows(collection, rows, durable=False, is_echo=partial(_is_passed_on, collection))
     collection.delete({PART_OF: {"$in": [row["_id"] for row in rows if TYPE in row]}})
     return new
+
+
+def _is_passed_on(collection: Collection, row: Row) -> bool:
+    """Whether a job only returned an earlier job's output, as one that picks the lowest does.
+
+    Its labels are then those of that time, and must not undo what was given or removed since.
+    """
+    marks = ["output.provenance.created_at", LABELS]
+    own = [value_at(row, path) for path in marks]
+    records = list(collection.find({"output.id": row["_id"], INDEXED: True}, marks))
+    return all(own) and own in ([value_at(each, path) for path in marks] for each in records)

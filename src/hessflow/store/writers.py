@@ -19,20 +19,31 @@ from hessflow.store.rows import (
 )
 
 
-def add_rows(collection: Collection, rows: list[Row], durable: bool = True) -> list[str]:
-    """Write rows, and return the ids of the new results. One that is there gains the labels."""
+def add_rows(
+    collection: Collection,
+    rows: list[Row],
+    durable: bool = True,
+    is_echo: Callable[[Row], bool] | None = None,
+) -> list[str]:
+    """Write rows, and return the ids of the new results.
+
+    A result that is there gains a row's labels, unless ``is_echo`` says that they are old news.
+    """
     if not rows:
         return []
     with collection.transaction():
         new = collection.insert(rows, durable)
         given = [
-            (row["_id"], labels)
+            (row, labels)
             for index, row in enumerate(rows)
             if index not in new and (labels := value_at(row, LABELS))
         ]
-        known = _stored_labels(collection, [id for id, _ in given])
-        for id, labels in given:
-            if id in known and (gained := merged(known[id], labels)) != known[id]:
+        known = _stored_labels(collection, [row["_id"] for row, _ in given])
+        for row, labels in given:
+            id = row["_id"]
+            if id not in known or (gained := merged(known[id], labels)) == known[id]:
+                continue
+            if not (is_echo and is_echo(row)):
                 relabel(collection, id, partial(_gaining, labels))
                 known[id] = gained
     return [rows[index]["_id"] for index in new if TYPE in rows[index]]

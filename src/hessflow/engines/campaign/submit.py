@@ -14,6 +14,8 @@ from typing import NamedTuple
 import networkx
 from fireworks import LaunchPad, Workflow
 from jobflow import Flow, Job
+from jobflow.core.flow import get_flow
+from jobflow.core.reference import find_and_get_references
 from jobflow.managers.fireworks import flow_to_workflow
 from pymongo import UpdateOne
 
@@ -21,7 +23,7 @@ from hessflow.engines.campaign.launchpad import claim_turn, end_turn, open_launc
 from hessflow.engines.campaign.ownership import Owner
 from hessflow.engines.campaign.task import adopt
 from hessflow.errors import SettingsError
-from hessflow.store import ResultStore
+from hessflow.store import ResultStore, open_store
 from hessflow.store.mongodb import journalled
 from hessflow.store.opening import StoreOrLocation, open_configured_store
 from hessflow.store.rows import in_lists
@@ -77,7 +79,7 @@ def submit(
     workflows = (
         part
         for item in items
-        for part in _independent_parts(flow_to_workflow(_routed(item, category)))
+        for part in _independent_parts(_workflow(_routed(item, category), store))
     )
     submissions = []
     with open_launchpad(launchpad, store) as opened, warnings.catch_warnings():
@@ -104,6 +106,22 @@ def _routed(work: Job | Flow, category: str | None) -> Job | Flow:
         if job.config.manager_config.get("_category") == usual:
             job.config.manager_config = job.config.manager_config | {"_category": category}
     return work
+
+
+def _workflow(work: Job | Flow, store: str | Path | None) -> Workflow:
+    """Its jobs may use each other's outputs, and those of jobs that have ended in the store."""
+    flow = get_flow(work, allow_external_references=True)
+    used = {reference.uuid for reference in find_and_get_references(flow.jobs)}
+    if earlier := used.difference(flow.job_uuids):
+        with open_store(store, create=False) as results:
+            ended = results.collection.find({"uuid": {"$in": list(earlier)}}, ["uuid"])
+            missing = earlier - {record["uuid"] for record in ended}
+        if missing:
+            raise SettingsError(
+                f"{work.name} uses the output of job {min(missing)}, which is not in "
+                f"{results.name}; run that job first, or submit both in one Flow"
+            )
+    return flow_to_workflow(flow, allow_external_references=True)
 
 
 def _independent_parts(workflow: Workflow) -> Iterator[Workflow]:
