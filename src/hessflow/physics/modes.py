@@ -73,16 +73,12 @@ def _wavenumbers(curvatures: Floats) -> Floats:
     return np.sign(curvatures) * np.sqrt(abs(curvatures)) * WAVENUMBER
 
 
-def _translations(atoms: int, directions: Floats) -> Floats:
-    """Rigid shifts (direction, atom, 3)."""
-    return np.repeat(directions[:, None], atoms, axis=1)
-
-
 def rigid_motions(positions: Floats) -> Floats:
     """Return a molecule's translations and rotations, as (3, 5 or 6, atom, 3)."""
     centred = positions - positions.mean(axis=0)
     rotations = np.cross(rotation_axes(positions)[:, None], centred)
-    return np.concatenate([_translations(len(positions), np.eye(3)), rotations])
+    translations = np.repeat(np.eye(3)[:, None], len(positions), axis=1)
+    return np.concatenate([translations, rotations])
 
 
 def rotation_axes(positions: Floats) -> Floats:

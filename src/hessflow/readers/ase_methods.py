@@ -70,7 +70,7 @@ def method_named(text: str) -> str:
     return code + colon + (rest if is_potential_name(code) else usual_spelling(rest))
 
 
-def is_unknown(method: Method) -> bool:
+def _is_unknown(method: Method) -> bool:
     """Whether the method names neither a potential nor a functional."""
     functional = method.name.partition(":")[2] or UNKNOWN
     return functional.startswith(UNKNOWN) and not is_potential_name(method.name)
@@ -83,7 +83,7 @@ def needs_name(method: Method) -> bool:
 
 def is_nameless(method: Method) -> bool:
     """Whether it lacks a functional or a model, which the user may name in a later import."""
-    return is_unknown(method) or needs_name(method)
+    return _is_unknown(method) or needs_name(method)
 
 
 @lru_cache(maxsize=4096)

@@ -16,6 +16,7 @@ from hessflow.readers.reactions import Mechanism, Step
 from hessflow.readers.reactions.settings import (
     LONGEST_RANGE,
     OTHER_GASES,
+    PER_SPECIES,
     keys_by_species,
     setting_key,
 )
@@ -25,7 +26,6 @@ from hessflow.schemas.flags import Flag
 from hessflow.structures.changes import names_a_site
 
 MOST_ROWS = 1_000_000
-PER_SPECIES = ("pressure", "energy", "correction", "sticking")
 
 OneOrMore = BeforeValidator(lambda values: tuple(dict.fromkeys(np.ravel(values).tolist())))
 Positive = Annotated[float, Field(gt=0)]

@@ -54,7 +54,8 @@ def _run_in(folder: Path, options: dict[str, Any]) -> None:
             ours = {"handlers": (), "vasp_job_kwargs": _job_settings(options)}
             run_vasp(**{"validators": [VaspFilesValidator()]} | options | ours)
     except CustodianError as error:
-        logs = "\n".join((folder / name).read_text("latin-1") for name in _logs(folder))
+        files = folder / "vasp.out", folder / "std_err.txt"
+        logs = "\n".join(file.read_text("latin-1") for file in files if file.is_file())
         last = [line.strip("|- ") for line in logs.splitlines() if line.strip("|- ")]
         raise RunError(f"{error}; it last wrote: {' '.join(last[-_QUOTED_LINES:])}") from error
     finally:
@@ -68,7 +69,3 @@ def _job_settings(options: dict[str, Any]) -> dict[str, Any]:
     """For one k-point custodian would start any vasp_gam that it finds, without srun or mpirun."""
     has_gamma = "vasp_gamma_cmd" in options or "VASP_GAMMA_CMD" in SETTINGS.model_fields_set
     return {"auto_gamma": has_gamma} | (options.get("vasp_job_kwargs") or {})
-
-
-def _logs(folder: Path) -> list[str]:
-    return [name for name in ("vasp.out", "std_err.txt") if (folder / name).is_file()]

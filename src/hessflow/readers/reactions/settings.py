@@ -34,7 +34,7 @@ UNITS = {
 }
 NAMES = ("surface", "method")
 KEYWORDS = (*UNITS, *NAMES)
-ONE_PER_SPECIES = ("energy", "correction", "sticking")
+PER_SPECIES = ("pressure", "energy", "correction", "sticking")
 OTHER_GASES = "other"
 CLEAN_SLAB = "*"
 LONGEST_RANGE = 10_000  # values of one condition
@@ -52,7 +52,7 @@ def add_settings(settings: dict[str, Any], keyword: str, texts: Iterable[str]) -
             raise SettingsError(f"the {keyword} is over the limit of {LONGEST_SETTING} characters")
         if keyword in NAMES:
             settings.setdefault(keyword, []).append(text.strip())
-        elif keyword in (*ONE_PER_SPECIES, "pressure"):
+        elif keyword in PER_SPECIES:
             _add_for_species(settings.setdefault(keyword, {}), keyword, text.strip())
         else:
             values = settings.setdefault(keyword, [])
