@@ -59,7 +59,7 @@ def test_flags_survive_when_the_document_is_made_anew(study, change):
 
 
 @pytest.mark.parametrize(("shift", "has_left"), [(0.3, False), (1.6, True)])
-def test_a_summary_that_has_only_the_shift_tells_a_left_site(study, shift, has_left):
+def test_a_summary_that_has_only_the_shift_tells_a_left_site(cli, study, shift, has_left):
     export(study, "out.db", labels={"site": "hcp"})
     row = ase.db.connect("out.db").get(1)
     data = {key: value for key, value in row.data.items() if key != WHOLE}
@@ -69,3 +69,4 @@ def test_a_summary_that_has_only_the_shift_tells_a_left_site(study, shift, has_l
     with open_store("other.db") as other:
         import_runs("summaries.db", other)
         assert [document.left_site for document in other.find()] == [has_left]
+    assert ("moved" in cli("list --store other.db").out) == has_left

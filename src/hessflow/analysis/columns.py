@@ -94,7 +94,10 @@ def _reaction_mode(row: Row) -> str:
 
 
 def _site_change(row: Row) -> str:
-    return f"moved {row['adsorbate_shift_a']:.1f} Å" if row.get("left_site") else ""
+    if not row.get("left_site"):
+        return ""
+    shift = row["adsorbate_shift_a"]  # an import may not say where it started
+    return "moved" if shift is None else f"moved {shift:.1f} Å"
 
 
 def _gibbs_energy(row: Row) -> float | None:

@@ -257,8 +257,9 @@ class Resolver:
         """Give the remedy for a species whose ``best`` result is flagged."""
         refused = best.refused_flags(self.options.allow)
         if Flag.LEFT_SITE in refused:
-            shift = getattr(best.document, "adsorbate_shift_a", 0)
-            return f"it moved {shift:.1f} Å, so leave out the label, or start one that stays"
+            shift = getattr(best.document, "adsorbate_shift_a", None)
+            moved = "it moved" if shift is None else f"it moved {shift:.1f} Å"
+            return f"{moved}, so leave out the label, or start one that stays"
         if Flag.RECONSTRUCTED in refused:
             return "fix more of the slab, or start every state from the reconstructed one"
         if Flag.DESORBED in refused and species.joins:
