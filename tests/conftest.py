@@ -14,6 +14,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"
 
+import jobflow
 import pytest
 from hypothesis import settings
 
@@ -30,6 +31,12 @@ DATA = Path(os.environ.get("HESSFLOW_TEST_DATA", Path(__file__).parents[2] / "sh
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _own_job_store(monkeypatch):
+    """`hessflow worker`, when run in this process, leaves its store in jobflow's settings."""
+    monkeypatch.setattr(jobflow.SETTINGS, "JOB_STORE", jobflow.SETTINGS.JOB_STORE)
 
 
 @pytest.fixture(scope="session")
