@@ -1,77 +1,11 @@
 """Every page in headless Chromium. A console error or a request elsewhere fails the test."""
 
-import os
-import re
-import shutil
 from pathlib import Path
-from threading import Thread
 
-import pytest
-from playwright.sync_api import Error, expect, sync_playwright
-from werkzeug.serving import make_server
+from playwright.sync_api import expect
 
-from hessflow import MLVibrationMaker, open_store, submit
-from hessflow.dashboard import source
-from hessflow.dashboard.server import create_app
-from hessflow.dashboard.source import Source
-from tests.campaigns import distinct_jobs, finish, start
+from tests.dashboard.browsing import follow
 from tests.dashboard.study import MARKUP, STEPS
-from tests.systems import on_platinum
-
-TOKEN = "0123456789abcdef"
-FLAGS = [
-    *("--use-angle=swiftshader", "--enable-unsafe-swiftshader", "--disable-gpu-compositing"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-PATIENCE = 90_000  # ms, for a loaded machine
-
-expect.set_options(timeout=PATIENCE)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        installed = shutil.which("chromium") or shutil.which("google-chrome")
-        try:  # else Playwright's own
-            launched = playwright.chromium.launch(executable_path=installed, args=FLAGS)
-        except Error as error:
-            if os.environ.get("CI"):
-                raise
-            pytest.skip(f"no Chromium, which `make test` installs: {error.message[:80]}")
-        yield launched
-
-
-@pytest.fixture
-def visit(browser, monkeypatch):
-    """Serves a store and opens its first page."""
-    monkeypatch.setattr(source, "QUICK", 1e6)
-    # Without a GPU, a mode in motion takes a whole core.
-    page = browser.new_page(viewport={"width": 1366, "height": 768}, reduced_motion="reduce")
-    page.set_default_timeout(PATIENCE)
-    problems, servers = [], []
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(error.stack))
-
-    def opened(location):
-        servers.append(make_server("127.0.0.1", 0, create_app(Source(location), TOKEN), True))
-        Thread(target=servers[0].serve_forever).start()
-        home = f"http://127.0.0.1:{servers[0].port}/"
-        allowed = re.compile(rf"{re.escape(home)}(?!planted)")
-        page.on("request", lambda sent: allowed.match(sent.url) or problems.append(sent.url))
-        page.goto(f"{home}?token={TOKEN}")
-        assert page.url == home
-        return page
-
-    yield opened
-    page.close()
-    for server in servers:
-        server.shutdown()
-    assert not problems
-
-
-def follow(page, link):
-    with page.expect_navigation():
-        page.get_by_role("link", name=link, exact=True).first.click()
 
 
 def open_system(page, document, plots):
@@ -168,28 +102,3 @@ def test_a_point_and_a_level_open_their_systems(visit, study, documents):
     expect(page.locator("h2").first).to_contain_text("450 K, p(N₂) = 2 bar, p(O₂) = 0.1 bar")
     click_point(page, 0, documents["N fcc"])
     expect(page.locator("main")).to_contain_text("at 450 K")
-
-
-def test_an_open_campaign_follows_its_jobs(visit, mongod, documents):
-    uri = mongod.uri()
-    doomed = MLVibrationMaker("emt").make(on_platinum("S", 1.8), source=MARKUP)
-    submit([*distinct_jobs(2), doomed], uri, uri)
-    worker = start("hessflow", "worker", "--store", uri)
-    page = visit(uri)
-    page.evaluate("window.neverReloaded = true")
-    expect(page.locator("#jobs")).to_contain_text("of 3 done")
-    finish(worker)
-    expect(page.locator("#jobs")).to_contain_text("2 of 3 done")
-    expect(page.locator(".cause")).to_contain_text("parameters for S")
-    expect(page.locator("#jobs")).to_contain_text(MARKUP)
-    expect(page.locator("main")).to_contain_text("2 in the store")
-    assert page.evaluate("window.neverReloaded")
-    assert mongod.secret not in page.content()
-    page.clock.install()
-    follow(page, "Results")
-    expect(page.locator("#changed")).to_be_hidden()
-    with open_store(uri) as store:
-        store.save(documents["O2"])
-    page.clock.fast_forward(6000)
-    follow(page, "Reload")
-    expect(page.locator("#results")).to_contain_text("O2(g)")

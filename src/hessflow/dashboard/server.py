@@ -19,9 +19,9 @@ from werkzeug import Response as BaseResponse
 from werkzeug.exceptions import HTTPException
 
 from hessflow.dashboard import wording
-from hessflow.dashboard.pages import accuracy, campaign, reactions, results, system
+from hessflow.dashboard.routes import CONTROLS, DOWNLOADS, PAGES
 from hessflow.dashboard.source import NoResultsError, Source
-from hessflow.dashboard.urls import RULES, here
+from hessflow.dashboard.urls import RULES, here, link, system_url
 from hessflow.errors import (
     CommandLineWording,
     HessflowError,
@@ -40,27 +40,6 @@ HEADERS = {
     "img-src 'self' data: blob:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
-}
-# Each page's path, what fills it, and the command that does the same
-PAGES: dict[str, tuple[str, Callable[..., None], str]] = {
-    "campaign": ("/", campaign.fill, "status"),
-    "results": ("/results", results.fill, "gibbs"),
-    "system": ("/system/<id>", system.fill, "gibbs"),
-    "accuracy": ("/accuracy", accuracy.fill, "compare"),
-    "reactions": ("/reactions", reactions.fill, "reactions"),
-}
-# The labels of the pages' controls, by the setting that each holds
-CONTROLS = {
-    "temperature": "Temperature",
-    "rule": "Mode rule",
-    "reference": "Reference",
-    "flagged": "Keep flagged references",
-    "pressure": "Pressure",
-    "surface": "Surface",
-    "method": "Method",
-    "entropy": "Entropy",
-    "energy_method": "Energies from",
-    "gas_method": "Gases from",
 }
 STATUSES = {NoResultsError: 200, StoreUnreachableError: 503}
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
@@ -112,11 +91,13 @@ def create_app(source: Source, token: str | None, hosts: Collection[str] = ()) -
     app = Flask(__name__)
     app.jinja_env.undefined = StrictUndefined
     app.jinja_env.filters.update(wording.FILTERS)
-    app.jinja_env.globals.update(here=here, source=source, rules=RULES)
+    app.jinja_env.globals.update(here=here, link=link, system_url=system_url)
+    app.jinja_env.globals.update(source=source, rules=RULES, pages=PAGES)
     _protect(app, token, hosts)
-    for name, (rule, fill, command) in PAGES.items():
-        app.add_url_rule(rule, name, partial(_page, name, fill, command, source))
-    app.add_url_rule("/results.csv", "download", partial(results.download, source))
+    for name, route in PAGES.items():
+        app.add_url_rule(route.path, name, partial(_page, name, source))
+    for name, (path, make) in DOWNLOADS.items():
+        app.add_url_rule(path, name, partial(make, source))
 
     @app.get("/plotly.js")
     def plotly() -> Response:
@@ -144,15 +125,13 @@ def create_app(source: Source, token: str | None, hosts: Collection[str] = ()) -
     return app
 
 
-def _page(
-    name: str, fill: Callable[..., None], command: str, source: Source, **path: str
-) -> tuple[str, int]:
+def _page(name: str, source: Source, /, **path: str) -> tuple[str, int]:
     """A page that fails keeps what was filled so far, such as the form that can put it right."""
     page: dict[str, Any] = {"error": None}
     try:
         page["revision"] = source.results.latest().revision
-        with worded_for(PageWording(command, CONTROLS)):
-            fill(page, source, **path)
+        with worded_for(PageWording(PAGES[name].command, CONTROLS)):
+            PAGES[name].fill(page, source, **path)
     except HessflowError as error:
         page["error"] = error
         return render_template(f"{name}.html", **page), STATUSES.get(type(error), 400)

@@ -1,13 +1,16 @@
 """A view's settings are the query of its URL."""
 
-from typing import Annotated, TypeVar
+from contextlib import suppress
+from functools import lru_cache
+from typing import Annotated, Any, TypeVar
 from urllib.parse import urlencode
 
-from flask import request
+from flask import request, url_for
 from pydantic import AfterValidator, Field
 
 from hessflow import defaults
 from hessflow.analysis.conditions import Conditions
+from hessflow.errors import SettingsError
 from hessflow.physics.thermo import ModeRule
 from hessflow.schemas.fields import Record
 
@@ -51,6 +54,30 @@ def here(path: str | None = None, **changes: object) -> str:
     return f"{path or request.path}?{urlencode(kept)}".rstrip("?")
 
 
+def link(page: str, /, **settings: Any) -> str:
+    """Return the URL of another page, at this view's temperature and rule unless others are given.
+
+    ``settings`` fill the variables of its path, and the rest go into its query; None drops one.
+    """
+    return url_for(page, **_carried() | settings)
+
+
 def system_url(id: str, **settings: object) -> str:
-    """Return the URL of one result's page."""
-    return f"/system/{id}?{urlencode(settings)}".rstrip("?")
+    """As `link` to one result's page, and quick enough for each point of a plot."""
+    kept = {name: value for name, value in (_carried() | settings).items() if value is not None}
+    return f"/system/{id}?{urlencode(kept)}".rstrip("?")
+
+
+def _carried() -> dict[str, Any]:
+    return _acceptable(*(request.args.get(name, "").strip() for name in Thermal.model_fields))
+
+
+@lru_cache
+def _acceptable(*texts: str) -> dict[str, Any]:
+    """Not every page's temperature suits the others: it may be a list."""
+    kept = {}
+    for name, text in zip(Thermal.model_fields, texts, strict=True):
+        with suppress(SettingsError):
+            if getattr(Thermal.checked(**{name: text}), name) != getattr(Thermal(), name):
+                kept[name] = text
+    return kept

@@ -1,0 +1,54 @@
+"""Every address that the dashboard answers at. A new page is one line here."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from flask import Response
+
+from hessflow.dashboard.pages import accuracy, campaign, reactions, results, system
+
+
+class Route(NamedTuple):
+    """A page, which is drawn by the template of its name.
+
+    Attributes
+    ----------
+    path
+        As Flask writes it. Its variables go to ``fill``, after the page and the source.
+    command
+        The command that does the same, for advice that no control of the page can follow.
+    under
+        The page whose entry in the navigation is lit. Without one, it has an entry of its own.
+    """
+
+    path: str
+    fill: Callable[..., None]
+    command: str
+    under: str | None = None
+
+
+# In the order of the navigation
+PAGES = {
+    "campaign": Route("/", campaign.fill, "status"),
+    "results": Route("/results", results.fill, "gibbs"),
+    "system": Route("/system/<id>", system.fill, "gibbs", under="results"),
+    "accuracy": Route("/accuracy", accuracy.fill, "compare"),
+    "reactions": Route("/reactions", reactions.fill, "reactions"),
+}
+# Each file's path, and what makes it from the source and the path's variables
+DOWNLOADS: dict[str, tuple[str, Callable[..., Response]]] = {
+    "download": ("/results.csv", results.download),
+}
+# The labels of the pages' controls, by the setting that each holds
+CONTROLS = {
+    "temperature": "Temperature",
+    "rule": "Mode rule",
+    "reference": "Reference",
+    "flagged": "Keep flagged references",
+    "pressure": "Pressure",
+    "surface": "Surface",
+    "method": "Method",
+    "entropy": "Entropy",
+    "energy_method": "Energies from",
+    "gas_method": "Gases from",
+}
