@@ -9,10 +9,9 @@ from typer import Context, Exit, Option
 from hessflow import defaults
 from hessflow.cli import dft, options
 from hessflow.cli.console import note, print_json
-from hessflow.cli.kinetics import Abundance, Product, print_confirmation
 from hessflow.cli.options import Destination
-from hessflow.cli.reactions import StepOptions
 from hessflow.cli.startup import collect_garbage
+from hessflow.cli.step_options import Abundance, Product, StepOptions
 from hessflow.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -60,6 +59,7 @@ def confirm(
     destination: Destination,
 ) -> None:
     """Take the states that control the rate through DFT, and show the kinetics before and after."""
+    from hessflow.cli.kinetics_tables import print_confirmation
     from hessflow.flows.confirm import ConfirmationMaker, ConfirmationPlan, within
     from hessflow.readers.reactions.settings import add_settings
     from hessflow.store import open_store

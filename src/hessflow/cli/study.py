@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 from typer import Exit, Option
 
 from hessflow.cli import options
+from hessflow.cli.compute import submit_and_tell
 from hessflow.cli.console import console, note, print_json, report_error, save_figure
 from hessflow.cli.options import Destination
-from hessflow.cli.reactions import StepOptions, print_reactions, submit_and_tell
 from hessflow.cli.startup import collect_garbage
+from hessflow.cli.step_options import StepOptions
 from hessflow.errors import SettingsError
 from hessflow.files import FIGURES, check_output
 
@@ -89,22 +90,21 @@ def study(
 
 def print_study(result: "Study") -> None:
     """Print what ``reactions`` does, and last the turnovers, if the steps make a cycle."""
-    from hessflow.analysis.kinetics.results import EXPLAINED
-    from hessflow.cli.kinetics import print_turnovers
+    from hessflow.cli.kinetics_tables import explain_flags, print_turnovers
+    from hessflow.cli.step_tables import print_reactions
 
     for energies in result.energies:
         print_reactions(energies, json=False)
     if not any(each.routes for each in result.energies):
         return
     try:
-        flags = [flag for own in result.kinetics.summary["flags"] for flag in own]
+        kinetics = result.kinetics
     except SettingsError as error:
         note(f"There is no turnover: {error}")
         return
     console().print()
-    print_turnovers(result.kinetics)
-    for flag in dict.fromkeys(flags):
-        console().print(f"{flag}: {EXPLAINED[flag]}")
+    print_turnovers(kinetics)
+    explain_flags(kinetics.summary["flags"])
 
 
 def report_problems(result: "Study") -> None:
