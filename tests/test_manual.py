@@ -9,18 +9,17 @@ from typer.main import get_command
 
 import hessflow
 from hessflow.cli import app
-from tests.manual import FENCE, PAGES, ROOT, blocks, fenced
+from tests.manual import MARKS, PAGES, ROOT, prose, read
 
-COMMANDS = get_command(app).commands
-
-
-def prose(path):
-    return FENCE.sub("", path.read_text())
+PROGRAM = get_command(app)
+COMMANDS = PROGRAM.commands
 
 
 def parse(line):
     """As far as typer goes before it converts values, which here are placeholders."""
     name, *words = shlex.split(re.sub(r"(?<= )\[(--.*?)\]", r"\1", line), comments=True)
+    if name in {option for each in PROGRAM.params for option in each.opts} or "--help" in line:
+        return
     assert name in COMMANDS, f"no command {name}"
     command = COMMANDS[name]
     context = command.context_class(command, info_name=name)
@@ -37,14 +36,15 @@ def anchors(path):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_command_lines_parse(page):
-    script = "\n".join(blocks(page, "sh")).replace("\\\n", " ")
+    shown = [block for block in read(page) if not block.marked("fails")]
+    script = "\n".join(line for block in shown for line in block.commands).replace("\\\n", " ")
     for line in re.findall(r"^(?:\w+=\S* +)*(?:\S*/)?hessflow +([^|>&;\n]*)", _plain(script), re.M):
         parse(line)
 
 
 def _plain(script):
     """Quoted text may hold the signs that otherwise end a command."""
-    return re.sub(r"'[^'\n]*'|\"[^\"\n]*\"", "TEXT", re.sub(r" +# .*", "", script))
+    return re.sub(r"'[^'\n]*'|\"[^\"\n]*\"", "TEXT", re.sub(r" +# .*| 2>\S*", "", script))
 
 
 @pytest.mark.parametrize(
@@ -69,10 +69,12 @@ def test_the_links_resolve(page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_no_code_hides_from_the_tests_under_another_language(page):
-    known = {"sh", "python", "text", "yaml", "json"}
+    known = {"console", "sh", "python", "output", "text", "yaml", "json"}
+    known |= {"setup", "setup python", "cleanup"}
     if page == "docs/stores.md":
         known.add("js")  # the store's tests run these in mongosh
-    assert {language for language, _ in fenced(page)} <= known
+    assert {block.language for block in read(page)} <= known
+    assert {mark for block in read(page) for mark, _ in block.marks} <= MARKS
 
 
 def test_the_reference_has_every_public_name_with_its_parameters():

@@ -13,7 +13,7 @@ import pytest
 
 from tests.campaigns import BIN, kill, wait_until
 from tests.jobs.vasp.runs import finished_run
-from tests.manual import fenced
+from tests.manual import read
 from tests.mongod import free_port
 from tests.systems import emt_relaxed, on_platinum
 
@@ -52,7 +52,7 @@ def test_the_tutorial(shell):
             atoms = emt_relaxed(on_platinum(adatom, size=size))
             finished_run(f"dft-runs/{adatom}{len(atoms)}", atoms)
     *study, last = (
-        LANGUAGES[language].format(text) for language, text in fenced("docs/tutorial.md")
+        LANGUAGES[block.language].format(block.text) for block in read("docs/tutorial.md")
     )
     script = "".join(study)
     for old, new in {"sevennet:7net-0": "emt", "27017": free_port(), "8050": 0}.items():
