@@ -8,7 +8,8 @@ from hessflow.analysis.figures.diagram import COLOURS
 Trace = dict[str, Any]
 Figure = dict[str, Any]
 
-GREY = "#8a94a0"
+# Figures are written for a light page; plots.js has the dark counterparts of these colours.
+INK, GREY, GRID, PAPER = "#1f2933", "#8a94a0", "#eceff3", "#ffffff"
 
 
 def text(words: str) -> str:
@@ -21,7 +22,7 @@ def axis(title: str, **options: Any) -> dict[str, Any]:
         "automargin": True,
         "zeroline": False,
         "zerolinecolor": GREY,
-        "gridcolor": "#eceff3",
+        "gridcolor": GRID,
         "linecolor": GREY,
     }
     return {"title": {"text": text(title), "standoff": 8}} | style | options
@@ -30,7 +31,9 @@ def axis(title: str, **options: Any) -> dict[str, Any]:
 def figure(traces: list[Trace], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
     style = {
         "colorway": COLOURS,
-        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1f2933"},
+        "font": {"family": "Arial, Helvetica, sans-serif", "size": 12, "color": INK},
+        "paper_bgcolor": PAPER,
+        "plot_bgcolor": PAPER,
         "margin": {"l": 10, "r": 10, "t": 8, "b": 10},
         "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
         "hovermode": "closest",

@@ -20,7 +20,7 @@ from hessflow.analysis.gibbs import GibbsCorrection
 from hessflow.analysis.table import summarise
 from hessflow.arrays import Floats
 from hessflow.dashboard.pages import Page
-from hessflow.dashboard.plots import GREY, Figure, Trace, axis, figure, guide, text
+from hessflow.dashboard.plots import GREY, PAPER, Figure, Trace, axis, figure, guide, text
 from hessflow.dashboard.source import Source
 from hessflow.dashboard.urls import Thermal, asked, system_url
 from hessflow.errors import SettingsError
@@ -123,7 +123,7 @@ def _spectrum_figure(results: list[Row], thermal: Thermal) -> Figure:
         }
         for row, (id, _, _, frequencies) in enumerate(rows)
     ]
-    style = {"xref": "paper", "x": 0, "xanchor": "left", "showarrow": False, "bgcolor": "white"}
+    style = {"xref": "paper", "x": 0, "xanchor": "left", "showarrow": False, "bgcolor": PAPER}
     names = [
         style | {"y": row - 0.38, "text": text(f"{name} (flagged)" if is_flagged else name)}
         for row, (_, name, is_flagged, _) in enumerate(rows)

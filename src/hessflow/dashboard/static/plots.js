@@ -1,22 +1,61 @@
-// Draws each figure. A click on a point opens the address in its customdata.
-const CONFIG = {
-  responsive: true,
-  displaylogo: false,
-  modeBarButtons: [["toImage", "resetScale2d"]],
-  toImageButtonOptions: { format: "svg", filename: "hessflow" },
-};
+// Draws each figure in the system's light or dark colours. A click on a point opens the address in
+// its customdata.
+import { offerSaving, withWholeLegend } from "./saving.js";
 
-for (const element of document.querySelectorAll("[data-figure]")) {
-  const { data, layout } = JSON.parse(element.dataset.figure);
-  if (layout.height) element.style.height = `${layout.height}px`;
-  Plotly.newPlot(element, data, layout, CONFIG).then(() => {
-    element.on("plotly_click", ({ points: [point] }) => {
-      if (point.customdata) location.assign(point.customdata);
-    });
-    element.on("plotly_hover", ({ points: [point] }) => {
-      element.classList.toggle("linked", Boolean(point.customdata));
-    });
-    element.on("plotly_unhover", () => element.classList.remove("linked"));
-    element.classList.add("drawn");
-  });
+const CONFIG = { displayModeBar: false, showTips: false };
+const LEAST_AREA = 0.6; // the share of a plot's height that its labels must leave to the data
+// The colours of plots.py, then those curves' colours that would be lost on a dark page
+const IN_THE_DARK = new Map([
+  ["#1f2933", "#e1e7ee"], ["#eceff3", "#2b3642"], ["#ffffff", "#1a222c"],
+  ["#000000", "#f0e442"], ["#0072B2", "#2f8fe0"], ["#56B4E9", "#9fd8f7"], ["#D55E00", "#f0762b"],
+]);
+const dark = matchMedia("(prefers-color-scheme: dark)");
+
+async function draw(plot) {
+  const recolour = (_, value) => (dark.matches && IN_THE_DARK.get(value)) || value;
+  const width = plot.clientWidth;
+  const { data, layout } = withWholeLegend(JSON.parse(plot.dataset.figure, recolour), width);
+  plot.style.height = "";
+  const height = layout.height ?? plot.clientHeight;
+  // On a phone, dragging scrolls the page.
+  const dragmode = matchMedia("(pointer: coarse)").matches ? false : layout.dragmode;
+  await Plotly.react(plot, data, { ...layout, width, height, dragmode }, CONFIG);
+  // The legend and long labels add to the height, where Plotly would take them from the data.
+  const heightOf = (selector) => plot.querySelector(selector)?.getBBox().height ?? 0;
+  const more = Math.max(heightOf(".legend .bg"), LEAST_AREA * height - heightOf(".draglayer"));
+  if (more) await Plotly.relayout(plot, { height: height + more });
+  plot.style.height = `${height + more}px`;
 }
+
+function followLinks(plot) {
+  plot.on("plotly_click", ({ points: [point] }) => {
+    if (point.customdata) location.assign(point.customdata);
+  });
+  plot.on("plotly_hover", ({ points: [point] }) => {
+    plot.classList.toggle("linked", Boolean(point.customdata));
+  });
+  plot.on("plotly_unhover", () => plot.classList.remove("linked"));
+}
+
+// An element of its own, so that a card is also drawn when a page redraws itself.
+customElements.define("plot-card", class extends HTMLElement {
+  async connectedCallback() {
+    const plot = this.querySelector(".plot");
+    offerSaving(this, () => JSON.parse(plot.dataset.figure), parseFloat(plot.style.minWidth));
+    await draw(plot);
+    followLinks(plot);
+    this.redraw = () => draw(plot);
+    dark.addEventListener("change", this.redraw);
+    this.observer = new ResizeObserver(() => {
+      if (plot.clientWidth !== plot.layout.width) requestAnimationFrame(this.redraw);
+    });
+    this.observer.observe(plot);
+    plot.classList.add("drawn");
+  }
+
+  disconnectedCallback() {
+    dark.removeEventListener("change", this.redraw);
+    this.observer?.disconnect();
+    Plotly.purge(this.querySelector(".plot"));
+  }
+});
