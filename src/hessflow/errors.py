@@ -119,6 +119,7 @@ ACTIONS = {
     "refine": "SellaRefineMaker",
     "setup": None,
     "status": None,
+    "study": "run_study",
     "vib": "MLVibrationMaker",
     "worker": None,
 }

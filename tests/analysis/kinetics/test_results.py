@@ -216,6 +216,11 @@ def test_a_condition_that_does_not_converge_has_no_numbers(platinum, monkeypatch
     ("steps", "options", "message"),
     [
         (NITRIC_OXIDE.replace("TS -> O", "O"), {}, r"no rate constant for step hop \(O\*"),
+        (
+            "H2O(g) + * -> O* + 2 H+ + 2 e-\n2 O* -> O2(g) + 2*",
+            {},
+            r"for step 1 \(.*\)\. A transfer of charge needs a barrier of your own, like [^;]*$",
+        ),
         ("N2(g) + 2* -> 2 N*\nO2(g) + 2* -> 2 O*", {}, r"cannot close: N\* is only in step 1"),
         (NITRIC_OXIDE + "N2(g) + O2(g) -> 2 NO(g)", {}, "step 5 .* does not touch the surface"),
         (NITRIC_OXIDE + "1/2 H2(g) + * -> H*", {}, "step 5 .* whole numbers"),

@@ -77,11 +77,12 @@ def test_the_lowest_free_energy_wins_at_each_temperature(scratch, documents):
 @pytest.mark.parametrize(
     ("reactions", "message"),
     [
-        ("C* -> C*", r"no result for C\*; add them with `hessflow vib"),
+        ("C* -> C*", r"no result for C\*; add them with `hessflow vib.*`hessflow study`"),
         ("CO + 2* -> C* + O*", r"(?s)CO\(g\): no result; add --compute.*C\*: no result on this"),
         ("O*[site=bridge] -> O*", "every result is flagged.*--allow imaginary_mode"),
         ("O2 + 2* -> TS -> 2 O*", "no transition state of O2 on this slab; run `hessflow refine"),
-        ("2 N* -> TS -> (N+N)**", r"\(N\+N\)\*\*: no result"),
+        ("2 N* -> TS -> (N+N)**", r"\(N\+N\)\*\*: no result.*let `hessflow study` find it"),
+        ("O2 + 2* -> TS -> 2 O*", "no transition state.*let `hessflow study` find it"),
     ],
 )
 def test_what_is_lacking_is_named(platinum, reactions, message):

@@ -182,12 +182,19 @@ class KineticModel:
         lacking = [s for s, own in zip(self.steps, rates, strict=True) if None in own.models]
         if not lacking:
             return
-        remedy = "write -> TS -> in it, or a barrier like -> ^0.3eV ->"
-        if surface.site_area() is None:
-            remedy += f"; on a cluster, a step with a gas needs {setting('site_area')}"
+        remedies = []
+        if not all(step.electrons for step in lacking):
+            remedy = (
+                "Only the adsorption of one molecule needs no transition state; write -> TS -> "
+                "in it, or a barrier like -> ^0.3eV ->"
+            )
+            if surface.site_area() is None:
+                remedy += f"; on a cluster, a step with a gas needs {setting('site_area')}"
+            remedies.append(remedy)
+        if any(step.electrons for step in lacking):  # no stored saddle is used for these
+            remedies.append("A transfer of charge needs a barrier of your own, like -> ^0.3eV ->")
         raise SettingsError(
-            f"no rate constant for {', nor for '.join(map(_named, lacking))}. Only the adsorption "
-            f"of one molecule needs no transition state; {remedy}"
+            f"no rate constant for {', nor for '.join(map(_named, lacking))}. {'. '.join(remedies)}"
         )
 
 

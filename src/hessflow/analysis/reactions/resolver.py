@@ -351,12 +351,14 @@ class Resolver:
         if lower_end(species, self.surface.searches):
             return f"{action('add_compute')}, which starts from the minimum beside a saddle"
         if self.surface.is_from_a_potential:
-            return f"run {action('vib', 'FILE', relax=True, potential=self.surface.method.name)}"
+            own = action("vib", "FILE", relax=True, potential=self.surface.method.name)
+            return f"run {own}, or let {action('study')} find it"
         return f"run {action('dft', 'FILE')} or {action('import')}"
 
     def _how_to_get_saddle(self) -> str:
         if self.surface.is_from_a_potential:
-            return f"run {action('refine', 'FILE', potential=self.surface.method.name)}"
+            own = action("refine", "FILE", potential=self.surface.method.name)
+            return f"run {own}, or let {action('study')} find it"
         return f"run {action('dft', 'FILE', transition_state=True)} or {action('import')}"
 
     def _how_to_get_gas(self, gas: Species) -> str:

@@ -289,10 +289,12 @@ def _no_results(
     remedy = f"add them with {relax} or {action('import')}"
     if not any(each.has_slab for each in wanted):
         remedy += f", or name a potential with {setting('method')} and {action('add_compute')}"
-    if kinds.main == LATTICE:
+    elif kinds.main == LATTICE:
         remedy += (
             f", or name a potential with {setting('method')} and {action('add_compute_with_slab')}"
         )
+    else:
+        remedy += f", or let {action('study')} find them from their names"
     if only := kinds.how_to_define(kinds.main):
         remedy += f"; {only}"
     return SettingsError(f"{store.name} has no result for {lacking}; {remedy}")
