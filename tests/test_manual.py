@@ -8,6 +8,9 @@ import pytest
 from typer.main import get_command
 
 import hessflow
+from hessflow import Flag
+from hessflow.analysis.kinetics import results as kinetics
+from hessflow.analysis.reactions import results as reactions
 from hessflow.cli import app
 from tests.manual import MARKS, PAGES, ROOT, prose, read
 
@@ -84,3 +87,8 @@ def test_the_reference_has_every_public_name_with_its_parameters():
         if shown := [word.strip("=") for word in listed.split(", ") if word and "*" not in word]:
             real = inspect.signature(getattr(hessflow, name)).parameters
             assert [each for each in real if each in shown] == shown, name
+
+
+def test_every_flag_has_its_section():
+    sections = re.findall(r"^### (.*)", prose(ROOT / "docs/flags.md"), re.MULTILINE)
+    assert sorted(sections) == sorted({*Flag, *reactions.EXPLAINED, *kinetics.EXPLAINED})
