@@ -216,9 +216,9 @@ def test_an_adsorbate_may_move_within_its_kind_of_site(after, sites, nitrogen, s
 def test_a_budget_takes_the_states_in_order_of_their_effect(cli, before):
     command = f"confirm steps.txt --calculator {DFT} --least 0 --budget"
     order = list(reaction_kinetics(STEPS, before).controlling_states(0)["state"])
-    listed = cli(f"{command} 0").err.split("up to it: ")[1].split(", ")
+    listed = cli(f"{command} 0").err.split("Still to confirm: ")[1].split(", ")
     assert [each.split()[0] for each in listed] == order
-    first = int(listed[0].rpartition("(")[2].rstrip(")"))
+    first = int(listed[0].rpartition("--budget ")[2].rstrip(")"))
     assert "0 DFT calls spent" in cli(f"{command} {first - 1}").err
     outcome = cli(f"{command} {first} --json")
     states = {each["state"]: each for each in outcome.rows[0]["states"]}

@@ -5,28 +5,15 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
-from hessflow.cli import (
-    accuracy,
-    adsorb,
-    calculate,
-    campaign,
-    confirm,
-    demo,
-    dft,
-    kinetics,
-    query,
-    reactions,
-    stores,
-    study,
-)
+from hessflow.cli.commands import COMMANDS
 from hessflow.cli.console import note, report_error, show_log_messages
+from hessflow.cli.help import CommandsByTask, CommandWithExamples
 from hessflow.cli.options import with_groups_spread
 from hessflow.cli.startup import import_sparingly, quick_exit, quick_start
 from hessflow.errors import (
@@ -37,39 +24,6 @@ from hessflow.errors import (
     without_password,
     worded_for,
 )
-
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
-    "study": study.study,
-    "adsorb": adsorb.adsorb,
-    "vib": calculate.vib,
-    "dft": dft.dft,
-    "cpes": calculate.cpes,
-    "refine": calculate.refine,
-    "import": stores.import_runs,
-    "list": query.list_results,
-    "show": query.show,
-    "gibbs": query.gibbs,
-    "lookup": calculate.lookup,
-    "predict": accuracy.predict,
-    "compare": accuracy.compare,
-    "calibrate": accuracy.calibrate,
-    "finetune": accuracy.finetune,
-    "export": query.export,
-    "geometry": stores.geometry,
-    "plot": query.plot,
-    "searches": accuracy.searches,
-    "reactions": reactions.reactions,
-    "kinetics": kinetics.kinetics,
-    "confirm": confirm.confirm,
-    "dashboard": campaign.dashboard,
-    "copy": stores.copy,
-    "remove": stores.remove,
-    "setup": campaign.setup,
-    "worker": campaign.worker,
-    "status": campaign.status,
-    "rerun": campaign.rerun,
-}
 
 # jobflow and FireWorks read these themselves, and do not say what is wrong with a blank one.
 SETTINGS_FILES = ("JOBFLOW_CONFIG_FILE", "FW_CONFIG_FILE")
@@ -121,10 +75,12 @@ def _print_traceback(_kind: object, error: BaseException, _frames: object) -> No
     sys.stderr.write(without_password("".join(traceback.format_exception(error))))
 
 
-class _CheckedCommand(TyperCommand):
+class _CheckedCommand(CommandWithExamples):
     """Refuses what an unset shell variable leaves, a URI out of place, and a repeated filter."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing:  # the shell completes a line that is half typed
+            return super().parse_args(ctx, args)
         refuse_blanks({name: os.environ.get(name) for name in SETTINGS_FILES})
         # The raw text: once converted, a blank path would be the current folder.
         typed, _, in_order = self.make_parser(ctx).parse_args(args=list(args))
@@ -172,18 +128,35 @@ def _arguments_hidden_from_ps() -> list[str]:
     return sys.argv[1:]
 
 
-def _app_with(names: Iterable[str]) -> typer.Typer:
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"hessflow {version('hessflow')}")
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Gibbs free energies, barriers and rates of adsorbates from ML potentials."""
+
+
+def _app_with(names: Collection[str]) -> typer.Typer:
     app = typer.Typer(
-        help="Gibbs free energies and barriers of adsorbates from ML potentials.",
+        cls=CommandsByTask,
+        epilog="New here? Run `hessflow demo`. `hessflow COMMAND --help` ends with an example.",
         no_args_is_help=True,
-        add_completion=False,
+        add_completion=len(names) > 1,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"]},
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
-    app.callback()(lambda: None)  # or a lone command would be taken for the whole program
+    app.callback()(_program)
     for name in names:
-        app.command(name, cls=_CheckedCommand)(with_groups_spread(COMMANDS[name]))
+        app.command(name, cls=_CheckedCommand)(with_groups_spread(COMMANDS[name].function))
     return app
 
 

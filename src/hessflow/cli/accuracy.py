@@ -244,7 +244,13 @@ def finetune(
     *,
     context: Context,
     output: Annotated[
-        Path, Option("--output", "-o", help="The checkpoint to write; with --export, a new folder.")
+        Path,
+        Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="The checkpoint to write; with --export, a new folder.",
+        ),
     ],
     potential: Annotated[
         str | None,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from typer import Exit, Option
 
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 @dataclass
 class ComputeOptions:
-    """Calculating what is missing"""
+    """Whether to calculate what is missing, and on which slab."""
+
+    HEADING: ClassVar = "Calculating what is missing"
 
     compute: Annotated[
         bool,

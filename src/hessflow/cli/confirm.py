@@ -147,6 +147,6 @@ def _note_the_rest(due: "list[list[Task]]", taken: "list[Task]") -> None:
     ids, total, listed = {task.id for task in taken}, 0, []
     for group in (each for each in due if each[-1].id not in ids):
         total += sum(task.calls for task in group)
-        listed.append(f"{group[-1].name} ({total})")
+        listed.append(f"{group[-1].name} (with --budget {total})")
     if listed:
-        note(f"Still to confirm, each with the DFT calls up to it: {', '.join(listed)}.", "yellow")
+        note(f"Still to confirm: {', '.join(listed)}.", "yellow")

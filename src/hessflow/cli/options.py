@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from typer import Argument, Context, Option
 
@@ -120,6 +120,8 @@ Kind = Annotated[
 class Destination:
     """Where calculations run, and where their results go."""
 
+    HEADING: ClassVar = "Where it runs, and where the results go"
+
     submit: Submit = False
     category: Annotated[
         str | None,
@@ -137,6 +139,8 @@ class Destination:
 @dataclass
 class FilterOptions:
     """Which stored results a command is about."""
+
+    HEADING: ClassVar = "Which results"
 
     formula: Annotated[str | None, Option(help="Only structures with this formula.")] = None
     adsorbate: Annotated[
@@ -159,6 +163,8 @@ class FilterOptions:
 class GibbsOptions:
     """The conditions of a Gibbs correction."""
 
+    HEADING: ClassVar = "Conditions"
+
     temperature: Temperature = defaults.TEMPERATURE
     pressure: Pressure = 1.0
     rule: Rule = ModeRule.FLOOR
@@ -177,7 +183,7 @@ class GibbsOptions:
 def with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
     """Wrap ``command`` so that each field of its groups is a parameter of its own."""
     own = inspect.signature(command).parameters
-    groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
+    groups = _groups_of(command)
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
     parameters = [
         each.replace(kind=each.KEYWORD_ONLY)
@@ -194,6 +200,20 @@ def with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
     gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     gathering.__annotations__ = {each.name: each.annotation for each in parameters}
     return gathering
+
+
+def headings_of(command: Callable[..., None]) -> dict[str, str]:
+    """Return the heading, in the command's help, of each option that belongs to a group."""
+    return {
+        name: group.HEADING
+        for group in _groups_of(command).values()
+        for name in inspect.signature(group).parameters
+    }
+
+
+def _groups_of(command: Callable[..., None]) -> dict[str, Any]:
+    own = inspect.signature(command).parameters
+    return {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
 
 
 def is_given(context: Context, option: str) -> bool:

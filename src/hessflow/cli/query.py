@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from typer import Argument, Option
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 @dataclass
 class SelectionOptions:
     """Which rows of the table of results to show, and in what order."""
+
+    HEADING: ClassVar = FilterOptions.HEADING
 
     flag: Annotated[str | None, Option(help="Only results with this flag; or any, or none.")] = None
     search: Annotated[

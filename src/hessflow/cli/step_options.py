@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from typer import Argument, Option
 
@@ -13,6 +13,7 @@ from hessflow.physics.mode_rules import ModeRule
 
 
 def repeated(name: str, metavar: str, help: str, *others: str) -> Any:
+    """Return an option that may be given several times."""
     return Option(name, *others, metavar=metavar, help=f"{help}. May be repeated.")
 
 
@@ -29,6 +30,8 @@ Product = Annotated[
 @dataclass
 class StepOptions:
     """Some steps, and the conditions and choices under which they are evaluated."""
+
+    HEADING: ClassVar = "Conditions, corrections and the choice of results"
 
     steps: Annotated[
         list[str],
@@ -55,7 +58,7 @@ class StepOptions:
         Texts, repeated("--site", "KIND=NAME", "Where CO_t stands, like t=top or t=any")
     ] = None
     method: Annotated[
-        Texts, repeated("--method", "NAME", "Of the adsorbates' results", "--potential")
+        Texts, repeated("--method", "NAME", "Of the adsorbates' results", "--potential", "-p")
     ] = None
     correction: Annotated[
         Texts, repeated("--correction", "NAME=EV", "Added to the energy of O2, OH* or TS")
@@ -99,7 +102,10 @@ class StepOptions:
         from hessflow.readers.reactions.settings import KEYWORDS, add_settings
 
         if any(re.match(r"\s*[-+−.\d]", name) for name in self.method or ()):
-            raise SettingsError("--potential names a model here; for an electrode's, give -U")
+            raise SettingsError(
+                "--potential and -p name a model here; for an electrode's, give -U, and for a "
+                "gas's pressure, --pressure"
+            )
         settings: dict[str, Any] = {}
         for name, value in vars(self).items():
             if name in KEYWORDS:

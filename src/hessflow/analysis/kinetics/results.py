@@ -21,7 +21,11 @@ from hessflow.analysis.kinetics.surface import (
     SurfaceKinetics,
 )
 from hessflow.analysis.reactions import results
-from hessflow.analysis.reactions.results import ReactionEnergies, reaction_energies
+from hessflow.analysis.reactions.results import (
+    ABOUT_THE_COLUMNS,
+    ReactionEnergies,
+    reaction_energies,
+)
 from hessflow.analysis.reactions.states import species_name
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError, setting
@@ -255,7 +259,7 @@ class ReactionKinetics:
         unset = [g for g in self.model.gases if g.phase is Phase.GAS and not g.is_liquid]
         if unset := [each for each in unset if each not in grid]:
             notes.append(f"At 1 bar, as no pressure is given: {', '.join(map(gas_name, unset))}.")
-        return notes + self.energies.notes
+        return notes + [each for each in self.energies.notes if each != ABOUT_THE_COLUMNS]
 
     def _most_abundant(self, coverages: Floats) -> list[str | None]:
         """Name what covers most of each kind of site, at each condition."""

@@ -41,6 +41,7 @@ from hessflow.readers.reactions.steps import STEAM, written_in
 from hessflow.schemas.flags import MEANINGS
 from hessflow.store import StoreArgument, accepts_location
 
+ABOUT_THE_COLUMNS = "ΔG is at the partial pressures; ΔG°, ΔG‡, K and k are for the standard states."
 EXPLAINED = {str(flag): meaning for flag, meaning in MEANINGS.items()} | {
     NEGATIVE_BARRIER: "The transition state lies below one side in G°, so it sets no rate.",
     IMPLAUSIBLE_ENERGY: "ΔE is too large for chemistry: a given energy is on another scale.",
@@ -163,9 +164,8 @@ class ReactionEnergies:
         options, calibrations = self._options, [each.calibration for each in self.surfaces]
         notes = [
             "Energies are in eV and rates per site. Standard states: ideal gases at 1 bar, and one "
-            "adsorbate on one site.",
-            "ΔG is at the partial pressures; ΔG°, ΔG‡, K and k are for the standard states. "
-            f"Mode rule: {options.rule}.",
+            f"adsorbate on one site. Mode rule: {options.rule}.",
+            ABOUT_THE_COLUMNS,
         ]
         if "potential_v" in self.conditions:
             notes += self._notes_on_the_electrode()
