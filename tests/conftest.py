@@ -1,3 +1,5 @@
+import atexit
+import gc
 import logging
 import os
 import shutil
@@ -10,7 +12,10 @@ os.environ["JOBFLOW_CONFIG_FILE"] = str(Path(__file__).with_name("absent.yaml"))
 os.environ.pop("JOBFLOW_JOB_STORE", None)
 os.environ.pop("HESSFLOW_STORE", None)
 os.environ.pop("FW_CONFIG_FILE", None)
-os.environ["HOME"] = tempfile.mkdtemp(prefix="hessflow-home-")
+if "PYTEST_XDIST_WORKER" not in os.environ:  # workers inherit the folder, and share its caches
+    _scratch = tempfile.mkdtemp(prefix="hessflow-")
+    atexit.register(shutil.rmtree, _scratch, ignore_errors=True)
+    os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = _scratch
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"
@@ -22,11 +27,25 @@ from hypothesis import settings
 from hessflow import open_store
 from tests.command_line import cli  # noqa: F401
 from tests.mongod import Mongod
+from tests.needs import missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
 DATA = Path(os.environ.get("HESSFLOW_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+collect_ignore = ["potentials/ocp/test_models.py"]  # `make test-ocp` names it
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the test files import stays for good, so no time goes on searching it for garbage."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)
@@ -51,14 +70,14 @@ def _own_log_level():
 def data():
     """Real DFT outputs, whose licences keep them out of this repository."""
     if not DATA.is_dir():
-        pytest.skip(f"no reference data at {DATA}; set HESSFLOW_TEST_DATA")
+        missing(f"reference data at {DATA}; set HESSFLOW_TEST_DATA")
     return DATA.resolve()
 
 
 @pytest.fixture(scope="session")
 def mongod(tmp_path_factory):
     if not shutil.which("mongod"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no mongod; `make test` installs it")
+        missing("mongod; `make test` installs it")
     server = Mongod(tmp_path_factory.mktemp("mongod"))
     yield server
     server.kill()

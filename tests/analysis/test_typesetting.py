@@ -7,6 +7,7 @@ import pytest
 
 from hessflow.analysis.export import write_table
 from hessflow.analysis.typesetting import Table, markdown, typeset
+from tests.needs import missing
 
 ROWS = [
     {
@@ -61,8 +62,9 @@ def test_degrees_of_control_line_up_and_no_zero_has_a_sign():
     ]
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="no pdflatex")
 def test_a_table_compiles_and_fits_the_page():
+    if not shutil.which("pdflatex"):
+        missing("pdflatex")
     write_table(ROWS, "table.tex", "ΔG° and ΔG‡ at 1 bar; ∫Cp dT; 6.5 Å².")
     Path("paper.tex").write_text(
         r"\documentclass{article}\usepackage{array,longtable}"

@@ -12,6 +12,7 @@ from jobflow.settings import JobflowSettings
 
 from hessflow import open_store, submit
 from tests.campaigns import BIN, distinct_jobs, finish, start, states, wait_until
+from tests.needs import missing
 
 ROOT = Path(__file__).parents[2]
 
@@ -96,7 +97,7 @@ def test_qlaunch_starts_a_worker_through_the_slurm_adapter(home, uri, monkeypatc
 def compose_config(**environment):
     command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
     if not shutil.which(command[0]) or subprocess.call([*command, "version"]):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Docker Compose")
+        missing("Docker Compose; `make test` installs it")
     command += ["--file", ROOT / "docker" / "compose.yaml", "config", "--format", "json"]
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 

@@ -23,6 +23,7 @@ from hessflow.potentials.dft import DFTCalculator
 from hessflow.store.results import PART_OF
 from tests import dft_codes
 from tests.campaigns import finish, kill, start, states, wait_until
+from tests.needs import missing
 from tests.systems import (
     ase_frequencies,
     gold_on_aluminium,
@@ -44,7 +45,7 @@ def calls(monkeypatch, tmp_path):
 
 def test_quantum_espresso_agrees_with_ase_vibrations(tmp_path):
     if not dft_codes.QE.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no QE; `make test` installs it")
+        missing("Quantum ESPRESSO; `make test` installs it")
     atoms = with_adsorbate(fcc100("Al", (1, 1, 1), vacuum=3.5), "H", 1.1, "bridge")
     result = run(CalculatorVibrationMaker("ase:tests.dft_codes.espresso", jobs=2).make(atoms))
     expected = ase_frequencies(atoms, dft_codes.espresso(atoms), [1], tmp_path)

@@ -1,6 +1,5 @@
 """Structures in the files of Quantum ESPRESSO and CP2K."""
 
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -15,6 +14,7 @@ from hessflow.readers.bands import read_band
 from hessflow.readers.structures import read_structures
 from hessflow.structures.indices import is_fixed
 from tests.dft_codes import QE
+from tests.needs import missing
 from tests.systems import on_platinum
 
 SLAB = Path(__file__).with_name("runs") / "espresso/slab"
@@ -29,7 +29,7 @@ def read(name, text):
 
 def test_every_bravais_lattice_is_quantum_espressos():
     if not (program := QE / "bin/ibrav2cell.x").exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("`make test` installs ibrav2cell.x")
+        missing("ibrav2cell.x; `make test` installs it")
     sizes = ", ".join(f"celldm({n})={x}" for n, x in enumerate((6, 1.2, 1.5, 0.1, 0.2, 0.3), 1))
     for ibrav in (*range(1, 15), -3, -5, -9, 91, -12, -13):
         system = f"&system ibrav={ibrav}, {sizes}"

@@ -10,6 +10,7 @@ import pytest
 from pymongo import MongoClient
 
 from tests.manual import ROOT, blocks
+from tests.needs import missing
 from tests.store.released import released_rows
 
 PAGE = "docs/stores.md"
@@ -27,9 +28,7 @@ def uri(cli, mongod):
 
 def test_the_queries_in_mongosh(uri, tmp_path):
     if not shutil.which("mongosh"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "no mongosh; `make test` installs it"
-        )
+        missing("mongosh; `make test` installs it")
     (folder := tmp_path / ".mongodb" / "mongosh").mkdir(parents=True)
     (folder / "config").write_text(json.dumps(OFFLINE))
     settings = {"HOME": str(tmp_path), "MONGOSH_FORCE_DISABLE_TELEMETRY_FOR_TESTING": "1"}

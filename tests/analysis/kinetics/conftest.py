@@ -4,6 +4,7 @@ from hessflow import ReferencesMaker, open_store, run
 from tests.analysis.kinetics.peers import unpack_catmap
 from tests.analysis.kinetics.steps import FIXATION
 from tests.analysis.reactions.surfaces import covered, platinum_results, relaxed, slab
+from tests.needs import missing
 
 
 @pytest.fixture(scope="session")
@@ -31,5 +32,5 @@ def metals(tmp_path_factory):
 def catmap(data, tmp_path_factory):
     """CatMAP's source, whose licence keeps it out of this repository."""
     if not (archive := data.parent / "peers" / "catmap.tar.gz").exists():
-        pytest.skip(f"no CatMAP at {archive}")
+        missing(f"CatMAP at {archive}")
     return unpack_catmap(archive, tmp_path_factory.mktemp("catmap"))

@@ -1,4 +1,4 @@
-"""Untrained checkpoints against the real OCPCalculator. Run this in docs/ocp.md's environment."""
+"""Untrained checkpoints against the real OCPCalculator. `make test-ocp` runs this file."""
 
 import json
 import logging
@@ -24,7 +24,7 @@ from tests.systems import ase_frequencies, methoxy_on_platinum, on_platinum, scr
 ORDINARY = Path(__file__).parents[3] / ".venv" / "bin" / "hessflow"
 
 if "ocp" in missing_backends():
-    pytest.skip("needs fairchem-core 1.10; see docs/ocp.md", allow_module_level=True)
+    pytest.fail("needs fairchem-core 1.10: run `make test-ocp`", pytrace=False)
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +165,6 @@ def test_bad_input_is_named(paths):
             attempt()
 
 
-@pytest.mark.skipif(not ORDINARY.exists(), reason="needs the ordinary environment too")
 def test_a_job_from_the_ordinary_environment_runs_here(paths, mongod):
     uri, name = mongod.uri(), f"ocp:{paths['equiformer_v2']}"
     write("CO.traj", carbon_monoxide())
