@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class HessflowError(Exception):
-    """A failure that the user can act on."""
+    """A failure that the user can act on; the base of all of hessflow's errors."""
 
 
 class StructureError(HessflowError):

@@ -53,7 +53,7 @@ def copy_results(
     track
         Passes the ids through as they are copied, as a progress bar does.
     **filters
-        As for ``store.find``. Without any, everything is copied.
+        See `Filters`. Without any, everything is copied.
 
     Returns
     -------

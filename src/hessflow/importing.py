@@ -33,7 +33,19 @@ logger = logging.getLogger(__name__)
 
 
 class ImportOutcome(NamedTuple):
-    """What became of the run at ``source``: it has a result's ``id``, or a ``reason`` why not."""
+    """What `import_runs` did with one run.
+
+    Attributes
+    ----------
+    source
+        The run's file or folder.
+    status
+        "imported", "reused", "skipped" or "refused".
+    id
+        The stored result's id, if there is one.
+    reason
+        Otherwise, why there is none.
+    """
 
     source: str
     status: Literal["imported", "reused", "skipped", "refused"]

@@ -76,6 +76,11 @@ def load_calibration(store: StoreArgument, id: str) -> Calibration:
         An open store, a file or a URI.
     id
         The calibration's id, or the start of it.
+
+    Returns
+    -------
+    Calibration
+        For ``gibbs_correction(document, calibration=…)``.
     """
     found = store.get(id)
     if not isinstance(found, Calibration):

@@ -131,16 +131,38 @@ class Motions:
 
 
 def gibbs_correction(document: VibrationDocument, **conditions: Any) -> GibbsCorrection:
-    """Return the correction to add to ``document.energy_ev``.
+    """Return the Gibbs correction, ZPE + ∫Cp dT − TS, which is added to a result's energy.
 
     Parameters
     ----------
     document
         A result with a Hessian.
     **conditions
-        ``temperature`` (K), ``pressure`` (bar), ``rule``, ``isotopes``, ``barrier`` (eV),
-        ``site_area`` and ``area`` (Å²), ``symmetry_number``, ``spin_multiplicity`` and
-        ``calibration``.
+        Any of those below.
+
+    Other Parameters
+    ----------------
+    temperature : float
+        In K. The default is 300.
+    pressure : float
+        For a gas, in bar. The default is 1.
+    rule : ModeRule or str
+        What to do with soft and imaginary modes. The default is "floor".
+    isotopes : list of str
+        Other masses, such as "D" or "18O" for a whole element, or "38=D" for one atom.
+    barrier, site_area : float
+        For the hindered rule: the barrier of a hop in eV, and the area of a site in Å².
+    area : float
+        For an energy map: the area per adsorbate in Å². The default is one primitive cell.
+    symmetry_number, spin_multiplicity : int
+        For a gas, in place of those that hessflow works out.
+    calibration : Calibration
+        Adjusts the Hessian and adds an error bar. Functions that take a store also take its id.
+
+    Returns
+    -------
+    GibbsCorrection
+        The correction and its terms, in eV.
     """
     if not isinstance(document, VibrationDocument):
         raise SettingsError(f"a {type(document).__name__} has no Hessian to give a correction")

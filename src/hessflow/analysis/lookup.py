@@ -48,7 +48,7 @@ def lookup_table(
     method
         Whose unflagged minima to average; by default the store's one DFT method.
     **filters
-        Those of ``store.find``.
+        Which results to use; see `Filters`.
 
     Returns
     -------

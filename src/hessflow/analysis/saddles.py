@@ -31,7 +31,7 @@ def search_statistics(
     dft
         The method of the DFT checks to use, if there are several.
     **filters
-        Those of ``store.find``.
+        Which results to use; see `Filters`.
 
     Returns
     -------

@@ -20,7 +20,7 @@ def calibrate(
     method, reference
         The potential and the DFT method; either may be left out if the store has no other.
     **filters
-        Those of ``store.find``.
+        Which results to use; see `Filters`.
 
     Returns
     -------

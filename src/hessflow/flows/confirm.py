@@ -93,6 +93,11 @@ class ConfirmationMaker(Maker):
         budget
             The DFT calls to spend. States are taken in order of their effect while the calls that
             they are expected to need, with their gases and clean slab, fit in it.
+
+        Returns
+        -------
+        Flow
+            For `run` or `submit`. `confirmed_kinetics` then reads its results.
         """
         with using_store(store, create=False) as results:
             plan = ConfirmationPlan(self, reactions, results, options)

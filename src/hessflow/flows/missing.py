@@ -65,7 +65,9 @@ def compute_missing(
     report: Callable[[str], None] | None = None,
     **options: Any,
 ) -> None:
-    """Calculate here all that `missing_references` plans, and then what that opens up.
+    """Calculate and store the clean slabs, gases and relaxations that some reactions lack.
+
+    This runs what `missing_references` plans, and then whatever those results show to be lacking.
 
     Parameters
     ----------

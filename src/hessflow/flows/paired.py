@@ -15,7 +15,9 @@ from hessflow.structures.indices import Selection
 
 @dataclass
 class PairedVibrationMaker(Maker):
-    """Make flows whose results share a structure key. Their jobs do not wait for each other.
+    """Make flows that take a Hessian with DFT and with potentials for `compare`.
+
+    The jobs do not wait for each other.
 
     Parameters
     ----------
@@ -62,7 +64,7 @@ def at_geometry_of(
     maker: MLVibrationMaker,
     labels: Mapping[str, object] | None = None,
 ) -> ResultJob[VibrationDocument]:
-    """Make a job for an ML Hessian that pairs with a stored one.
+    """Make a job for a potential's Hessian at a stored result's geometry, for `compare`.
 
     Parameters
     ----------
@@ -72,6 +74,11 @@ def at_geometry_of(
         Gives the potential and the step. It does not relax.
     labels
         Names to find the result by.
+
+    Returns
+    -------
+    Job
+        Its output is a `VibrationDocument`.
     """
     alike = replace(maker, relax=False, transition_state=reference.kind is Kind.TRANSITION_STATE)
     given = reference.geometry, reference.adsorbate_indices

@@ -84,6 +84,11 @@ class StudyMaker(Maker):
             Where the results will go.
         labels
             Names to find the results by.
+
+        Returns
+        -------
+        Flow
+            For `run` or `submit`. `run_study` then evaluates its results.
         """
         with using_store(store, create=True) as results:
             plan = Plan(self, reactions, slabs, results, labels, options)
@@ -109,7 +114,7 @@ def run_study(
     report: Callable[[Progress], None] = lambda _: None,
     **options: Any,
 ) -> Study:
-    """Calculate here all that the steps lack on these surfaces, and evaluate them.
+    """Calculate all that a mechanism lacks on some surfaces, and return its energies and rates.
 
     Parameters
     ----------

@@ -71,7 +71,7 @@ class AdsorptionMaker(Maker):
         source: str | None = None,
         labels: Mapping[str, object] | None = None,
     ) -> ResultFlow[list[VibrationDocument]]:
-        """A flow whose output is the minima, lowest first. It also stores the relaxed clean slab.
+        """Make a flow whose output is the minima, lowest first. It also stores the clean slab.
 
         Parameters
         ----------

@@ -34,7 +34,7 @@ from hessflow.structures.indices import Selection
 
 @dataclass
 class CalculatorVibrationMaker(Maker):
-    """Make jobs that store a DFT Hessian, and the displaced forces.
+    """Make jobs that store a DFT Hessian and its displaced forces, from any ASE calculator.
 
     Parameters
     ----------
@@ -98,7 +98,13 @@ class CalculatorVibrationMaker(Maker):
 
 @dataclass
 class CalculatorSinglePointMaker(Maker):
-    """Make jobs that store the energy and forces from ``ase:package.module.factory``."""
+    """Make jobs that store the energy and forces from any ASE calculator.
+
+    Parameters
+    ----------
+    calculator
+        ``ase:package.module.factory``. The factory takes the structure, or no argument.
+    """
 
     calculator: str
     name: str = "DFT single point"

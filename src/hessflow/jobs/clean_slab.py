@@ -23,7 +23,10 @@ from hessflow.structures.facets import Facet
 class CleanSlabMaker(Maker):
     """Make jobs that relax a slab's free atoms and store its energy, as a single point.
 
-    The parameters are as for `MLVibrationMaker`.
+    Parameters
+    ----------
+    potential, fmax, max_steps
+        As for `MLVibrationMaker`.
     """
 
     potential: str

@@ -80,7 +80,7 @@ class FineTuneMaker(Maker):
         after: Any = None,
         **filters: Any,
     ) -> ResultJob[FineTuning]:
-        """A job whose output is a `FineTuning`. It queries the store when it runs.
+        """Make a job whose output is a `FineTuning`. It queries the store when it runs.
 
         Parameters
         ----------
@@ -94,8 +94,8 @@ class FineTuneMaker(Maker):
             Use flagged references too.
         after
             Outputs of jobs to wait for, such as those that calculate the references.
-        filters
-            Those of ``store.find``.
+        **filters
+            Which results to use; see `Filters`.
         """
         path = Path(output).expanduser().absolute()
         base = PotentialName.parse(self.potential).checkpoint
@@ -204,10 +204,15 @@ def export_training_set(
         Where to write the training and validation files.
     format
         ``"sevennet"`` or ``"fairchem"``.
-    reference, hold_out, flagged, filters
+    reference, hold_out, flagged, **filters
         As for `FineTuneMaker.make`.
     seed
         Of the split between training and validation.
+
+    Returns
+    -------
+    TrainingSet
+        The systems that were written, as they were split.
     """
     query = _HessianQuery.of(reference, hold_out, flagged, filters)
     examples, counts = query.examples(store)

@@ -35,9 +35,9 @@ from hessflow.structures.indices import Selection, is_fixed
 
 @dataclass
 class GuidedDFTMaker(Maker):
-    """Make jobs that store a DFT Hessian of an adsorbate, a transition state or a gas.
+    """Make jobs that take a DFT Hessian in fewer calls, with a potential as the guide.
 
-    Every number is DFT's. The guide only saves calls.
+    The structure is an adsorbate, a transition state or a gas. Every number is DFT's.
 
     Parameters
     ----------
@@ -123,7 +123,10 @@ class GuidedDFTMaker(Maker):
 class GuidedSlabMaker(Maker):
     """Make jobs that relax a clean slab with DFT and store its energy, as a single point.
 
-    The parameters are as for `GuidedDFTMaker`.
+    Parameters
+    ----------
+    dft, guide, fmax, max_steps
+        As for `GuidedDFTMaker`.
     """
 
     dft: Any

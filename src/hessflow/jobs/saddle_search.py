@@ -81,7 +81,7 @@ class SaddleSearchMaker(Maker):
         source: str | None = None,
         labels: Mapping[str, object] | None = None,
     ) -> ResultFlow[SearchOutput]:
-        """A flow that relaxes the clean slab and searches on it.
+        """Make a flow that relaxes the clean slab and searches on it.
 
         Parameters
         ----------

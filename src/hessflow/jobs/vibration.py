@@ -36,7 +36,7 @@ class MLVibrationMaker(Maker):
     Parameters
     ----------
     potential
-        Such as ``sevennet:7net-omni:oc20`` or ``fairchem:uma-s-1p2:oc20``.
+        The model's name, such as ``sevennet:7net-omni:oc20`` or ``fairchem:uma-s-1p2:oc20``.
     relax
         Relax the atoms that the structure's constraints leave free first.
     transition_state
@@ -48,7 +48,7 @@ class MLVibrationMaker(Maker):
     freeze_slab
         Relax the adsorbate alone.
     tuned
-        Use the frozen-slab path, which gives the same forces faster.
+        Use hessflow's faster code for the model, which gives the same forces.
     """
 
     potential: str
@@ -83,7 +83,7 @@ class MLVibrationMaker(Maker):
         source: str | None = None,
         labels: Mapping[str, object] | None = None,
     ) -> ResultJob[VibrationDocument]:
-        """A job whose output is a `VibrationDocument`.
+        """Make a job whose output is a `VibrationDocument`.
 
         Parameters
         ----------

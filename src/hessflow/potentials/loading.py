@@ -24,6 +24,11 @@ def load_potential(name: str, tuned: bool = True) -> Potential:
         Such as ``sevennet:7net-0``, ``emt`` or ``ase:package.module.factory(arguments)``.
     tuned
         Use the frozen-slab path. If false, only the code of the model's own package runs.
+
+    Returns
+    -------
+    Potential
+        Jobs load it by its name anyway. Call this first so that a wrong name fails only once.
     """
     parsed = PotentialName.parse(name)
     stats = [file.stat() for file in parsed.files]

@@ -46,7 +46,19 @@ class HeldOut(Record):
 
 
 class Calibration(Stored):
-    """An adjustment of one model's Hessians, with its held-out errors."""
+    """A fit of one potential's Hessians to DFT's, with its errors on held-out systems.
+
+    Attributes
+    ----------
+    method, reference
+        The names of the potential and of the DFT method.
+    form
+        Which of the adjustment's parts cross-validation chose.
+    scores_ev
+        Each form's mean absolute error in G at 300 K, on held-out systems.
+    training_ids
+        The DFT results that it was fitted to.
+    """
 
     TYPE = "calibration"
 

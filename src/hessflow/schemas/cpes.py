@@ -71,7 +71,15 @@ class Sampling(Record):
 
 
 class CPESDocument(VibrationDocument):
-    """The Hessian at a map's lowest point, and the map."""
+    """An adsorbate's energy map, with the Hessian at its lowest point.
+
+    Attributes
+    ----------
+    sampling
+        The points of the map and their energies.
+    dft
+        DFT's energies at those points, if they were asked for.
+    """
 
     TYPE = "cpes"
 

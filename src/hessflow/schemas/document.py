@@ -96,7 +96,15 @@ class Provenance(Record):
 
 
 class Stored(Record):
-    """Anything that has a row in a store."""
+    """Anything that a store holds. Subclass it for a type of result of your own.
+
+    Attributes
+    ----------
+    id
+        A hash of the input, the method and the settings.
+    label_pairs
+        The labels, each as ``name=value``.
+    """
 
     TYPE: ClassVar[str]  # marks its rows
     SUMMARY: ClassVar[type[Summary]] = Summary
@@ -143,7 +151,23 @@ class Stored(Record):
 
 
 class Document(Stored):
-    """A calculation on one structure."""
+    """A calculation on one structure.
+
+    Attributes
+    ----------
+    formula
+        Of the whole structure.
+    geometry
+        Where the result was taken. ``geometry.to_atoms()`` gives ``ase.Atoms``.
+    method
+        The potential or the DFT settings.
+    flags
+        Each `Flag` is a reason to doubt the result.
+    source
+        The file and frame that the structure first came from.
+    provenance
+        The versions of the programs, and the cost.
+    """
 
     SUMMARY: ClassVar[type[Summary]] = DocumentSummary
 

@@ -75,7 +75,17 @@ class Drift(Record):
 
 
 class FineTuning(Stored):
-    """A training run, and the model that it gave."""
+    """A training run, and the model that it gave.
+
+    Attributes
+    ----------
+    before, after
+        The errors of the base model and of the new one, such as ``frequency_mae_cm``.
+    epochs, best_epoch
+        The record of each epoch, and the number of the one that was kept.
+    training_ids, held_out_ids
+        The DFT results that it learnt from, and those that chose the epoch.
+    """
 
     TYPE = "finetuning"
 

@@ -155,7 +155,15 @@ class SaddleSummary(VibrationSummary):
 
 
 class SaddleDocument(VibrationDocument):
-    """The Hessian where a search ended, and how it got there."""
+    """A transition state's Hessian, with the search that found it.
+
+    Attributes
+    ----------
+    search
+        The settings, the verdict and the path of the search.
+    dft
+        DFT's check of the saddle, if it was asked for.
+    """
 
     TYPE = "saddle"
     SUMMARY = SaddleSummary
@@ -165,6 +173,7 @@ class SaddleDocument(VibrationDocument):
 
     @property
     def verified(self) -> bool:
+        """Whether it converged, has one imaginary mode, and joins the intended minima."""
         return self.search.verdict.verified
 
     @property
@@ -173,8 +182,9 @@ class SaddleDocument(VibrationDocument):
 
     @property
     def barriers_ev(self) -> tuple[float, float] | None:
-        """Forward and reverse, in eV: from the given end points, or else the descents' minima.
+        """The forward and the reverse barrier in eV, without Gibbs corrections.
 
+        They count from the given end points, or else from the minima that the descents reached.
         Forward is from a given minimum instead, if that is lower.
         """
         if (path := self.search.band or self.search.minima) is None:

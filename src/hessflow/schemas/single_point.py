@@ -11,7 +11,15 @@ CHECKS = "checks"  # the label that names the ML result which a single point bel
 
 
 class SinglePointDocument(Document):
-    """The energy and forces of a geometry, such as a clean slab or a check of an ML result."""
+    """The energy and forces of a geometry, such as a clean slab or a check of an ML result.
+
+    Attributes
+    ----------
+    energy_ev
+        The total energy.
+    forces
+        On all atoms, in eV/Å.
+    """
 
     TYPE = "single_point"
 

@@ -25,7 +25,10 @@ from hessflow.structures.site_names import name_site, site_keys
 
 
 class Kind(StrEnum):
-    """What a geometry is, which decides the modes that count."""
+    """Whether a geometry is a "minimum", a "transition_state" or a "gas".
+
+    That decides which modes count in its free energy.
+    """
 
     MINIMUM = "minimum"
     TRANSITION_STATE = "transition_state"
@@ -127,7 +130,23 @@ class VibrationSummary(DocumentSummary):
 
 
 class VibrationDocument(Document):
-    """A Hessian and all that it depends on. Frequencies and free energies are derived on demand."""
+    """A Hessian and all that it depends on. Frequencies and free energies are derived on demand.
+
+    Attributes
+    ----------
+    kind
+        The `Kind` of the geometry.
+    species
+        The name of the adsorbate, like COOH or CO+O.
+    adsorbate_indices
+        The vibrating atoms, counted from 0.
+    hessian
+        Its ``matrix`` is 3n × 3n, in eV/Å².
+    relaxation
+        The record of the relaxation, with the initial geometry; None if there was none.
+    structure_key
+        Shared by all results on this geometry, whatever their method.
+    """
 
     TYPE = "vibration"
     SUMMARY: ClassVar[type[Summary]] = VibrationSummary
@@ -173,7 +192,7 @@ class VibrationDocument(Document):
 
     @property
     def group(self) -> str:
-        """What counts as one adsorbate in statistics; see `group_name`."""
+        """What counts as one adsorbate in statistics."""
         return group_name(self.species, self.kind)
 
     @property
@@ -196,7 +215,10 @@ class VibrationDocument(Document):
 
     @property
     def frequencies_cm(self) -> Floats:
-        """Ascending, negative when imaginary; for a gas, without translation and rotation."""
+        """The frequencies in cm⁻¹, ascending, and negative when imaginary.
+
+        A gas's translations and rotations are left out.
+        """
         return self.modes().frequencies_cm
 
     @property
@@ -234,7 +256,7 @@ class VibrationDocument(Document):
         return list(map(Flag, with_site_flag([], label_pairs))) if self.left_site else []
 
     def modes(self) -> Modes:
-        """Return the frequencies in cm⁻¹, and the atoms' displacements in each mode."""
+        """Return the frequencies in cm⁻¹, and the atoms' ``displacements`` in each mode."""
         return modes_of(self.hessian, self._vibrating_atoms(), self.kind)
 
     def _vibrating_atoms(self) -> Atoms:

@@ -14,7 +14,7 @@ FILTERED_FIELDS = (LABELS, *(f"summary.{name}" for name in _IN_SUMMARY))  # all 
 
 
 class Filters(TypedDict, total=False):
-    """A result must match all that are given.
+    """The keywords that select results. A result must match all that are given.
 
     Attributes
     ----------

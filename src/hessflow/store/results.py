@@ -55,7 +55,7 @@ _through_outages = retry(
 
 
 class ResultStore:
-    """Reads and writes results. `open_store` returns one.
+    """An open store, which reads and writes results. `open_store` returns one.
 
     Parameters
     ----------
@@ -161,7 +161,8 @@ class ResultStore:
         of
             A class of documents, with its subclasses; by default, all Hessians.
         **filters
-            ``formula``, ``adsorbate``, ``surface``, ``site``, ``method``, ``kind`` and ``labels``.
+            ``formula``, ``adsorbate``, ``surface``, ``site``, ``method``, ``kind`` and ``labels``,
+            as `Filters` describes them.
         """
         return self._readable(self._rows(criteria(filters) | of_type(of)))
 

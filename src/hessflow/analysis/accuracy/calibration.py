@@ -250,11 +250,11 @@ def next_hessians(
     store
         An open store, a file or a URI.
     calibration
-        Of the potential.
+        The potential's `Calibration`, which gives the error bars.
     temperature
         Of the error bars, in K.
     **filters
-        Those of ``store.find``.
+        Which results to use; see `Filters`.
 
     Returns
     -------

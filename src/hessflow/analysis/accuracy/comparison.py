@@ -118,8 +118,9 @@ class Comparison:
     Attributes
     ----------
     table
-        One row per kind and method: ``n``, and each of `METRICS` with the ``_low`` and ``_high``
-        ends of its 95% interval. The rows of one kind that are ``ranked`` rest on the same systems.
+        One row per kind and method: ``n``, and each error, such as ``gibbs_mae_ev``, with the
+        ``_low`` and ``_high`` ends of its 95% interval. The rows of one kind that are ``ranked``
+        rest on the same systems.
     notes
         Which systems were set aside for that, and which rows were left out for having too few.
     counts
@@ -160,10 +161,12 @@ def compare(
     ----------
     store
         An open store, a file or a URI.
-    reference, methods
-        By default, the store's one DFT method and all others.
+    reference
+        The method that counts as the truth. The default is the store's one DFT method.
+    methods
+        The methods to score. The default is all others.
     temperature, rule
-        Of the Gibbs corrections; in K.
+        The temperature in K and the `ModeRule` of the Gibbs corrections.
     calibrated
         Add each method as calibrated without the adsorbate in question.
     flagged
@@ -171,7 +174,12 @@ def compare(
     trained
         Add a fine-tuned model's training systems, on which it is not scored, as rows of their own.
     **filters
-        Those of ``store.find``.
+        Which results to use; see `Filters`.
+
+    Returns
+    -------
+    Comparison
+        The errors as a table, and the pairs of results behind them.
     """
     if rule == ModeRule.HINDERED:
         raise SettingsError("the hindered rule needs each system's barrier; choose another rule")

@@ -93,7 +93,7 @@ def pair(
     whole_store
         The store's `hessian_frame`, if the caller has it already.
     **filters
-        Those of ``store.find``. A system has the labels of any of its results.
+        Which results to use; see `Filters`. A system has the labels of any of its results.
     """
     kind, labels = filters.pop("kind", None), filters.pop("labels", None)
     criteria({"kind": kind, "labels": labels})  # refuses what is no filter

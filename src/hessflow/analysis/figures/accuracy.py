@@ -77,6 +77,11 @@ def comparison_figure(comparison: Comparison) -> Figure:
     ----------
     comparison
         From `compare`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Its ``savefig`` writes it to a file.
     """
     if not comparison.predictions:
         raise SettingsError("nothing is paired with the reference, so there is nothing to draw")
@@ -141,6 +146,11 @@ def finetuning_figure(run: FineTuning) -> Figure:
     ----------
     run
         The document of a `FineTuneMaker`'s job.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Its ``savefig`` writes it to a file.
     """
     figure = Figure(figsize=(14, 3.6), layout="constrained")
     for axes, (title, curves) in zip(figure.subplots(1, len(PANELS)), PANELS.items(), strict=True):

@@ -123,6 +123,11 @@ def cpes_figure(document: Stored, **conditions: Any) -> Figure:
         A CPES result.
     **conditions
         As for `gibbs_correction`, such as ``area`` in Å².
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Its ``savefig`` writes it to a file.
     """
     if not isinstance(document, CPESDocument):
         raise SettingsError(f"{document.id} has no energy map; {action('cpes')} makes one")

@@ -103,7 +103,7 @@ class ReactionKinetics:
 
     @cached_property
     def gases(self) -> DataFrame:
-        """One row for each gas too: its turnover and selectivity, and the order in it."""
+        """Each gas's turnover, selectivity and reaction order, by surface and condition."""
         is_neutral = np.array([each.phase is Phase.GAS for each in self.model.gases])
         has_pressure = is_neutral & [not each.is_liquid for each in self.model.gases]
         atoms = [element_counts(alone(each)) for each in self.model.gases]
@@ -126,7 +126,7 @@ class ReactionKinetics:
 
     @cached_property
     def steps(self) -> DataFrame:
-        """One row for each step too: its rates, its reversibility and its rate control."""
+        """Each step's rates, reversibility and degree of rate control, by surface and condition."""
 
         def columns(surface: SurfaceKinetics) -> dict[str, Any]:
             found, thermal = surface.solution, units.kB * surface.energies.temperatures[:, None]
@@ -147,7 +147,7 @@ class ReactionKinetics:
 
     @cached_property
     def states(self) -> DataFrame:
-        """One row for each free site, adsorbate and transition state too: coverage and control."""
+        """The coverage and rate control of each free site, adsorbate and transition state."""
 
         def columns(surface: SurfaceKinetics) -> dict[str, Any]:
             saddles = len(self._state_names) - len(self.model.species)

@@ -44,8 +44,10 @@ class ReactionOptions(Record):
 
     Attributes
     ----------
-    temperature, pressure, potential, ph
-        In K, bar (by gas) and V. Several values give every combination.
+    temperature, pressure
+        In K, and in bar as a dictionary by gas. Several values give every combination.
+    potential, ph
+        The electrode's potential in V, and the pH. These too may have several values.
     scale
         The electrode that potentials are against: "she" or "rhe".
     gases, anchor

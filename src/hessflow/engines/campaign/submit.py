@@ -35,7 +35,15 @@ LONGEST_TURN = 30  # seconds; adding that many takes well under one
 
 
 class Submission(NamedTuple):
-    """A workflow's first firework; ``new`` is false if the same work was waiting or running."""
+    """What `submit` did with one workflow.
+
+    Attributes
+    ----------
+    fw_id
+        FireWorks' id of the workflow's first job.
+    new
+        False if the same work was waiting or running already.
+    """
 
     fw_id: int
     new: bool
@@ -47,7 +55,7 @@ def submit(
     launchpad: LaunchPad | str | Path | None = None,
     category: str | None = None,
 ) -> list[Submission]:
-    """Submit ``work``, with one workflow for each group of jobs that depend on each other.
+    """Queue jobs on a launchpad, as one workflow for each group that depend on each other.
 
     Work that is waiting or running already is skipped. Work that finished or failed earlier is
     queued again, and reuses stored results.

@@ -42,17 +42,7 @@ Labels = Mapping[str, object] | None
 
 @dataclass
 class VaspMaker(BaseVaspMaker):
-    """The settings and the job that `DFTVibrationMaker` and `DFTSinglePointMaker` share.
-
-    Parameters
-    ----------
-    input_set_generator
-        By default the paper's settings.
-    inherit
-        The folder of a relaxation of the same atoms, whose settings replace the paper's.
-    folder
-        Where each run gets a folder of its own; if relative, from where the job runs.
-    """
+    """The job that the VASP Makers share. `DFTVibrationMaker` describes its settings."""
 
     input_set_generator: VaspInputGenerator = field(default_factory=OC20SetGenerator)
     inherit: str | None = None
@@ -177,7 +167,18 @@ class VaspMaker(BaseVaspMaker):
 class DFTVibrationMaker(VaspMaker):
     """Make jobs that store a VASP Hessian, and the displaced forces.
 
-    ``transition_state`` and ``step`` are as for `MLVibrationMaker`; see `VaspMaker` for the rest.
+    Give the fields by keyword. Those of atomate2's ``BaseVaspMaker`` work too.
+
+    Parameters
+    ----------
+    input_set_generator
+        atomate2's input generator. The default is `OC20SetGenerator`, with the paper's settings.
+    inherit
+        The folder of a relaxation of the same atoms, whose settings replace the paper's.
+    folder
+        Where each run gets a folder of its own; if relative, from where the job runs.
+    transition_state, step
+        As for `MLVibrationMaker`.
     """
 
     name: str = "VASP vibrations"
@@ -208,7 +209,15 @@ class DFTVibrationMaker(VaspMaker):
 
 @dataclass
 class DFTSinglePointMaker(VaspMaker):
-    """Make jobs that store VASP's energy and forces. See `VaspMaker` for the settings."""
+    """Make jobs that store VASP's energy and forces.
+
+    Give the fields by keyword. Those of atomate2's ``BaseVaspMaker`` work too.
+
+    Parameters
+    ----------
+    input_set_generator, inherit, folder
+        As for `DFTVibrationMaker`.
+    """
 
     name: str = "VASP single points"
 
