@@ -55,7 +55,7 @@ def test_oc20_structures_however_they_are_written(data):
     for seed, atoms in enumerate(read(data / "oc20-relaxed.traj", ":")):
         # OC20's adsorbates are made of these elements, and none of these slabs has any.
         truth = np.isin(atoms.numbers, [1, 6, 7, 8])
-        assert find_adsorbate(atoms) == (np.flatnonzero(truth).tolist(), "geometry", False)
+        assert find_adsorbate(atoms) == (np.flatnonzero(truth).tolist(), "geometry", False, ())
         moved, order = scrambled(atoms, seed)
         assert find_adsorbate(moved).indices == np.flatnonzero(truth[order]).tolist()
 
@@ -73,21 +73,21 @@ def test_databases_that_record_their_adsorbates(data, file, key):
 
 def test_oc20_tags_are_followed(data):
     atoms = read(data / "neb-H2-on-CuGe.traj", 5)
-    assert find_adsorbate(atoms) == (np.flatnonzero(atoms.numbers == 1).tolist(), "tags", False)
+    assert find_adsorbate(atoms) == (np.flatnonzero(atoms.numbers == 1).tolist(), "tags", False, ())
 
 
 def test_oc20_tags_settle_what_geometry_cannot():
     atoms = above(magnesia(), "Mg", "O", 2.0)
     atoms.set_tags(atoms.positions[:, 2] > atoms.positions[:-1, 2].max() - 1)
     atoms[-1].tag = 2
-    assert find_adsorbate(atoms) == ([64], "tags", False)
+    assert find_adsorbate(atoms) == ([64], "tags", False, ())
 
 
 @pytest.mark.parametrize("layers", [1, 2, 3, 4])
 @pytest.mark.parametrize("adsorbate", ["O", "Au", UPRIGHT_CO])
 def test_ases_layer_tags_are_not_mistaken_for_oc20s(layers, adsorbate):
     atoms = on_platinum(adsorbate, 2.0, size=(3, 3, layers))
-    assert find_adsorbate(atoms) == (list(range(9 * layers, len(atoms))), "geometry", False)
+    assert find_adsorbate(atoms) == (list(range(9 * layers, len(atoms))), "geometry", False, ())
 
 
 def test_tags_that_number_the_pieces_of_an_adsorbate_are_ignored():
@@ -164,7 +164,7 @@ def test_a_molecule_is_a_gas_in_or_out_of_a_box(name):
     boxed = molecule(name, cell=[14, 15, 16], pbc=True)
     boxed.wrap()
     for atoms in (molecule(name), boxed):
-        assert find_adsorbate(atoms) == (list(range(len(atoms))), "geometry", True)
+        assert find_adsorbate(atoms) == (list(range(len(atoms))), "geometry", True, ())
 
 
 def test_a_coadsorbate_added_to_a_tagged_structure_is_not_left_out():
@@ -182,7 +182,7 @@ def test_a_gas_is_one_whole_molecule():
 
 
 def test_the_users_choice_comes_first():
-    assert find_adsorbate(methoxy_on_platinum(), "11-12") == ([11, 12], "user", False)
+    assert find_adsorbate(methoxy_on_platinum(), "11-12") == ([11, 12], "user", False, ())
     assert not find_adsorbate(methoxy_on_platinum(), "all").is_gas
 
 

@@ -49,7 +49,7 @@ def test_each_adsorbate_is_found_on_each_catalyst_however_it_is_written(kind):
         atoms.rattle(0.02, seed=seed)
         atoms, order = scrambled(atoms, seed) if atoms.pbc.any() else (atoms, np.arange(len(atoms)))
         expected = np.flatnonzero(order >= len(surface)).tolist()
-        assert find_adsorbate(atoms) == (expected, "geometry", False), name
+        assert find_adsorbate(atoms) == (expected, "geometry", False, ()), name
 
 
 @pytest.mark.parametrize("kind", [kind for kind in SURFACES if kind != "complex"])
@@ -215,7 +215,7 @@ def test_ions_in_the_water_are_solvent():
 )
 def test_a_formula_settles_it_where_one_group_fits(case, text, count):
     atoms = doubtful_cases()[case]
-    assert find_adsorbate(atoms, text) == (list(range(len(atoms)))[-count:], "user", False)
+    assert find_adsorbate(atoms, text) == (list(range(len(atoms)))[-count:], "user", False, ())
 
 
 def test_a_formula_may_take_in_a_lattice_atom():

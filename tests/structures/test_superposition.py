@@ -33,7 +33,7 @@ def test_the_adsorbate_is_what_the_slab_lacks(kind, name, seed):
         atoms.center(vacuum=8)
     atoms, order = scrambled(atoms, seed)
     found, clean = adsorbate_on(slab, atoms)
-    assert found == (np.flatnonzero(order >= len(slab)).tolist(), "slab", False)
+    assert found == (np.flatnonzero(order >= len(slab)).tolist(), "slab", False, ())
     assert np.array_equal(clean.positions, slab.positions)
 
 
@@ -86,7 +86,7 @@ def test_a_slab_whose_fixed_layers_differ_names_the_adsorbate_but_is_no_referenc
     slab, site = rocksalt()
     atoms = put(slab, "O", site)
     slab.positions[slab.positions[:, 2] < 10, 2] -= 0.2
-    assert adsorbate_on(slab, atoms) == (([64], "slab", False), None)
+    assert adsorbate_on(slab, atoms) == (([64], "slab", False, ()), None)
 
 
 def test_another_surface_is_refused():
@@ -125,5 +125,5 @@ def test_a_slab_with_another_angle_is_no_reference(caplog):
     slab, site = rocksalt()
     atoms = put(slab, "O", site)
     slab.set_cell([*slab.cell.lengths(), 90, 90, 92], scale_atoms=True)
-    assert adsorbate_on(slab, atoms) == (([64], "slab", False), None)
+    assert adsorbate_on(slab, atoms) == (([64], "slab", False, ()), None)
     assert "its cell is not quite the structure's" in caplog.text

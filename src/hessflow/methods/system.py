@@ -20,6 +20,7 @@ from hessflow.structures.adsorbate import (
     adsorbate_on,
     disown_slab,
     find_adsorbate,
+    notice_company,
     with_oc20_tags,
 )
 from hessflow.structures.checks import check_structure
@@ -81,6 +82,7 @@ class System:
                 f"{len(found.indices)} atoms would vibrate; the limit is "
                 f"{MAX_VIBRATING_ATOMS}, so name fewer with {setting('adsorbate')}"
             )
+        notice_company(atoms, found, transition_state)
         atoms = with_oc20_tags(atoms, found.indices)
         if not found.is_gas:
             kind = Kind.TRANSITION_STATE if transition_state else Kind.MINIMUM

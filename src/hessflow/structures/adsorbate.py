@@ -1,5 +1,6 @@
 """Tell the adsorbate from the slab, or refuse where that would be a guess."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from hessflow.structures.bonds import (
 from hessflow.structures.choosing import by_bonds, by_formula, check_formula
 from hessflow.structures.indices import Selection, is_fixed, is_formula, parse_indices
 from hessflow.structures.slab import SAME_PLACE, have_same_cell
+from hessflow.structures.species import species_of
 from hessflow.structures.superposition import superpose
 from hessflow.structures.surface import find_surface
 
@@ -36,11 +38,15 @@ EMBEDDED = 6  # bonds to metal; an adatom has at most 5
 
 
 class Adsorbate(NamedTuple):
-    """The atoms that vibrate, which in a gas are all, and the ``evidence`` that chose them."""
+    """The atoms that vibrate, which in a gas are all, and the ``evidence`` that chose them.
+
+    ``spectators`` are the atoms of each group in an adlayer that their bonds left to the surface.
+    """
 
     indices: list[int]
     evidence: Evidence
     is_gas: bool
+    spectators: Sequence[list[int]] = ()
 
 
 def find_adsorbate(atoms: Atoms, selection: Selection | None = None) -> Adsorbate:
@@ -59,8 +65,27 @@ def find_adsorbate(atoms: Atoms, selection: Selection | None = None) -> Adsorbat
         return _selected(atoms, parse_indices(selection, len(atoms)))
     if _follows_oc20(atoms):
         return Adsorbate(np.flatnonzero(atoms.get_tags() == 2).tolist(), "tags", False)
-    indices = by_bonds(atoms)
-    return Adsorbate(indices, "geometry", False) if indices else _gas(atoms, "geometry")
+    indices, spectators = by_bonds(atoms)
+    if not indices:
+        return _gas(atoms, "geometry")
+    return Adsorbate(indices, "geometry", False, tuple(spectators))
+
+
+def notice_company(atoms: Atoms, found: Adsorbate, is_saddle: bool) -> None:
+    """Tell the user what was made of several molecules, if only their bonds could decide."""
+    if found.evidence != "geometry" or found.is_gas:
+        return
+    remedy = f"give the surface with its spectators as {setting('slab', 'FILE')}"
+    if found.spectators:
+        kind = f"{len(found.spectators)} {species_of(atoms[found.spectators[0]])}"
+        text = f"the {kind} are taken for spectators, and do not vibrate; to choose otherwise, "
+        topic = "spectators"
+    elif not is_saddle and "+" in (name := species_of(atoms[found.indices])):
+        text = f"{name} vibrate as one state, so G has the modes of all; if some only look on, "
+        topic = "coadsorbates"
+    else:
+        return
+    notice(subject() or atoms.symbols.formula.format("hill"), text + remedy, topic)
 
 
 def adsorbate_on(

@@ -17,6 +17,7 @@ from hessflow.structures.bonds import (
     find_bonds,
     is_extended,
     is_transition_metal,
+    slack,
 )
 from hessflow.structures.groups import (
     MANY,
@@ -33,10 +34,14 @@ from hessflow.structures.species import formula_named
 ADATOM_HEIGHT = 0.8  # Å; a foreign metal atom below this is a dopant in the top layer
 IN_MOLECULES = ALKALI + symbols2numbers(["B", "Si", "Ge", "As", "Sb", "Te"])  # Li2S, SiH3
 MOST_LISTED = 6
+# Å beyond two covalent radii: the longest bond at a saddle, and the shortest usual hydrogen bond
+HALF_BOND, HYDROGEN_BOND = 0.9, 0.5
 
 
-def by_bonds(atoms: Atoms) -> list[int]:
-    """Return the indices of the adsorbate; none if the structure is only a molecule.
+def by_bonds(atoms: Atoms) -> tuple[list[int], list[list[int]]]:
+    """Return the indices of the adsorbate, and those of each spectator in an adlayer around it.
+
+    A structure that is only a molecule has neither.
 
     Raises
     ------
@@ -46,24 +51,26 @@ def by_bonds(atoms: Atoms) -> list[int]:
     catalyst, dry = _without_solvent(atoms)
     is_wet = len(dry) < len(atoms)
     if catalyst is None or _is_gas(catalyst):
-        return []
+        return [], []
     if catalyst.dimensions == 3 and catalyst.is_metallic and not _with(catalyst, Role.SURFACE):
         raise _unclear("the cell has no vacuum")
     if not catalyst.groups and not is_wet:
-        return _adatoms(catalyst)
-    groups = _chosen(catalyst, is_wet)
+        return _adatoms(catalyst), []
+    candidates = _chosen(catalyst, is_wet)
+    adlayer = _adlayer(catalyst, candidates)
+    groups = [each for each in candidates if each not in adlayer]
     chosen = sorted(atom for group in groups for atom in group.atoms)
     if catalyst.plane is not None:
         _check_place(catalyst, groups, chosen)
         if catalyst.is_metallic:
-            _check_oxide_cluster(catalyst, groups)
+            _check_oxide_cluster(catalyst, candidates)
     if catalyst.dimensions == 3:
         _check_guests(catalyst, chosen)
     if is_wet and (protons := [each for each in groups if each.formula in ("H3O", "H5O2")]):
         raise _unclear(f"the {protons[0].formula} may be solvent or adsorbate")
     if is_wet and len(groups) > 1 and not all(_is_bound(catalyst, each) for each in groups):
         raise _unclear(f"some of {_listed(groups)} may be dissolved in the water")
-    return dry[chosen].tolist()
+    return dry[chosen].tolist(), [dry[each.atoms].tolist() for each in adlayer]
 
 
 def by_formula(atoms: Atoms, text: str) -> list[int]:
@@ -178,6 +185,39 @@ def _chosen(catalyst: Catalyst, is_wet: bool) -> list[Group]:
     if not is_wet and _is_dissociated(catalyst, sure + either):
         return sure + either
     raise _unclear(f"{_listed(either)} may be surface or adsorbate")
+
+
+def _adlayer(catalyst: Catalyst, groups: list[Group]) -> list[Group]:
+    """Return the many groups of one kind among which the adsorbate stands, like O around an OH.
+
+    Two groups, or several that all differ, are a step's co-adsorbed state, and groups that are all
+    alike are a coverage; those have no adlayer. Hydrogen atoms may be what a molecule has lost.
+    """
+    counts = Counter(each.formula for each in groups)
+    (formula, count), *others = counts.most_common()
+    if count == 1 or not others:
+        return []
+    alike = [each for each in groups if each.formula == formula]
+    rest = [each for each in groups if each not in alike]
+    reacting = _half_bonded(catalyst, alike, rest)
+    if len(reacting) == count:  # as when an H passes from one O to another
+        return []
+    is_plain = count >= MANY and formula != "H" and others[0][1] < MANY
+    if reacting or not is_plain or _adlayer(catalyst, rest):
+        raise _unclear(f"some of {_listed(groups)} may be spectators")
+    return alike
+
+
+def _half_bonded(catalyst: Catalyst, groups: list[Group], partners: list[Group]) -> list[Group]:
+    """Return the groups that are as near to a partner as at a saddle, but for hydrogen bonds."""
+    contacts, numbers = catalyst.contacts, catalyst.numbers
+    is_bound_hydrogen = np.zeros(len(numbers), dtype=bool)
+    for each in groups + partners:
+        is_bound_hydrogen[each.atoms] = (numbers[each.atoms] == 1) & (len(each.atoms) > 1)
+    reach = np.where(is_bound_hydrogen[contacts.ends].any(axis=1), HYDROGEN_BOND, HALF_BOND)
+    near = contacts.select(slack(catalyst.atoms, contacts) < reach)
+    reached = catalyst.neighbours([atom for each in partners for atom in each.atoms], near)
+    return [each for each in groups if np.isin(each.atoms, reached).any()]
 
 
 def _is_spectator(catalyst: Catalyst, group: Group) -> bool:

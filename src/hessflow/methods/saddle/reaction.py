@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -15,7 +16,7 @@ from hessflow.methods.saddle.space import SAME_PLACE, held_coordinates, largest_
 from hessflow.methods.system import AdsorbateChoice, System
 from hessflow.schemas.saddle import Bond
 from hessflow.structures.bonds import find_bonds, fragments, joined_positions
-from hessflow.structures.changes import laid_on
+from hessflow.structures.changes import laid_on, lost_bonds
 from hessflow.structures.checks import check_structure
 from hessflow.structures.indices import format_indices, holding, is_fixed
 from hessflow.structures.neighbours import Pairs
@@ -58,6 +59,8 @@ class Reaction:
     ) -> "Reaction":
         """Check one image (a guess), two (end points) or more (a band)."""
         system = System.of(images[0], adsorbate, transition_state=True)
+        if joining := _spectators_that_react(system, images[1:], [*breaking, *forming]):
+            system = System.of(images[0], system.indices + joining, transition_state=True)
         path, held = [system.atoms], held_coordinates(system.atoms)
         for number, image in enumerate(images[1:], 1):
             _check_image(image, system.atoms, number)
@@ -113,6 +116,19 @@ def as_bonds(pairs: Iterable[Bond]) -> list[Bond]:
         return [(operator.index(first), operator.index(second)) for first, second in pairs]
     except (TypeError, ValueError):
         raise SettingsError(f"give bonds as a list like [(36, 37)], not {pairs!r}") from None
+
+
+def _spectators_that_react(system: System, others: Sequence[Atoms], named: list[Bond]) -> list[int]:
+    """Return the atoms of those spectators that have a ``named`` bond, or that move or react."""
+    first, spectators = system.atoms, system.adsorbate.spectators
+    active = {atom for bond in named for atom in bond}
+    everything = sorted(chain(system.indices, *spectators))
+    for number, image in enumerate(others if spectators else (), 1):
+        _check_image(image, first, number)
+        active.update(*lost_bonds(first, image, everything), *lost_bonds(image, first, everything))
+        moves = find_mic(image.positions - first.positions, first.cell, first.pbc)[1]
+        active.update(np.flatnonzero(moves > DIMPLE).tolist())
+    return [atom for group in spectators if active.intersection(group) for atom in group]
 
 
 def _check_drift(positions: Floats, held: Mask, atoms: Ints) -> None:
