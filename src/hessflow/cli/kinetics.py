@@ -127,5 +127,5 @@ def _write_table(result: "ReactionKinetics", file: Path) -> None:
             )
             captions = "Gases.", "Steps.", "States."
             details = map(Table, more, captions) if len(summary) <= MOST_DETAILED else ()
-            write_table(summary, file, " ".join(result.notes), details)
+            write_table(summary, file, " ".join(result.caption_notes), details)
     note(f"wrote {file}")

@@ -77,7 +77,9 @@ def _write_files(
         more = [] if species else [states()]
         if not result.overall.empty:
             more.append(Table(for_print(result.overall), "Overall reactions."))
-        write_table(for_print(result.steps), steps, " ".join(["Steps.", *result.notes]), more)
+        write_table(
+            for_print(result.steps), steps, " ".join(["Steps.", *result.caption_notes]), more
+        )
     elif steps:
         write_table(result.steps_with_overall(), steps)
     if species and species.suffix.lower() in (".md", ".tex"):

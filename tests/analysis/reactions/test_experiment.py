@@ -70,8 +70,9 @@ def test_a_wrong_gas_reaction_is_said_to_be_so(gases):
     result = reaction_energies(GAS_REACTIONS[0], gases, temperature=298.15)
     (row,) = result.overall.to_dict("records")
     assert row["experiment_delta_g_standard_ev"] == pytest.approx(-4.738, abs=2e-3)  # JANAF
-    assert "above experiment" in result.notes[-1]
+    assert "above experiment" in result.caption_notes[-1]
     assert "--gases experiment" in result.notes[-1]
+    assert "--gases" not in " ".join(result.caption_notes)
 
 
 @settings(max_examples=8)

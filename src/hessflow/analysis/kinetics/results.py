@@ -242,7 +242,12 @@ class ReactionKinetics:
 
     @property
     def notes(self) -> list[str]:
-        """The definitions and settings, for a caption."""
+        """The `caption_notes`, and then advice on the doubts among them."""
+        return self.caption_notes + self.energies.advice
+
+    @property
+    def caption_notes(self) -> list[str]:
+        """The definitions and settings."""
         notes = [
             "Mean-field steady states, as reached from the clean surface. Rates are per site and "
             f"second. Rate control, orders and the activation energy are of {self.product}."
@@ -259,7 +264,7 @@ class ReactionKinetics:
         unset = [g for g in self.model.gases if g.phase is Phase.GAS and not g.is_liquid]
         if unset := [each for each in unset if each not in grid]:
             notes.append(f"At 1 bar, as no pressure is given: {', '.join(map(gas_name, unset))}.")
-        return notes + [each for each in self.energies.notes if each != ABOUT_THE_COLUMNS]
+        return notes + [each for each in self.energies.caption_notes if each != ABOUT_THE_COLUMNS]
 
     def _most_abundant(self, coverages: Floats) -> list[str | None]:
         """Name what covers most of each kind of site, at each condition."""

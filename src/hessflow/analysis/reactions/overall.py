@@ -10,7 +10,6 @@ from pandas import DataFrame, concat
 from hessflow.analysis.columns import Row
 from hessflow.analysis.reactions.energies import SurfaceEnergies
 from hessflow.analysis.reactions.routes import Route, reversed_step
-from hessflow.errors import setting
 from hessflow.readers.reactions.steps import Step
 
 LARGE_ERROR = 0.1  # eV, in a gas reaction; at 500 K it is a factor of 10 in K
@@ -110,6 +109,5 @@ def _disagreement(row: Row) -> str:
     size = f"K is {decades:.1f} orders of magnitude too {'small' if error > 0 else 'large'}"
     return (
         f"With {row['method']}, ΔG° of {row['overall_reaction']} is {abs(error):.2f} eV "
-        f"{'above' if error > 0 else 'below'} experiment at {temperature:g} K, so {size}; "
-        f"{setting('gases', 'experiment')} corrects the gases."
+        f"{'above' if error > 0 else 'below'} experiment at {temperature:g} K, so {size}."
     )

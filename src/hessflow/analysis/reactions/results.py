@@ -53,7 +53,7 @@ LIMITS = {
     UPPER_LIMIT: "every molecule that strikes a site is taken to react, so both rate constants "
     "are upper limits.",
     NO_BARRIER: "the downhill direction goes at kT/h, so both rate constants are upper limits.",
-    GIVEN: "the barrier or the prefactor is yours, as written in the step.",
+    GIVEN: "the barrier or the prefactor is as written in the step.",
 }
 MOST_ROUTES = 12
 CONDITIONS = {"temperature_k": "T/K", "potential_v": "U/V", "ph": "pH"}
@@ -160,7 +160,24 @@ class ReactionEnergies:
 
     @property
     def notes(self) -> list[str]:
-        """The standard states and settings, for a caption."""
+        """The `caption_notes`, and then the `advice`."""
+        return self.caption_notes + self.advice
+
+    @property
+    def advice(self) -> list[str]:
+        """What to do about the doubts in `caption_notes`. It has no place in a paper."""
+        advice = []
+        if any(disagreements(self.overall)):
+            advice.append(f"{setting('gases', 'experiment')} corrects the gases.")
+        if "potential_v" in self.conditions and any(
+            step.lacks_its_barrier for step in self.distinct_steps
+        ):
+            advice.append("Write a barrier of your own between the arrows, like -> ^0.26eV ->.")
+        return advice
+
+    @property
+    def caption_notes(self) -> list[str]:
+        """The standard states and settings."""
         options, calibrations = self._options, [each.calibration for each in self.surfaces]
         notes = [
             "Energies are in eV and rates per site. Standard states: ideal gases at 1 bar, and one "
@@ -177,7 +194,7 @@ class ReactionEnergies:
         for name, unit in {"energy": " eV", "correction": " eV", "sticking": ""}.items():
             values = [f"{key} {value}{unit}" for key, value in getattr(options, name).items()]
             if values:
-                notes.append(f"Your {name}: {', '.join(values)}.")
+                notes.append(f"Given {name}: {', '.join(values)}.")
         notes += {
             f"Error bars: 90%, of adsorbates' Gibbs corrections only; calibration {each.short_id}."
             for each in filter(None, calibrations)
@@ -199,10 +216,7 @@ class ReactionEnergies:
         scale = self._options.scale.upper()
         yield f"H+ + e- is the computational hydrogen electrode; U is against the {scale}."
         if unknown := [step.name for step in self.distinct_steps if step.lacks_its_barrier]:
-            yield (
-                f"That gives no barriers, so none is taken for step {', '.join(unknown)}; write "
-                "yours between the arrows, like -> ^0.26eV ->."
-            )
+            yield f"That gives no barriers, so none is taken for step {', '.join(unknown)}."
         if STEAM in written_in(self._steps) and not self.surfaces[0].log_pressure(STEAM).any():
             yield "H2O(g) is vapour at 1 bar; the liquid is H2O(l)."
 
