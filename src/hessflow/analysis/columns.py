@@ -131,6 +131,7 @@ TERMS = number("ZPE/eV", "zpe_ev"), number("∫Cp/eV", "cp_integral_ev"), number
 FLAGS = Column("flags", lambda row: " ".join(row["flags"]), wraps=True, style="yellow", key="flags")
 HELD = number("held", "held_atoms", 0)
 SITE = Column("site", lambda row: row.get("site") or "", wraps=True, key="site")
+HARMONIC = number("harmonic", "harmonic_gibbs_correction_ev")
 _SITE_CHANGE = Column("left site", _site_change, wraps=True, key="left_site")
 
 # Of a result that has just been calculated, by its kind
@@ -142,11 +143,12 @@ CPES = (
     ID,
     STRUCTURE,
     ADSORBATE,
+    SITE,
     number("area/Å²", "area_a2", 2),
-    number("TS trans", "ts_translation_ev"),
+    ENERGY,
     CORRECTION,
     number("±", "sampling_error_ev"),
-    number("harmonic", "harmonic_gibbs_correction_ev"),
+    HARMONIC,
     number("hindered", "hindered_gibbs_correction_ev"),
     number("free", "free_gibbs_correction_ev"),
     number("with DFT", "dft_gibbs_correction_ev"),
@@ -171,7 +173,8 @@ REFINE = (
 
 # Of stored results of all kinds
 LIST = ID, STRUCTURE, ADSORBATE, SITE, _SITE_CHANGE, METHOD, ENERGY, CORRECTION, FLAGS
-GIBBS = ID, STRUCTURE, ADSORBATE, METHOD, RULE, *TERMS, CORRECTION, number("±", "error_ev"), FLAGS
+_ERROR = number("±", "error_ev")
+GIBBS = ID, STRUCTURE, ADSORBATE, SITE, METHOD, RULE, *TERMS, CORRECTION, _ERROR, FLAGS
 ON_THE_DASHBOARD = ENERGY, *TERMS, CORRECTION, GIBBS_ENERGY
 FOR_A_PAPER = (
     *("id", "formula", "adsorbate", "site", "kind", "method", "energy_ev", "zpe_ev"),

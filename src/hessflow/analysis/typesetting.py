@@ -48,6 +48,7 @@ TITLES = {
     "k_forward": "k →",
     "k_reverse": "k ←",
     "cp_integral": "∫Cp dT",
+    "cp_integral_mae": "∫Cp dT MAE",
     "gibbs_correction": "G − E",
     "gibbs": "G",
     "energy": "E",
@@ -175,6 +176,8 @@ def _laid_out(table: Table) -> tuple[str, list[list[_Column]]]:
     )
     naming = [each for key, each in columns.items() if _is_condition(key) or key == "id"]
     naming += [each for key, each in columns.items() if key in ("step", "species", "route")]
+    if "kind" in columns and "method" in columns and "id" not in columns:
+        naming.append(columns["kind"])  # a method has a row for minima and one for saddles
     naming = naming or [*columns.values()][:1]
     parts: list[list[_Column]] = [[]]
     for column in (each for each in columns.values() if each not in naming):

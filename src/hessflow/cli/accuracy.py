@@ -67,7 +67,13 @@ def predict(
         return at_geometry_of(known[name], maker)
 
     batch.run_or_submit(
-        inputs, make_job, destination, Conditions(), ml_maker=maker, finds_adsorbate=False
+        inputs,
+        make_job,
+        destination,
+        Conditions(),
+        ml_maker=maker,
+        finds_adsorbate=False,
+        next_command="hessflow compare",
     )
 
 
@@ -121,7 +127,6 @@ def compare(
         f"Mean absolute errors against {found.reference}, at {temperature:g} K with the {rule} "
         "rule. Intervals are 95%, by bootstrap over systems."
     )
-    caption = " ".join([caption, *found.notes])
     rows = records(found.table)
     if json:
         for line in found.notes:
@@ -139,13 +144,15 @@ def compare(
             columns.Column("G interval", _interval),
         ]
         tables.print_table(rows, shown)
-        console().print(caption)
+        console().print(caption, *found.notes, sep="\n")
     _note_coverage(found)
     if output:
         for_a_paper = output.suffix.lower() in (".md", ".tex")
         brief = found.table[["kind", "method", "n", *comparison.METRICS]]
         brief = brief.assign(gibbs_interval_ev=list(map(_interval, rows)))
-        write_table(brief if for_a_paper else found.table, output, caption)
+        write_table(
+            brief if for_a_paper else found.table, output, " ".join([caption, *found.notes])
+        )
     if figure:
         from hessflow.analysis.figures.accuracy import comparison_figure
 
@@ -354,7 +361,8 @@ def print_finetuning(run: "FineTuning", json: bool) -> None:
         console().print(
             f"Mean absolute errors on the held-out {', '.join(run.held_out_adsorbates)}.\n"
             f"{run.reference}: {_counted(run.counts)}.\n"
-            f"From the base model, those moved by {drift.adsorbed_energy_ev:.3f} eV{gases}, "
+            "Against the base model, held-out energies moved by "
+            f"{drift.adsorbed_energy_ev:.3f} eV{gases},\n"
             f"bare slabs by {drift.slab_energy_ev:.3f} eV and {drift.slab_force_ev_per_a:.3f} eV/Å."
             f"\nRun {run.short_id}. Use it with: --potential {run.potential}",
             soft_wrap=True,

@@ -69,6 +69,7 @@ def run_or_submit(
     slab: Atoms | str | None = None,
     finds_adsorbate: bool = True,
     shown: Sequence[columns.Column] | None = None,
+    next_command: str | None = None,
 ) -> NoReturn:
     """Run the jobs and print their results, or queue them; then exit.
 
@@ -86,6 +87,8 @@ def run_or_submit(
         Before a job is queued, its adsorbate is found from these, and shown.
     shown
         The table's columns, if not those of the results' kind.
+    next_command
+        For results that only feed another command: it is named in place of their table.
     """
     if sort:
         sort_key(sort)  # a wrong name fails before any work
@@ -98,11 +101,14 @@ def run_or_submit(
     with open_store(to.store) as results:
         collect_garbage()
         rows = run_batch(inputs, make_job, results, conditions)
-    tables.print_rows(rows, shown, to.json, sort)
+    if to.json or not next_command:
+        tables.print_rows(rows, shown, to.json, sort)
     failed = sum("error" in row for row in rows)
     reused = sum(row.get("reused", False) for row in rows)
     calculated = len(rows) - failed - reused
     note(f"{calculated} calculated, {reused} reused, {failed} failed; store: {results.name}")
+    if next_command and failed < len(rows):
+        note(f"Next: {next_command}")
     raise Exit(1 if failed else 0)
 
 

@@ -253,10 +253,10 @@ def _write_inputs(
             written, [columns.STRUCTURE, columns.Column("folder", itemgetter("folder"), wraps=True)]
         )
     failed = sum("folder" not in row for row in rows)
-    note(
-        f"{len(written)} ready, {len(rows) - len(written) - failed} already run, {failed} failed. "
-        "Next: run VASP in each, then hessflow import"
+    counts = (
+        f"{len(written)} ready, {len(rows) - len(written) - failed} already run, {failed} failed."
     )
+    note(f"{counts} Next: run VASP in each, then hessflow import" if written else counts)
     return failed
 
 

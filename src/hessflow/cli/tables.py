@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from hessflow.analysis.columns import HELD, METHOD, RULE, Column, Row, method_label, plain
+from hessflow.analysis.columns import HARMONIC, HELD, METHOD, RULE, Column, Row, method_label, plain
 from hessflow.analysis.export import json_text
 from hessflow.analysis.table import sorted_rows
 from hessflow.cli.console import console, print_json
@@ -41,7 +41,7 @@ def print_rows(
         if len(set(cells.get(column, ()))) == 1:
             del cells[column]
     _print_cells({column: texts for column, texts in cells.items() if any(texts)}, len(rows))
-    console().print(*_notes(rows, HELD in columns), sep="\n")
+    console().print(*_notes(rows, columns), sep="\n")
 
 
 def print_table(rows: list[Row], columns: Sequence[Column]) -> None:
@@ -128,14 +128,16 @@ def _print_lines(cells: dict[Column, list[str]]) -> None:
     print()
 
 
-def _notes(rows: list[Row], shows_held_atoms: bool) -> Iterator[str]:
+def _notes(rows: list[Row], columns: Sequence[Column]) -> Iterator[str]:
     if corrected := [row for row in rows if "mode_rule" in row]:
         yield f"G corr = ZPE + ∫Cp dT − TS, the correction to add to E: {_conditions(corrected)}."
+    if HARMONIC in columns:
+        yield "± is the sampling error; harmonic, hindered and free are G corr by simpler models."
     for method, trained in {row["method"]: row["trained_on_surfaces"] for row in rows}.items():
         yield f"Method: {method_label(method, trained)}."
     for flag in dict.fromkeys(flag for row in rows for flag in row["flags"]):
         yield f"{flag}: {Flag(flag).meaning}"
-    if shows_held_atoms and (loose := sum(row["held_atoms"] == 0 for row in rows)):
+    if HELD in columns and (loose := sum(row["held_atoms"] == 0 for row in rows)):
         yield (
             f"No atom is held in {loose} of {len(rows)} structures, so the whole slab moved; "
             "fix its lower layers in the file, or use --freeze-slab."

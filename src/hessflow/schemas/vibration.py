@@ -199,8 +199,8 @@ class VibrationDocument(Document):
     def site(self) -> str | None:
         """The name of the site on which the adsorbate ended, like ``fcc``; None for a gas."""
         atoms, indices = self.geometry.to_atoms(constrained=False), self.adsorbate_indices
-        if Flag.SLAB_VIBRATES in self.flags:  # the slab's own atoms have no site
-            metal = is_metal(atoms)
+        if Flag.SLAB_VIBRATES in self.flags and len(indices) < len(atoms):
+            metal = is_metal(atoms)  # the slab's own atoms have no site
             indices = [each for each in indices if not metal[each]] or indices
         return name_site(atoms, indices)
 
