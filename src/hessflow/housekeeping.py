@@ -10,6 +10,7 @@ from ase.formula import Formula
 from hessflow.errors import SettingsError
 from hessflow.schemas.document import Document, values_by_name
 from hessflow.schemas.single_point import CHECKS, SinglePointDocument
+from hessflow.schemas.study import StudyRecord
 from hessflow.store import ResultStore
 from hessflow.store.filters import Filters
 from hessflow.store.opening import StoreOrLocation, using_store
@@ -73,6 +74,7 @@ def copy_results(
             if target.name == origin.name:
                 raise SettingsError(f"cannot copy {origin.name} to itself; name another store")
             new, known = target.copy_from(origin, track(points + ids))
+            _update_studies(origin, target, filters)
     return Copied(new, known, len(points), target.name)
 
 
@@ -82,7 +84,7 @@ def remove_results(
     """Delete the results that match all filters, for good.
 
     A result that was reused under another value of a label still belongs to that one. It only
-    loses the value in ``labels``.
+    loses the value in ``labels``. The record of a study goes by its labels and its method.
 
     Parameters
     ----------
@@ -103,7 +105,8 @@ def remove_results(
     asked = filters.get("labels") or {}
     with using_store(store, create=False) as results:
         to_delete, to_unlabel = [], {}
-        for id, pairs in results.labels(results.ids(Document, **filters)).items():
+        ids = [*results.ids(Document, **filters), *results.ids(StudyRecord, **filters)]
+        for id, pairs in results.labels(ids).items():
             values = values_by_name(pairs)
             shared = [f"{name}={asked[name]}" for name in asked if len(values[name]) > 1]
             if shared:
@@ -115,6 +118,14 @@ def remove_results(
             for id, pairs in to_unlabel.items():
                 results.remove_labels(id, pairs)
     return Removed(len(to_delete), len(to_unlabel))
+
+
+def _update_studies(origin: ResultStore, target: ResultStore, filters: Filters) -> None:
+    """Unlike a result, a study may have grown since it was last copied."""
+    for study in list(origin.find(StudyRecord, **filters)):
+        known = target.lookup(study.id, StudyRecord)
+        if known and known.updated_at < study.updated_at:
+            target.replace(study)
 
 
 def _single_points_for(store: ResultStore, filters: Filters) -> set[str]:

@@ -15,6 +15,7 @@ O2(g) + 2* -> 2 O*
 CO(g) + * -> CO*
 CO* + O* -> TS -> CO2(g) + 2*
 """
+NAME = "CO oxidation"
 SLAB = "Pt(111) 2x2x3"
 RIVALS = ("sevennet:7net-l3i5", "sevennet:7net-mf-0:PBE")
 LABELS = {"study": "demo"}
@@ -44,9 +45,11 @@ def demo(
 
     mapper, rivals = CPESMaker(potential), [MLVibrationMaker(each) for each in against or RIVALS]
     with open_store(store) as results:
-        note(f"CO oxidation on {SLAB}", "bold")
+        note(f"{NAME} on {SLAB}", "bold")
         with showing_progress() as report:
-            study = run_study(STEPS, SLAB, potential, results, labels=LABELS, report=report)
+            study = run_study(
+                STEPS, SLAB, potential, results, name=NAME, labels=LABELS, report=report
+            )
         stored = results.find(labels=LABELS, method=mapper.potential)
         found = [each for each in stored if not isinstance(each, CPESDocument)]
         adsorbed = [each for each in found if each.slab]

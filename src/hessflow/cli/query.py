@@ -235,6 +235,8 @@ def _calculation(found: "Stored") -> "Document":
     id = found.short_id
     if isinstance(found, Calibration):
         raise SettingsError(f"{id} is a calibration; use it with `hessflow gibbs --calibration`")
+    if found.hessflow_type == "study":
+        raise SettingsError(f"{id} is the record of a study; `hessflow dashboard` shows it")
     if isinstance(found, FineTuning):
         raise SettingsError(f"{id} is a fine-tuning run; use --potential {found.potential}")
     raise SettingsError(

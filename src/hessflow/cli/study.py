@@ -1,5 +1,6 @@
 """The command that takes steps and surfaces to energies, rates and turnovers."""
 
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -15,7 +16,7 @@ from hessflow.cli.console import console, note, print_json, report_error, save_f
 from hessflow.cli.options import Destination
 from hessflow.cli.startup import collect_garbage
 from hessflow.cli.step_options import StepOptions
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, without_password
 from hessflow.files import FIGURES, check_output
 
 if TYPE_CHECKING:
@@ -44,6 +45,9 @@ def study(
     freeze_slab: Annotated[
         bool, Option("--freeze-slab", help="Hold the relaxed clean slab rigid.")
     ] = False,
+    name: Annotated[
+        str | None, Option(help="What the dashboard calls it. Default: as the file of steps.")
+    ] = None,
     labels: options.Labels = None,
     diagram: Annotated[
         Path | None, Option(metavar="FILE", help="Draw it as .svg, .png or .pdf.")
@@ -68,13 +72,15 @@ def study(
         adsorption_maker=AdsorptionMaker(potential, starts=starts, freeze_slab=freeze_slab),
         saddle_maker=SaddleSearchMaker(potential, starts=starts, freeze_slab=freeze_slab),
     )
+    settings |= {"name": name, "labels": named}
     if destination.submit:
-        flow = maker.make(given.sources, slabs, destination.store, labels=named, **settings)
+        flow = maker.make(given.sources, slabs, destination.store, **settings)
         submit_and_tell([flow], destination, "--submit")
+        _point_to_the_dashboard(destination)
         return
     with showing_progress() as report:
         result = run_study(
-            given.sources, slabs, maker, destination.store, labels=named, report=report, **settings
+            given.sources, slabs, maker, destination.store, report=report, **settings
         )
     if destination.json:
         print_json(_rows(result))
@@ -85,7 +91,14 @@ def study(
         from hessflow.analysis.figures.diagram import free_energy_diagram
 
         save_figure(free_energy_diagram(result.energies[0]), diagram)
+    _point_to_the_dashboard(destination)
     raise Exit(1 if result.problems else 0)
+
+
+def _point_to_the_dashboard(to: Destination) -> None:
+    places = {"--store": to.store, "--launchpad": to.launchpad}
+    words = [w for option, at in places.items() if at for w in (option, without_password(str(at)))]
+    note(f"To see this study in a browser, run: {shlex.join(['hessflow', 'dashboard', *words])}")
 
 
 def print_study(result: "Study") -> None:

@@ -17,6 +17,7 @@ from hessflow.errors import PotentialError, SettingsError, StructureError, reaso
 from hessflow.flows.missing import compute_missing
 from hessflow.flows.references import ReferencesMaker
 from hessflow.flows.study_plan import Plan, Task
+from hessflow.flows.study_record import record_study
 from hessflow.jobs.adsorb import AdsorptionMaker
 from hessflow.jobs.clean_slab import CleanSlabMaker
 from hessflow.jobs.saddle_search import SaddleSearchMaker
@@ -24,6 +25,7 @@ from hessflow.potentials import load_potential
 from hessflow.potentials.names import PotentialName
 from hessflow.readers.reactions import Reactions
 from hessflow.store import ResultStore
+from hessflow.store.activity import RunLog
 from hessflow.store.opening import StoreOrLocation, using_store
 
 logger = logging.getLogger(__name__)
@@ -68,10 +70,13 @@ class StudyMaker(Maker):
         slabs: Any,
         store: StoreOrLocation = None,
         *,
+        name: str | None = None,
         labels: Mapping[str, object] | None = None,
         **options: Any,
     ) -> Flow:
         """Make a flow of all that the store lacks. Its parts do not depend on each other.
+
+        The store knows the study from now on, and the dashboard shows it.
 
         Parameters
         ----------
@@ -82,6 +87,9 @@ class StudyMaker(Maker):
             ``Pt(111)``, a file or a structure.
         store
             Where the results will go.
+        name
+            What the dashboard calls the study. By default its label ``study``, the name of the
+            file of steps, or the overall reaction.
         labels
             Names to find the results by.
 
@@ -92,7 +100,10 @@ class StudyMaker(Maker):
         """
         with using_store(store, create=True) as results:
             plan = Plan(self, reactions, slabs, results, labels, options)
-            return Flow(plan.work(), name=self.name)
+            work = plan.work()
+            record = record_study(plan, name, is_submitted=True)
+            RunLog(results, record.id).forget(*plan.task_keys())
+            return Flow(work, name=self.name)
 
 
 class Progress(NamedTuple):
@@ -110,6 +121,7 @@ def run_study(
     method: str | StudyMaker,
     store: StoreOrLocation = None,
     *,
+    name: str | None = None,
     labels: Mapping[str, object] | None = None,
     report: Callable[[Progress], None] = lambda _: None,
     **options: Any,
@@ -118,7 +130,7 @@ def run_study(
 
     Parameters
     ----------
-    reactions, slabs, store, labels, **options
+    reactions, slabs, store, name, labels, **options
         As for `StudyMaker.make`.
     method
         The potential's name or, for other settings, a `StudyMaker`.
@@ -133,8 +145,11 @@ def run_study(
     maker = StudyMaker(method) if isinstance(method, str) else method
     with using_store(store, create=True) as results:
         plan = Plan(maker, reactions, slabs, results, labels, options)
-        _calculate(plan, report)
-        _mend(plan)
+        first = _first_tasks(plan)  # bad input is refused before the study is recorded
+        log = RunLog(results, record_study(plan, name, is_submitted=False).id)
+        with log.alive():
+            _calculate(plan, first, log, report)
+            _mend(plan)
         _warn_of_twins(plan)
         for surface in plan.surfaces:
             for doubt in surface.doubts.values():
@@ -142,21 +157,32 @@ def run_study(
         return evaluate_study(plan.steps, plan.surfaces, results, plan.options)
 
 
-def _calculate(plan: Plan, report: Callable[[Progress], None]) -> None:
-    """Run the clean slabs and the gases, and then the searches, if anything is lacking."""
-    searches = plan.searches()
+def _first_tasks(plan: Plan) -> list[Task]:
+    """If anything is lacking, load the potentials and return the clean slabs and the gases."""
     may_have_changed = PotentialName.parse(plan.maker.potential).backend == "ase"  # a user's code
-    if not (searches or plan.first_tasks() or may_have_changed):
-        return
+    if not (plan.searches() or plan.first_tasks() or may_have_changed):
+        return []
     # Stored slabs run again, since their ids tell whether the potential is still the same.
     first = plan.first_tasks(all_slabs=True)
     _load_potentials(plan, for_gases=len(first) > len(plan.surfaces))
-    for done, task in enumerate(_finished(first, plan.store), 1):
+    return first
+
+
+def _calculate(
+    plan: Plan, first: list[Task], log: RunLog, report: Callable[[Progress], None]
+) -> None:
+    """Run the ``first`` tasks, and then the searches."""
+    if not first:
+        return
+    log.forget(*plan.task_keys())
+    searches = plan.searches()
+    for done, task in enumerate(_finished(first, plan.store, log), 1):
         report(Progress(task.name, done, len(first) + len(searches), None))
     plan.find_clean_slabs()
     searches = [task for task in plan.searches() if task.surfaces[0].clean]
     forecast = _Forecast(sum(task.cost for task in searches))
-    for done, task in enumerate(_finished(searches, plan.store, forecast.begin), len(first) + 1):
+    finished = _finished(searches, plan.store, log, forecast.begin)
+    for done, task in enumerate(finished, len(first) + 1):
         report(Progress(task.name, done, len(first) + len(searches), forecast.end(task.cost)))
     plan.searches()  # which notes those that found nothing
 
@@ -173,12 +199,16 @@ def _load_potentials(plan: Plan, for_gases: bool) -> None:
 
 
 def _finished(
-    tasks: list[Task], store: ResultStore, begin: Callable[[float], None] = lambda _: None
+    tasks: list[Task],
+    store: ResultStore,
+    log: RunLog,
+    begin: Callable[[float], None] = lambda _: None,
 ) -> Iterator[Task]:
     """Run tasks together, and yield each as it ends. Only a broken machine stops the rest."""
 
     def job_of(task: Task) -> Job | Flow:
         begin(task.cost)
+        log.begin(task.key)
         return task.make()
 
     with closing(run_each(job_of, tasks, store)) as outcomes:
@@ -189,6 +219,9 @@ def _finished(
                     raise error
                 for surface in task.surfaces:
                     surface.failures[task.species] = reason_for(error)
+                log.fail(task.key, reason_for(error))
+            else:
+                log.forget(task.key)
             yield task
 
 

@@ -30,6 +30,7 @@ from hessflow.schemas.geometry import as_atoms
 from hessflow.schemas.saddle import SaddleDocument
 from hessflow.schemas.saddle_search import SaddleSearch
 from hessflow.schemas.single_point import SinglePointDocument
+from hessflow.schemas.study import StudySlab
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore
 from hessflow.structures.facets import Facet
@@ -43,23 +44,35 @@ if TYPE_CHECKING:
 KEEP_FOR_SITES, WINDOW_FOR_SITES = 12, 2.0
 # A search's usual cost for each atom that moves, as a multiple of a clean slab's
 SITES_COST, SADDLE_COST = 2.0, 5.0
+TASK = "hessflow_task"  # in a job's metadata, and so in its firework's spec: its task's key
 
 
 class Task(NamedTuple):
-    """One calculation for a ``species`` on some ``surfaces``, and its rough relative ``cost``."""
+    """One calculation for a ``species`` on some ``surfaces``, and its rough relative ``cost``.
 
+    Its ``key`` is the same in every study that needs it.
+    """
+
+    key: str
     name: str
-    make: Callable[[], Job | Flow]
+    build: Callable[[], Job | Flow]
     species: Species
     surfaces: list[StudiedSurface]
     cost: float
 
+    def make(self) -> Job | Flow:
+        """Return its jobs, marked so that a launchpad can tell how far the task is."""
+        work = self.build()
+        work.update_metadata({TASK: self.key})
+        return work
+
 
 @dataclass
-class _Slab(StudiedSurface):
-    """A surface with its clean slab as it was ``given``: a name or a structure."""
+class PlannedSlab(StudiedSurface):
+    """A surface with its clean slab as it was ``given``, and the uuid of the ``job`` for that."""
 
     given: Any = None
+    job: str = ""
     labels: dict[str, object] = field(default_factory=dict)
 
 
@@ -78,26 +91,51 @@ class Plan:
         labels: Mapping[str, object] | None,
         options: Mapping[str, Any],
     ) -> None:
-        mechanism = read_reactions(reactions)
-        self.maker, self.steps, self.store = maker, mechanism.steps, store
-        self._species, self._labels = species_in(self.steps), dict(labels or {})
+        self.mechanism = read_reactions(reactions)
+        self.maker, self.steps, self.store = maker, self.mechanism.steps, store
+        self._species, self.labels = species_in(self.steps), dict(labels or {})
         if not any(each.has_slab for each in self._species):
             raise SettingsError("no step has an adsorbate; write one like CO(g) + * -> CO*")
-        self.options = _options(maker, mechanism, options)
+        self.options = _options(maker, self.mechanism, options)
         self.gas_maker = replace(maker.gas_maker, gas_potential=self.options.gas_method)
         self._kinds = SiteKinds(self.steps, self.options.site)
-        slabs = (
-            _Slab(
+        self.slabs = self._planned(slabs)
+        self.surfaces: list[StudiedSurface] = list(self.slabs)
+        self.find_clean_slabs()
+
+    def _planned(self, slabs: Any) -> list[PlannedSlab]:
+        planned = (
+            PlannedSlab(
                 name,
-                maker.adsorption_maker.freeze_slab,
+                self.maker.adsorption_maker.freeze_slab,
                 given=slab,
-                labels={"surface": name} | self._labels,
+                job=self._uuid(slab),
+                labels={"surface": name} | self.labels,
             )
             for name, slab in _named(slabs).items()
         )
-        self._slabs = list({self._uuid(each): each for each in slabs}.values())  # each once
-        self.surfaces: list[StudiedSurface] = list(self._slabs)
-        self.find_clean_slabs()
+        return list({each.job: each for each in planned}.values())  # each once
+
+    @property
+    def species(self) -> list[Species]:
+        """All that a surface needs. The free site stands for its clean slab."""
+        return [self.clean, *self._species]
+
+    def key_of(self, species: Species, slab: PlannedSlab) -> str:
+        """Return the key of the task that gives a species on a slab."""
+        if species.phase is Phase.GAS:
+            return id_of([self.gas_maker.potential_of_gases, species.name])
+        if species.phase is Phase.SITE:
+            return slab.job
+        sides = (
+            sorted((each.name, each.site, each.selectors, str(count)) for each, count in side)
+            for side in species.joins
+        )
+        return id_of([slab.job, slab.is_frozen, species.name, sorted(sides)])
+
+    def task_keys(self) -> list[str]:
+        """Return the keys of all the study's tasks, done or not."""
+        return list({self.key_of(each, slab) for each in self.species for slab in self.slabs})
 
     def work(self) -> list[Job | Flow]:
         """Return what is lacking or, once nothing is, the jobs that may mend doubtful results."""
@@ -118,49 +156,50 @@ class Plan:
     # Clean slabs and gases
 
     @property
-    def _clean(self) -> Species:
+    def clean(self) -> Species:
+        """The free site that stands for the clean slab."""
         return free_site(self._kinds.main)
 
     def first_tasks(self, all_slabs: bool = False) -> list[Task]:
         """Return the clean slabs and the gases that are lacking; with ``all_slabs``, every slab."""
-        slabs = (each for each in self._slabs if all_slabs or not self._has_labelled_slab(each))
+        slabs = (each for each in self.slabs if all_slabs or not self._has_labelled_slab(each))
         return [*map(self._slab_task, slabs), *self._gas_tasks()]
 
     def find_clean_slabs(self) -> None:
         """Give each surface its stored clean slab, unless the job for that has just failed."""
-        for each in self._slabs:
-            id = self._clean not in each.failures and self.store.result_id_of_job(self._uuid(each))
+        for each in self.slabs:
+            id = self.clean not in each.failures and self.store.result_id_of_job(each.job)
             each.clean = self.store.lookup(id, SinglePointDocument) if id else None
 
-    def _has_labelled_slab(self, slab: _Slab) -> bool:
+    def _has_labelled_slab(self, slab: PlannedSlab) -> bool:
         return bool(slab.clean and {*label_pairs(slab.labels)} <= {*slab.clean.label_pairs})
 
-    def _slab_task(self, slab: _Slab) -> Task:
+    def _slab_task(self, slab: PlannedSlab) -> Task:
         def make() -> Job:
             relaxation = self._relaxation(slab)
-            relaxation.set_uuid(self._uuid(slab))
+            relaxation.set_uuid(slab.job)
             return relaxation
 
-        return Task(f"the clean {slab.name}", make, self._clean, [slab], 1)
+        return Task(slab.job, f"the clean {slab.name}", make, self.clean, [slab], 1)
 
-    def _relaxation(self, slab: _Slab) -> Job:
+    def _relaxation(self, slab: PlannedSlab) -> Job:
         source = None if isinstance(slab.given, str) else slab.name
         return self.maker.slab_maker.make(slab.given, source=source, labels=slab.labels)
 
-    def _uuid(self, slab: _Slab) -> str:
+    def _uuid(self, slab: Any) -> str:
         """Name a clean slab's job by its input, so that its record leads to its result.
 
         The result's own id cannot be known without the potential, and its lattice constant.
         """
         files = [each.stat() for each in PotentialName.parse(self.maker.potential).files]
-        given = str(Facet.parse(slab.given)) if isinstance(slab.given, str) else None
+        given = str(Facet.parse(slab)) if isinstance(slab, str) else None
         settings = self.maker.slab_maker.settings().model_dump()
         work = [
             self.maker.potential,
             [(each.st_size, each.st_mtime_ns) for each in files],
             settings,
         ]
-        return f"study-{id_of([given or slab_argument(slab.given), *work])}"
+        return f"study-{id_of([given or slab_argument(slab), *work])}"
 
     def _gas_tasks(self) -> list[Task]:
         method = self.gas_maker.potential_of_gases
@@ -168,9 +207,10 @@ class Plan:
             return []
         tasks = []
         for gas in gases_without_results(self._species, self.store, method):
-            make = partial(self.gas_maker.make_for, [gas.name], None, labels=self._labels)
+            make = partial(self.gas_maker.make_for, [gas.name], None, labels=self.labels)
             make()  # a gas that cannot be built is refused before any work
-            tasks.append(Task(str(gas), make, gas, self.surfaces, 0))
+            key = self.key_of(gas, self.slabs[0])
+            tasks.append(Task(key, str(gas), make, gas, self.surfaces, 0))
         return tasks
 
     # Sites and saddles
@@ -183,7 +223,7 @@ class Plan:
         for record in stored:
             records[record.slab_id].append(record)
         tasks = []
-        for slab in self._slabs:
+        for slab in self.slabs:
             own = records[slab.clean.id] if slab.clean else []
             tasks += [self._site_search(slab, *each, own) for each in adsorbates.items()]
             tasks += [self._saddle_search(slab, *each, own) for each in saddles.items()]
@@ -192,7 +232,7 @@ class Plan:
     def _is_ours(self, species: Species) -> bool:
         """Whether a search can give it. An id or another label names a result of the user's."""
         labels = {"=".join(each) for each in species.selectors if each[0] != "site"}
-        return species.site != LATTICE and labels <= {*label_pairs(self._labels)}
+        return species.site != LATTICE and labels <= {*label_pairs(self.labels)}
 
     def _adsorbates(self) -> dict[Species, AdsorptionMaker]:
         """Return one species for each molecule on the surface, with the Maker of its search."""
@@ -223,7 +263,7 @@ class Plan:
         return steps
 
     def _site_search(
-        self, slab: _Slab, species: Species, maker: AdsorptionMaker, records: list[Any]
+        self, slab: PlannedSlab, species: Species, maker: AdsorptionMaker, records: list[Any]
     ) -> Task | None:
         name = adsorbate_name(species.name)
         suffices = maker.settings(), _widened(maker).settings()
@@ -234,9 +274,11 @@ class Plan:
                 return None
         search = partial(maker.make_on, name, labels=slab.labels)
         make, cost = partial(self._on_slab, slab, search), SITES_COST * _atoms_in(name)
-        return Task(f"{name}* on {slab.name}", make, species, [slab], cost)
+        return Task(
+            self.key_of(species, slab), f"{name}* on {slab.name}", make, species, [slab], cost
+        )
 
-    def _note_empty_sites(self, slab: _Slab, search: AdsorptionSearch) -> None:
+    def _note_empty_sites(self, slab: PlannedSlab, search: AdsorptionSearch) -> None:
         """Explain each site that a step names, but on which the search found no minimum."""
         adsorbed = (each for each in self._species if each.phase is Phase.ADSORBED)
         for species in filter(self._names_a_site, filter(self._is_ours, adsorbed)):
@@ -249,7 +291,7 @@ class Plan:
                 slab.failures[species] = f"the search found no minimum there, only on {sites}"
 
     def _saddle_search(
-        self, slab: _Slab, top: Species, step: Step, records: list[Any]
+        self, slab: PlannedSlab, top: Species, step: Step, records: list[Any]
     ) -> Task | None:
         maker, sites = self.maker.saddle_maker, self._kinds.definitions
         sides = sides_of(step, sites)
@@ -269,10 +311,10 @@ class Plan:
             partial(self._on_slab, slab, search),
             SADDLE_COST * _atoms_in(sides[0].molecules),
         )
-        return Task(f"{step} on {slab.name}", make, top, [slab], cost)
+        return Task(self.key_of(top, slab), f"{step} on {slab.name}", make, top, [slab], cost)
 
     def _note_saddles_of_the_slab(
-        self, slab: _Slab, top: Species, step: Step, search: SaddleSearch
+        self, slab: PlannedSlab, top: Species, step: Step, search: SaddleSearch
     ) -> None:
         """Explain a saddle whose slab vibrates too, which no step would take for its own."""
         saddles = self._stored(search.saddle_ids, SaddleDocument)
@@ -289,19 +331,33 @@ class Plan:
     def _stored(self, ids: list[str], kind: type[Document]) -> list[Any]:
         return [self.store.lookup(id, kind) for id in ids]
 
-    def _has_all(self, ids: list[str], slab: _Slab) -> bool:
+    def _has_all(self, ids: list[str], slab: PlannedSlab) -> bool:
         """Whether a search's results are still stored, and have this study's labels."""
         stored, wanted = self.store.labels(ids), {*label_pairs(slab.labels)}
         return all(wanted <= {*stored.get(id, ())} for id in ids)
 
-    def _on_slab(self, slab: _Slab, search: Callable[[Any], Job]) -> Flow:
+    def _on_slab(self, slab: PlannedSlab, search: Callable[[Any], Job]) -> Flow:
         """Give a search its own job for the clean slab, which reuses a stored one.
 
         So each search is a small workflow, which a launchpad knows again when it is resubmitted.
         """
         clean = self._relaxation(slab)
         job = search(clean.output)
+        job.append_name(f" on {slab.name}", dynamic=False)
         return Flow([clean, job], name=job.name)
+
+
+def clean_slab_of(slab: StudySlab, method: str, store: ResultStore) -> SinglePointDocument | None:
+    """Return a recorded surface's clean slab, if it is stored.
+
+    Job records are not copied, so in another store the slab goes by its label.
+    """
+    if id := store.result_id_of_job(slab.job):
+        return store.lookup(id, SinglePointDocument)
+    if slab.store == store.recorded_identity():
+        return None
+    labelled = store.find(SinglePointDocument, labels={"surface": slab.name}, method=method)
+    return max(labelled, key=lambda each: each.created_at, default=None)
 
 
 def _options(

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pandas import DataFrame, concat
 
+from hessflow.analysis.reactions.candidates import Candidate
+from hessflow.analysis.reactions.energies import SurfaceEnergies
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.resolver import Resolver
 from hessflow.analysis.reactions.results import ReactionEnergies, reaction_energies
@@ -95,11 +97,14 @@ class Study:
         out.
     problems
         Each ``surface``, ``step`` and ``reaction`` that lacks something, and the ``error``.
+    by_surface
+        The energies behind the tables, by the name of each slab that has any.
     """
 
     energies: list[ReactionEnergies]
     problems: list[Problem]
     _complete: ReactionEnergies | None = field(repr=False)
+    by_surface: dict[str, SurfaceEnergies] = field(default_factory=dict, repr=False)
 
     @property
     def steps(self) -> DataFrame:
@@ -132,36 +137,44 @@ def evaluate_study(
     if all(ids):
         with suppress(SettingsError):  # which the look at each surface explains, or raises again
             energies = _evaluated(steps, ids, store, options)
-            return Study([energies], [], energies)
+            return Study([energies], [], energies, _by_surface([energies], surfaces, ids))
     whole, partial, problems = [], [], list[Problem]()
+    evaluated: list[str | None] = []
     for surface, id in zip(surfaces, ids, strict=True):
-        lacking = _lacking(steps, surface, id, store, options)
+        lacking = resolve_on(surface, steps, store, options)[1]
+        if id is None:
+            lacking |= surface.failures
+        lacking = {each: surface.failures.get(each, why) for each, why in lacking.items()}
         if not lacking:
             whole.append(id)
+            evaluated.append(id)
             continue
         problems += dict.fromkeys(_problems(steps, surface.name, lacking))
         kept = _allowed_by(steps, lacking)
-        if id := surface.result_on_it(kept, store, options):
+        evaluated.append(id := surface.result_on_it(kept, store, options))
+        if id:
             partial.append(_evaluated(kept, [id], store, options))
     complete = _evaluated(steps, whole, store, options) if whole else None
-    return Study([*filter(None, [complete]), *partial], problems, complete)
+    found = [*filter(None, [complete]), *partial]
+    return Study(found, problems, complete, _by_surface(found, surfaces, evaluated))
 
 
-def _lacking(
-    steps: list[Step],
-    surface: StudiedSurface,
-    id: str | None,
-    store: ResultStore,
-    options: ReactionOptions,
-) -> dict[Species, str]:
-    """Return each species that has no usable result on a surface, and the reason."""
-    if id is None:
-        lacking = {each: "no result on this slab" for each in species_in(steps) if each.has_slab}
-        lacking |= surface.failures
-    else:
-        (found,) = find_surfaces(steps, store, options.model_copy(update={"surface": (id,)}))
-        lacking = Resolver(steps, found, store, options).resolved[1]
-    return {each: surface.failures.get(each, why) for each, why in lacking.items()}
+def _by_surface(
+    found: list[ReactionEnergies], surfaces: list[StudiedSurface], ids: list[str | None]
+) -> dict[str, SurfaceEnergies]:
+    """Tell each slab's energies by the id of a result on it."""
+    by_id = {d.id: own for each in found for own in each.surfaces for d in own.surface.documents}
+    return {each.name: by_id[id] for each, id in zip(surfaces, ids, strict=True) if id in by_id}
+
+
+def resolve_on(
+    surface: StudiedSurface, steps: list[Step], store: ResultStore, options: ReactionOptions
+) -> tuple[dict[Species, list[Candidate]], dict[Species, str]]:
+    """Return the candidates for each species on a surface, and why others have no usable one."""
+    if (id := surface.result_on_it(steps, store, options)) is None:
+        return {}, {each: "no result on this slab" for each in species_in(steps) if each.has_slab}
+    (found,) = find_surfaces(steps, store, options.model_copy(update={"surface": (id,)}))
+    return Resolver(steps, found, store, options).resolved
 
 
 def _causes(step: Step, lacking: Mapping[Species, str]) -> list[Species]:

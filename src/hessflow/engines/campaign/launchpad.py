@@ -30,6 +30,7 @@ from hessflow.store.opening import is_uri, named_location
 _INDEXES = {
     "fireworks": (
         "spec._hessflow.key",
+        "spec.hessflow_task",  # of a study
         [("state", -1), ("spec._category", 1), ("spec._priority", -1)],
     ),
     "workflows": ("locked",),

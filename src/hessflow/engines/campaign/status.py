@@ -82,12 +82,16 @@ class JobStatus:
 
 
 def job_statuses(
-    launchpad: LaunchPad, states: list[str] | None = None, owner: Owner | None = None
+    launchpad: LaunchPad,
+    states: list[str] | None = None,
+    owner: Owner | None = None,
+    fw_ids: list[int] | None = None,
 ) -> Iterator[JobStatus]:
-    """Every hessflow job, or those in these FireWorks ``states`` or of this ``owner``, in order."""
+    """Every hessflow job, or those with these FireWorks ``states``, ``owner`` or ids, in order."""
     # Asking for states uses their index, which can miss a job as its state changes. Recovery
     # looks again soon; a full count must not miss any.
     query = (owner.query if owner else OURS) | ({"state": {"$in": states}} if states else {})
+    query |= {} if fw_ids is None else {"fw_id": {"$in": fw_ids}}
     everything = launchpad.fireworks.find(query, _FIREWORK_FIELDS)
     fireworks = [firework for firework in everything if firework["state"] in _STATES]
     done = [fw for fw in fireworks if fw["state"] == "COMPLETED"]

@@ -4,7 +4,7 @@ import ast
 import logging
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -32,10 +32,20 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Mechanism:
-    """The steps of a reactions file, and the values of its settings by keyword."""
+    """The steps of a reactions file, and the values of its settings by keyword.
+
+    If it was read, it also has each step's line, and the ``files`` that those came from.
+    """
 
     steps: list[Step]
     settings: dict[str, Any]
+    lines: list[str] = field(default_factory=list, compare=False)
+    files: list[Path] = field(default_factory=list, compare=False)
+
+    @property
+    def written(self) -> list[str]:
+        """The steps as text that gives them again."""
+        return self.lines or [f"{step.name}: {step}" for step in self.steps]
 
 
 Reactions = str | Path | Iterable[str | Path] | Mechanism
@@ -51,8 +61,9 @@ def read_reactions(reactions: Reactions) -> Mechanism:
     """
     if isinstance(reactions, Mechanism):
         return reactions
-    steps, settings = list[Step](), dict[str, Any]()
-    lines = list(islice(_lines(reactions), MOST_STEPS + MOST_SETTINGS + 1))
+    sources = [reactions] if isinstance(reactions, str | Path) else list(reactions)
+    steps, written, settings = list[Step](), list[str](), dict[str, Any]()
+    lines = list(islice(_lines(sources), MOST_STEPS + MOST_SETTINGS + 1))
     _check_size(lines)
     has_catmap_ions = any("ele_g" in line for _, line in lines)
     for place, line in lines:
@@ -61,6 +72,7 @@ def read_reactions(reactions: Reactions) -> Mechanism:
                 add_settings(settings, setting[1].lower(), [setting[2]])
             else:
                 steps.append(parse_step(line, str(len(steps) + 1), has_catmap_ions))
+                written.append(line)
         except SettingsError as error:
             raise SettingsError(f"{place}{line[:80]!r}: {error}") from None
     if not steps:
@@ -72,7 +84,7 @@ def read_reactions(reactions: Reactions) -> Mechanism:
         )
     if any("pe_g" in line for _, line in lines):  # which CatMAP counts from the RHE
         settings.setdefault("scale", "rhe")
-    return Mechanism(steps, settings)
+    return Mechanism(steps, settings, written, [s for s in sources if isinstance(s, Path)])
 
 
 def _setting(line: str) -> re.Match[str] | None:
@@ -101,9 +113,9 @@ def _check_size(lines: list[tuple[str, str]]) -> None:
         )
 
 
-def _lines(reactions: str | Path | Iterable[str | Path]) -> Iterator[tuple[str, str]]:
+def _lines(sources: list[str | Path]) -> Iterator[tuple[str, str]]:
     """Each line that is more than a comment, after its place for an error message."""
-    for source in [reactions] if isinstance(reactions, str | Path) else reactions:
+    for source in sources:
         text = _read(source) if isinstance(source, Path) else source
         if len(text) > LARGEST_FILE:
             raise SettingsError("the text is over the limit of 1 MB for reactions")
