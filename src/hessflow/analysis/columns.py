@@ -76,10 +76,11 @@ def bond_changes(row: Row) -> str:
 def _adsorbate(row: Row) -> str:
     if "kind" not in row:
         return f"({row['type'].replace('_', ' ')})"
+    name = row["isotopologue"] or row["adsorbate"]
     if row["kind"] == "gas":
-        return f"{row['adsorbate']}(g) σ={row['symmetry_number']} 2S+1={row['spin_multiplicity']}"
+        return f"{name}(g) σ={row['symmetry_number']} 2S+1={row['spin_multiplicity']}"
     mark = "‡" if row["kind"] == "transition_state" else ""
-    text = f"{row['adsorbate']}{mark} {_atom_ranges(tuple(row['adsorbate_indices']))}"
+    text = f"{name}{mark} {_atom_ranges(tuple(row['adsorbate_indices']))}"
     if "area_a2" in row:
         text += " CPES+DFT" if "dft_ts_translation_ev" in row else " CPES"
     return text

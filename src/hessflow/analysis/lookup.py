@@ -15,7 +15,7 @@ from hessflow.arrays import Floats
 from hessflow.errors import SettingsError, action
 from hessflow.methods.system import AdsorbateChoice, System, on_slab
 from hessflow.physics import thermo
-from hessflow.readers.runs import is_isotope
+from hessflow.physics.isotopes import is_isotope
 from hessflow.schemas.geometry import as_atoms
 from hessflow.store import StoreArgument, accepts_location
 from hessflow.structures.adsorbate import cuts_molecule

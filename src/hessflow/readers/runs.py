@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
-from ase.data import atomic_masses
 
-from hessflow.arrays import Floats, Ints, Mask
+from hessflow.arrays import Floats, Ints
 from hessflow.errors import AdsorbateError, HessflowError, RunError, setting
 from hessflow.methods.system import System, content_key, on_slab
 from hessflow.methods.verdicts import set_up_flags
 from hessflow.methods.vibration import vibration_document
 from hessflow.notices import name_subject, notice
+from hessflow.physics.isotopes import is_isotope
 from hessflow.physics.modes import frequencies_of
 from hessflow.potentials.names import is_potential_name
 from hessflow.readers.saddles import saddle_evidence
@@ -27,8 +27,6 @@ from hessflow.schemas.vibration import Displacements, Hessian, Kind, VibrationSe
 from hessflow.structures.adsorbate import is_gas
 from hessflow.structures.indices import Selection, format_indices
 
-# Codes' mass tables differ by up to 1.4%; an isotope such as 37Cl or 13C differs by more than this.
-_DELIBERATE_MASS = 0.02
 UNKNOWN = "unknown"  # in place of a code or a functional that the file does not state
 
 
@@ -232,11 +230,6 @@ def output_key(system: System, *work: object) -> str:
 def coordinates_of(indices: Sequence[int] | Ints) -> Ints:
     """The three coordinates of each of these atoms, numbered 3·atom + axis."""
     return (3 * np.asarray(indices)[:, None] + range(3)).ravel()
-
-
-def is_isotope(numbers: Sequence[int] | Ints, masses: Sequence[float] | Floats) -> Mask:
-    """Return a mask of the atoms whose ``masses`` (amu) are not their elements' standard ones."""
-    return abs(np.divide(masses, atomic_masses[numbers]) - 1) > _DELIBERATE_MASS
 
 
 def with_isotopes(atoms: Atoms, file_masses: Floats) -> Atoms:

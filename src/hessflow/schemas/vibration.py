@@ -10,6 +10,7 @@ from ase.data import atomic_masses
 from pydantic import Field, computed_field
 
 from hessflow.arrays import Floats
+from hessflow.physics.isotopes import isotopologue
 from hessflow.physics.modes import Modes, frequencies_of, normal_modes, rigid_motions
 from hessflow.physics.thermo import Gas
 from hessflow.schemas.document import CHECKS_VERSION, Document, DocumentSummary, Summary, taken_from
@@ -104,6 +105,7 @@ class VibrationSummary(DocumentSummary):
 
     kind: str = Field(description="minimum, transition_state or gas")
     adsorbate: str = taken_from("species", "The name of its bond graph, like COOH or CO+O")
+    isotopologue: str | None = Field(description="That name with its isotopes, if any, like CD3")
     adsorbate_formula: str
     group: str = Field(description="The adsorbate; for a transition state, its formula and ‡")
     surface_elements: list[str] = Field(description="The slab's; none for a gas")
@@ -194,6 +196,14 @@ class VibrationDocument(Document):
     def group(self) -> str:
         """What counts as one adsorbate in statistics."""
         return group_name(self.species, self.kind)
+
+    @property
+    def isotopologue(self) -> str | None:
+        """``species`` with the vibrating atoms' isotopes, like ``CD3``; None if there are none."""
+        if (masses := self.geometry.arrays.get("masses")) is None:
+            return None
+        own = self.adsorbate_indices
+        return isotopologue(self.species, np.take(self.geometry.numbers, own), np.take(masses, own))
 
     @property
     def site(self) -> str | None:

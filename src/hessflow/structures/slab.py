@@ -195,10 +195,14 @@ class Slab:
 
     def fixed_as(self, other: "Slab") -> Mask | None:
         """Return which of these atoms ``other`` fixes; None if unknown, or another slab."""
-        if other.fixed is None:
+        if other.fixed is None or (partners := self.partners_in(other)) is None:
             return None
+        return other.fixed[partners]
+
+    def partners_in(self, other: "Slab") -> Ints | None:
+        """Return the atom of ``other`` that each of these is; None if it is another slab."""
         distances = self._distances(other, DIMPLE)
-        return None if distances is None else other.fixed[distances.argmin(axis=1)]
+        return None if distances is None else distances.argmin(axis=1)
 
     def difference(self, other: "Slab") -> str | None:
         """Say how two slabs differ where `describe` does not show it; else None."""

@@ -12,10 +12,10 @@ from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.sites import SiteKinds, fills_a_vacancy, has_vacancy, is_on_site
 from hessflow.analysis.slabs import bare_slab, optimisation_of, slab_given, slab_under
 from hessflow.errors import SettingsError, action, setting
+from hessflow.physics.isotopes import is_isotope
 from hessflow.readers.method_names import method_named
 from hessflow.readers.reactions import Phase, Species, Step
 from hessflow.readers.reactions.steps import LATTICE, SITE, free_site, species_in
-from hessflow.readers.runs import is_isotope
 from hessflow.schemas.confirmation import confirms_another
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document, values_by_name
@@ -194,7 +194,7 @@ def find_surfaces(steps: list[Step], store: ResultStore, options: ReactionOption
         # The transition states of one formula are searched for together.
         queries = dict.fromkeys(each.query for each in wanted)
         found = {q: kinds.on_its_site(q, results_for(q, store, method)) for q in queries}
-        surfaces = _grouped_by_surface([(q, each) for q in queries for each in found[q]])
+        surfaces = grouped_by_surface([(q, each) for q in queries for each in found[q]])
         if method:  # an id finds its result whatever the method
             surfaces = [each for each in surfaces if each.method.name == method_named(method)]
         rivals = _main_surfaces(surfaces, wanted, kinds)
@@ -300,7 +300,8 @@ def _no_results(
     return SettingsError(f"{store.name} has no result for {lacking}; {remedy}")
 
 
-def _grouped_by_surface(found: list[tuple[Species, VibrationDocument]]) -> list[Surface]:
+def grouped_by_surface(found: list[tuple[Species, VibrationDocument]]) -> list[Surface]:
+    """Sort results, each with its species, by their slab and the scale of their energies."""
     placed = [(*pair, slab_given(pair[1]) if pair[0].has_slab else None) for pair in found]
     # Results that tell how their slab relaxed define the surfaces; the rest join the first fit.
     placed.sort(key=lambda each: _precedence(*each[1:]))
