@@ -16,13 +16,25 @@ from pathlib import Path
 from ase.io import write
 
 from benchmarks.campaign import structures
-from benchmarks.interfaces import ASE_SCRIPT
 from tests.systems import on_platinum
 
 RELEASE = str(Path(sys.argv[1]).absolute())
 OURS = sys.executable, "-c", "from hessflow.cli import script; script()"
 THEIRS = "env", f"PYTHONPATH={RELEASE}", sys.executable, "-c", "import hessflow.cli as c; c.main()"
 STEP = "O2(g) + 2* -> 2 O*"
+ASE_SCRIPT = """
+import sys, tempfile
+from ase.io import read
+from ase.vibrations import Vibrations
+from sevenn.calculator import SevenNetCalculator
+
+calculator = SevenNetCalculator("7net-0")
+for atoms in read(sys.argv[1], ":"):
+    atoms.calc = calculator
+    vibrations = Vibrations(atoms, range(36, 41), tempfile.mkdtemp(dir="."), delta=0.0075)
+    vibrations.run()
+    vibrations.summary()
+"""
 
 
 def now():
