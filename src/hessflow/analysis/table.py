@@ -18,6 +18,7 @@ from hessflow.analysis.columns import DERIVED, Row
 from hessflow.analysis.conditions import Conditions, load_calibration
 from hessflow.analysis.cpes import map_summary
 from hessflow.analysis.gibbs import GibbsCorrection, Motions, gibbs_corrections, gibbs_terms
+from hessflow.analysis.search import Search
 from hessflow.errors import SettingsError, setting
 from hessflow.physics.thermo import Gas, ModeRule
 from hessflow.schemas.cpes import CPESDocument
@@ -43,7 +44,6 @@ _SORT_ALIASES = {
     "species": "adsorbate",
 }
 _UNIT = re.compile(r"_(ev_per_a|ev|cm|k|bar|a2|a)$")
-_SHORTEST_ID = 4
 _ROWS_AT_ONCE = 500  # so that their values stay in the processor's cache
 
 
@@ -58,7 +58,7 @@ class Selection(Record):
     search: str | None = Field(
         default=None,
         max_length=200,
-        description="Each word must start the id, or be in a name, the source, a label or a flag",
+        description="Words that must all fit, such as CO*, H2O(g), Pt, a label or an id's start",
     )
     sort: str | None = Field(default=None, description="As for `sort_key`; oldest first by default")
 
@@ -95,6 +95,8 @@ class Table:
         fields -= _NEVER_READ
         if conditions.calibration:
             fields.add("model")
+        if selection.search:
+            fields.add("surface_elements")
         summaries = store.summaries(of, fields=sorted(fields), **filters)
         if calibration := conditions.calibration:
             models = summaries["model"]
@@ -143,9 +145,21 @@ class Table:
     def __len__(self) -> int:
         return len(self.motions)
 
-    def __add__(self, other: "Table") -> "Table":
-        joined = {name: values + other.summaries[name] for name, values in self.summaries.items()}
-        return Table(joined, self.motions + other.motions)
+    def updated(self, dropped: list[int], added: "Table") -> "Table":
+        """Return the table without the results at some ascending positions, and with others."""
+        kept = list(map(slice, [0, *(n + 1 for n in dropped)], [*dropped, None]))
+
+        def joined(old: list[Any], new: list[Any]) -> list[Any]:
+            values = old[kept[0]]
+            for part in kept[1:]:
+                values += old[part]
+            values += new
+            return values
+
+        summaries = {
+            name: joined(old, added.summaries[name]) for name, old in self.summaries.items()
+        }
+        return Table(summaries, joined(self.motions, added.motions))
 
     def take(self, positions: Sequence[int]) -> Self:
         """Return the table of the results at these positions."""
@@ -158,13 +172,8 @@ class Table:
         positions, own_ids = self._oldest_first, self.summaries["id"]
         if ids is not None:
             positions = [n for n in positions if own_ids[n] in ids]
-        for word in (selection.search or "").casefold().split():
-            texts, may_be_id = self._searched_texts, len(word) >= _SHORTEST_ID
-            positions = [
-                n
-                for n in positions
-                if word in texts[n] or (may_be_id and own_ids[n].startswith(word))
-            ]
+        if selection.search:
+            positions = self._search.narrowed(positions, selection.search)
         if wanted := selection.flag:
             flagged = zip(positions, self.values("flags", conditions, positions), strict=True)
             if wanted in ("any", "none"):
@@ -241,14 +250,8 @@ class Table:
         return [n for n, motions in enumerate(self.motions) if motions and motions.over_map]
 
     @cached_property
-    def _searched_texts(self) -> list[str]:
-        names = "adsorbate", "formula", "source", "method", "flags", "label_pairs"
-        return [
-            " ".join([adsorbate or "", formula, source or "", method, *flags, *labels]).casefold()
-            for adsorbate, formula, source, method, flags, labels in zip(
-                *(self.summaries[name] for name in names), strict=True
-            )
-        ]
+    def _search(self) -> Search:
+        return Search(self.summaries)
 
 
 @accepts_location
