@@ -1,9 +1,11 @@
+import codecs
 import csv
 import io
 import json
 from pathlib import Path
 
 import ase.db
+import pandas as pd
 import pytest
 from ase.build import molecule
 from hypothesis import given
@@ -19,7 +21,7 @@ from hessflow import (
     results_table,
     run,
 )
-from hessflow.analysis.export import csv_text
+from hessflow.analysis.export import csv_text, write_table
 from tests.systems import methoxy_on_platinum, on_platinum
 
 AWKWARD = {"sum": "=1+1", "call": " @SUM(A1)", "tex": r"50% \input{x} a|b <i>"}
@@ -112,3 +114,12 @@ def test_pythons_csv_reader_gets_back_every_cell(rows):
                 assert json.loads(cells[key]) == value
             else:
                 assert cells[key] == ("" if value is None else str(value))
+
+
+def test_excel_is_told_of_any_letter_beyond_ascii():
+    rows = [{"id": "a", "note": "plain"}] * 600
+    write_table(rows, "plain.csv")
+    assert Path("plain.csv").read_bytes().startswith(b"id,")
+    write_table([*rows, {"id": "b", "note": "2 Å, 40 cm⁻¹"}], "units.csv")
+    assert Path("units.csv").read_bytes().startswith(codecs.BOM_UTF8 + b"id,")
+    assert pd.read_csv("units.csv").set_index("id")["note"]["b"] == "2 Å, 40 cm⁻¹"

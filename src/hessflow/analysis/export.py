@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from shutil import copyfileobj
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 import orjson
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 _ROWS_AT_ONCE = 500  # a long table is never in memory as one text
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # a spreadsheet would run text that starts so
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+BYTE_ORDER_MARK = "\ufeff"  # without it, Excel does not read a CSV file as UTF-8
 _SEARCHABLE = (
     *("adsorbate", "kind", "method", "gibbs_correction_ev", "zpe_ev", "cp_integral_ev", "ts_ev"),
     *("error_ev", "calibration", "temperature_k", "mode_rule"),
@@ -85,7 +88,7 @@ def write_table(
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         match draft.suffix.lower():
             case ".csv":
-                file.writelines(csv_text(rows))
+                _write_csv(rows, file)
             case ".json":
                 blank = dict.fromkeys(_keys_of(rows))
                 file.writelines(json_text(blank | row for row in rows))
@@ -96,6 +99,18 @@ def write_table(
                 raise SettingsError(
                     f"cannot write {path}: its name must end in {', '.join(TABLES)}"
                 )
+
+
+def _write_csv(rows: list[Row], file: TextIO) -> None:
+    """Only a file that needs the mark gets it, since Python's csv module takes it for text."""
+    is_ascii = True
+    with TemporaryFile("w+", encoding="utf-8", newline="") as unmarked:
+        for part in csv_text(rows):
+            is_ascii &= part.isascii()
+            unmarked.write(part)
+        unmarked.seek(0)
+        file.write("" if is_ascii else BYTE_ORDER_MARK)
+        copyfileobj(unmarked, file)
 
 
 def records(table: "pd.DataFrame") -> list[Row]:
