@@ -25,6 +25,7 @@ from .analysis.reactions.results import reaction_energies as reaction_energies
 from .analysis.reactions.study import Study as Study
 from .analysis.saddles import search_statistics as search_statistics
 from .analysis.table import results_table as results_table
+from .engines.campaign.failures import dismiss_failures as dismiss_failures
 from .engines.campaign.submit import Submission as Submission
 from .engines.campaign.submit import submit as submit
 from .engines.local import run as run

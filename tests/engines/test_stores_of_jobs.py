@@ -8,7 +8,8 @@ from pathlib import Path
 from jobflow import Flow
 
 from hessflow import open_store, submit
-from hessflow.engines.campaign.status import CampaignProgress, JobStatus, State
+from hessflow.engines.campaign.progress import CampaignProgress
+from hessflow.engines.campaign.status import JobStatus, State
 from tests.campaigns import distinct_jobs, states
 from tests.engines.dynamic import highest_frequency, refine
 

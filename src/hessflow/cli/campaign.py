@@ -10,8 +10,10 @@ from typer import Argument, Option, prompt
 
 from hessflow.cli import options
 from hessflow.cli.console import console, note, print_json
+from hessflow.errors import SettingsError
 
 if TYPE_CHECKING:
+    from hessflow.engines.campaign.progress import CampaignProgress
     from hessflow.engines.campaign.status import JobStatus
 
 NAMES_PER_CAUSE = 10
@@ -77,21 +79,42 @@ def worker(
 
 
 def status(
-    launchpad: options.Launchpad = None, store: options.Store = None, json: options.Json = False
+    jobs: Annotated[
+        list[int] | None,
+        Argument(metavar="[JOB]...", help="Show these jobs in full, with any traceback."),
+    ] = None,
+    everything: Annotated[
+        bool,
+        Option("--all", help="List every failure, also those dismissed or since put right."),
+    ] = False,
+    launchpad: options.Launchpad = None,
+    store: options.Store = None,
+    json: options.Json = False,
 ) -> None:
     """Show the progress of the store's jobs, and why each failure failed."""
-    from hessflow.engines.campaign.launchpad import describe, open_launchpad
-    from hessflow.engines.campaign.ownership import configured_owner, other_owners
+    from hessflow.engines.campaign.failures import open_campaign
+    from hessflow.engines.campaign.launchpad import describe
+    from hessflow.engines.campaign.ownership import other_owners
+    from hessflow.engines.campaign.progress import CampaignProgress
     from hessflow.engines.campaign.status import job_statuses
 
-    with open_launchpad(launchpad, store) as opened:
-        owner = configured_owner(store)
-        jobs = list(job_statuses(opened, owner=owner))
-        others = other_owners(opened, owner) if owner else []
+    with open_campaign(launchpad, store) as (opened, owner, results):
+        progress = CampaignProgress.read(opened, owner, results)
+        listed = list(job_statuses(opened, None, owner, jobs or None)) if jobs or json else []
+        others = other_owners(opened, owner) if owner and not jobs else []
+    if unknown := set(jobs or ()) - {job.fw_id for job in listed}:
+        raise SettingsError(f"job {min(unknown)} is not a job of this store")
+    settled = {job.fw_id: reason for job, reason in progress.settled.items()}
     if json:
-        print_json([_as_row(job) for job in jobs])
+        left_out = set() if jobs or everything else settled.keys() | progress.abandoned
+        shown = (job for job in listed if job.fw_id not in left_out)
+        print_json([_as_row(job) | {"settled": settled.get(job.fw_id)} for job in shown])
     elif jobs:
-        _print_progress(jobs)
+        for job in listed:
+            _print_job(job, settled.get(job.fw_id))
+    elif progress.counts or settled:
+        _print_counts(progress)
+        _print_failures(progress, everything)
     else:
         whose = " for this store" if owner else ""
         note(f"No jobs{whose} on {describe(opened)}; `hessflow vib --submit` adds some.")
@@ -106,7 +129,8 @@ def status(
 
 def rerun(
     jobs: Annotated[
-        list[int] | None, Argument(metavar="[JOB]...", help="Default: all failed and lost jobs.")
+        list[int] | None,
+        Argument(metavar="[JOB]...", help="Default: all that `status` counts as failed or lost."),
     ] = None,
     take_over: Annotated[
         str | None,
@@ -131,10 +155,31 @@ def rerun(
                 f"{len(taken)} jobs are now for {heir.store_name}. Finished ones are not moved: "
                 "if their results are missing here, submit them again."
             )
-        requeued = recovery.rerun(opened, jobs or (), ownership.configured_owner(store))
+        with ownership.configured_owner(store) as (owner, ours):
+            requeued = recovery.rerun(opened, jobs or (), owner, ours)
     if json:
         print_json([_as_row(job) for job in requeued])
     note(f"{len(requeued)} queued again")
+
+
+def dismiss(
+    jobs: Annotated[
+        list[int] | None, Argument(metavar="[JOB]...", help="Default: all failed jobs.")
+    ] = None,
+    launchpad: options.Launchpad = None,
+    store: options.Store = None,
+    json: options.Json = False,
+) -> None:
+    """Stop counting failed jobs that you will not put right."""
+    from hessflow.engines.campaign.failures import dismiss_failures
+
+    dismissed = dismiss_failures(jobs or (), store, launchpad)
+    if json:
+        print_json([_as_row(job) for job in dismissed])
+    note(
+        f"{len(dismissed)} dismissed. `hessflow status --all` still lists them, and "
+        "`hessflow rerun JOB` queues one again."
+    )
 
 
 def dashboard(
@@ -164,15 +209,13 @@ def _as_row(job: "JobStatus") -> dict[str, Any]:
     return vars(job) | {"updated_at": job.updated_at.isoformat()}
 
 
-def _print_progress(jobs: "list[JobStatus]") -> None:
-    """Print the jobs' counts by category and state, then the failures by cause."""
+def _print_counts(progress: "CampaignProgress") -> None:
     from rich.progress_bar import ProgressBar
 
     from hessflow.analysis.columns import Column
     from hessflow.cli.tables import print_table
-    from hessflow.engines.campaign.status import CampaignProgress, State
+    from hessflow.engines.campaign.status import State
 
-    progress = CampaignProgress.of(jobs)
     rows = [
         {"category": category} | {state: str(count[state]) for state in State}
         for category, count in progress.counts.items()
@@ -181,15 +224,40 @@ def _print_progress(jobs: "list[JobStatus]") -> None:
     print_table(rows, [Column("category", itemgetter("category")), *numbers])
     done, out = progress.totals[State.DONE], console()
     if out.is_terminal:
-        out.print(ProgressBar(len(jobs), done, width=40), end=" ")
+        out.print(ProgressBar(progress.totals.total(), done, width=40), end=" ")
     out.print(progress.headline)
+
+
+def _print_failures(progress: "CampaignProgress", everything: bool) -> None:
+    out = console()
     for (state, error), affected in progress.causes.items():
         out.print(f"\n{len(affected)} {state}: {error}", style="red", soft_wrap=True)
-        for job in affected[:NAMES_PER_CAUSE]:
-            out.print(f"  {job.fw_id}  {job.name}", soft_wrap=True)
-        if len(affected) > NAMES_PER_CAUSE:
-            out.print(f"  and {len(affected) - NAMES_PER_CAUSE} more; --json lists all")
+        shown = affected if everything else affected[:NAMES_PER_CAUSE]
+        for job in shown:
+            potential = f"  ({job.potential})" if job.potential else ""
+            out.print(f"  {job.fw_id}  {job.name}{potential}", soft_wrap=True)
+        if more := len(affected) - len(shown):
+            out.print(f"  and {more} more; --all lists them")
     if progress.causes:
         out.print(
-            "\n`hessflow rerun` queues these again. Workers do that for lost jobs by themselves."
+            "\n`hessflow status JOB` shows a job's folder and traceback. `hessflow rerun` queues "
+            "these again, as workers do for lost jobs, and `hessflow dismiss` sets failed ones "
+            "aside."
         )
+    if progress.settled:
+        heading = f"\nNot counted: {len(progress.settled)} that since succeeded or were dismissed"
+        out.print(heading + (":" if everything else "; --all lists them."), soft_wrap=True)
+    for job, reason in progress.settled.items() if everything else ():
+        out.print(f"  {job.fw_id}  {job.name} {reason}: {job.error}", soft_wrap=True)
+
+
+def _print_job(job: "JobStatus", settled: str | None) -> None:
+    state = f"{job.state}, and {settled}" if settled else job.state
+    lines = [
+        ("job", f"{job.fw_id}  {job.name}"),
+        ("state", state),
+        ("error", job.error),
+        *job.details,
+    ]
+    text = "".join(f"{name:15} {value}\n" for name, value in lines if value)
+    console().print(text + (job.traceback or ""), soft_wrap=True)

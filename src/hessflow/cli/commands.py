@@ -88,8 +88,9 @@ TASKS: dict[str, dict[str, Command]] = {
     "Run on a cluster": {
         "setup": Command(campaign.setup, "", "--folder project"),
         "worker": Command(campaign.worker, "--processes 8", "--category dft --wait"),
-        "status": Command(campaign.status, ""),
+        "status": Command(campaign.status, "", "12", "--all"),
         "rerun": Command(campaign.rerun, "", "12 15"),
+        "dismiss": Command(campaign.dismiss, "12 15", ""),
     },
 }
 COMMANDS = {name: command for group in TASKS.values() for name, command in group.items()}

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from jobflow import CURRENT_JOB, Flow, Job, JobStore, OutputReference, run_locally
@@ -12,6 +12,7 @@ from jobflow.core.reference import find_and_resolve_references
 from jobflow.core.schemas import JobStoreDocument
 from monty.json import jsanitize
 
+from hessflow.engines.subjects import hashes_of, note_success
 from hessflow.errors import StoreError
 from hessflow.methods.together import together
 from hessflow.store import ResultStore
@@ -36,6 +37,10 @@ class IndexingJobStore(JobStore):
         plain = results.job_store
         super().__init__(plain.docs_store, plain.additional_stores, plain.save, plain.load)
         self.results = results
+
+    @cached_property
+    def has_had_a_campaign(self) -> bool:
+        return self.results.recorded_identity() is not None
 
     def update(self, docs: Any, key: Any = None, save: Any = None) -> None:
         """jobflow calls this with the record of a job that has ended."""
@@ -115,10 +120,15 @@ def _job_store(store: StoreOrLocation) -> Iterator[IndexingJobStore]:
 
 def _output_of(work: Job | Flow, store: IndexingJobStore) -> Any:
     with store_errors(store.results.name):
+        # If jobs were ever queued for this store, the work may put right one that failed.
+        hashes = hashes_of(work) if store.has_had_a_campaign else set()
         if isinstance(work, Job):
-            return _run_job(work, store)
-        _run_flow(work, store)
-        return find_and_resolve_references(work.output, store)
+            output = _run_job(work, store)
+        else:
+            _run_flow(work, store)
+            output = find_and_resolve_references(work.output, store)
+        note_success(store.results, hashes)
+        return output
 
 
 def _run_job(job: Job, store: JobStore) -> Any:

@@ -82,4 +82,6 @@ def at_geometry_of(
     """
     alike = replace(maker, relax=False, transition_state=reference.kind is Kind.TRANSITION_STATE)
     given = reference.geometry, reference.adsorbate_indices
-    return alike.make(*given, slab=reference.slab, source=reference.source, labels=labels)
+    made = alike.make(*given, slab=reference.slab, source=reference.source, labels=labels)
+    made.metadata["predicted_by"] = maker.potential  # so another's success makes up for no failure
+    return made

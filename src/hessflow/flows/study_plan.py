@@ -14,6 +14,7 @@ from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.sites import ANY, SiteKinds
 from hessflow.analysis.reactions.study import StudiedSurface
 from hessflow.analysis.reactions.surfaces import results_for
+from hessflow.engines.subjects import TASK
 from hessflow.errors import SettingsError, action, setting
 from hessflow.flows.missing import gases_without_results, missing_references
 from hessflow.jobs.adsorb import AdsorptionMaker
@@ -44,7 +45,6 @@ if TYPE_CHECKING:
 KEEP_FOR_SITES, WINDOW_FOR_SITES = 12, 2.0
 # A search's usual cost for each atom that moves, as a multiple of a clean slab's
 SITES_COST, SADDLE_COST = 2.0, 5.0
-TASK = "hessflow_task"  # in a job's metadata, and so in its firework's spec: its task's key
 
 
 class Task(NamedTuple):

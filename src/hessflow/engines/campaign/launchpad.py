@@ -30,6 +30,8 @@ from hessflow.store.opening import is_uri, named_location
 _INDEXES = {
     "fireworks": (
         "spec._hessflow.key",
+        "spec._hessflow.structures",
+        "spec._hessflow.source",
         "spec.hessflow_task",  # of a study
         [("state", -1), ("spec._category", 1), ("spec._priority", -1)],
     ),
@@ -51,7 +53,7 @@ def open_launchpad(
 
     Database errors inside the block become a `StoreError`.
     """
-    opened = launchpad if isinstance(launchpad, LaunchPad) else _connect(launchpad, store)
+    opened = launchpad if isinstance(launchpad, LaunchPad) else connect(launchpad, store)
     try:
         with store_errors(describe(opened)):
             yield opened
@@ -101,7 +103,8 @@ def end_turn(launchpad: LaunchPad, name: str) -> None:
     launchpad.db.hessflow_turns.delete_one({"_id": name})
 
 
-def _connect(launchpad: str | Path | None, store: str | Path | None) -> LaunchPad:
+def connect(launchpad: str | Path | None, store: str | Path | None) -> LaunchPad:
+    """As `open_launchpad`, for a caller that keeps the connection."""
     refuse_blanks({"the launchpad": launchpad})
     store = named_location(store)
     location = launchpad or fw_config.LAUNCHPAD_LOC or (store if is_uri(store) else None)

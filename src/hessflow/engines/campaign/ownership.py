@@ -1,5 +1,7 @@
 """Which store a job is for. Several stores may share a launchpad."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +13,7 @@ from hessflow.store import ResultStore
 from hessflow.store.opening import open_configured_store
 
 OURS = {"spec._hessflow.key": {"$exists": True}}
+RAN_FOR = "spec._hessflow_ran_for"  # in a job that names no store: the one whose worker took it
 _UNFINISHED = ["WAITING", "READY", "RESERVED", "RUNNING", "FIZZLED", "PAUSED", "DEFUSED"]
 
 
@@ -51,22 +54,28 @@ class Owner(NamedTuple):
             "spec._hessflow.places": {"$in": [None, *(self.places or ())]},
         }
 
+    @property
+    def history(self) -> dict[str, Any]:
+        """As `query`, without the jobs that were for any store and have run for another."""
+        return self.query | {RAN_FOR: {"$in": [None, self.store]}}
+
     def takes_jobs_of(self, other: "Owner") -> bool:
         """Whether this store's workers run the jobs that were submitted for ``other``."""
         is_here = not other.places or bool(set(other.places) & set(self.places or ()))
         return other.store in (None, self.store) and is_here
 
 
-def configured_owner(location: str | Path | None) -> Owner | None:
-    """The store that is named or configured, if any is. Nothing is written to it."""
+@contextmanager
+def configured_owner(
+    location: str | Path | None,
+) -> Iterator[tuple[Owner | None, ResultStore | None]]:
+    """The store that is named or configured, if any is; also open, if it exists."""
     try:
-        store = open_configured_store(location, create=False)
+        store, owner = open_configured_store(location, create=False), None
     except NoStoreError:
-        return Owner()
-    if store is None:
-        return None
-    with store:
-        return Owner.as_recorded(store)
+        store, owner = None, Owner()
+    with store or nullcontext():
+        yield Owner.as_recorded(store) if store else owner, store
 
 
 def other_owners(launchpad: LaunchPad, owner: Owner) -> list[tuple[Owner, int]]:

@@ -10,10 +10,12 @@ from collections.abc import Collection
 
 from fireworks import FWAction, LaunchPad
 
+from hessflow.engines.campaign.failures import DISMISSED, settled_failures
 from hessflow.engines.campaign.ownership import OURS, Owner
 from hessflow.engines.campaign.status import JobStatus, State, job_statuses
 from hessflow.engines.campaign.task import GIVEN_BACK, lost_after
 from hessflow.errors import SettingsError
+from hessflow.store import ResultStore
 
 MOST_LOSSES = 5  # a job that kills its worker, by using all memory, must not go on for ever
 LONGEST_LOCK = 5.0  # seconds; a live worker holds a workflow's lock for milliseconds
@@ -48,14 +50,24 @@ def recover(
 
 
 def rerun(
-    launchpad: LaunchPad, fw_ids: Collection[int] = (), owner: Owner | None = None
+    launchpad: LaunchPad,
+    fw_ids: Collection[int] = (),
+    owner: Owner | None = None,
+    store: ResultStore | None = None,
 ) -> list[JobStatus]:
-    """Requeue all failed and lost jobs, or those with ``fw_ids``. Returns them as they were."""
+    """Requeue the failed and lost jobs with ``fw_ids``, or else all that are not settled.
+
+    Returns them as they were. ``store`` is as for `settled_failures`.
+    """
     _break_stale_locks(launchpad)
     jobs = [job for job in job_statuses(launchpad, _UNSETTLED, owner) if job.error]
     if others := set(fw_ids) - {job.fw_id for job in jobs}:
         raise SettingsError(f"job {min(others)} is not a failed or lost job of this store")
-    wanted = [job for job in jobs if not fw_ids or job.fw_id in fw_ids]
+    fw_ids = (
+        fw_ids
+        or {job.fw_id for job in jobs} - settled_failures(launchpad, jobs, owner, store).keys()
+    )
+    wanted = [job for job in jobs if job.fw_id in fw_ids]
     return [job for job in wanted if _requeue(launchpad, job)]
 
 
@@ -81,7 +93,8 @@ def _requeue(launchpad: LaunchPad, job: JobStatus, losses: int = 0) -> bool:
     stale = {"fw_id": job.fw_id, "state": "RUNNING"}
     launchpad.launches.update_many(stale, {"$set": {"state": "FIZZLED"}})
     launchpad.fireworks.update_one(
-        {"fw_id": job.fw_id}, {"$set": {"spec._hessflow_losses": losses}}
+        {"fw_id": job.fw_id},
+        {"$set": {"spec._hessflow_losses": losses}, "$unset": {f"spec.{DISMISSED}": ""}},
     )
     launchpad.rerun_fw(job.fw_id)
     return True

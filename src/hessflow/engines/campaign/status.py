@@ -1,23 +1,22 @@
-"""What became of each job on the launchpad, counted and sorted by cause."""
+"""What became of each job on the launchpad."""
 
 import time
-from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from heapq import nlargest
-from statistics import fmean
 from typing import Any
 
 from fireworks import LaunchPad
 
 from hessflow.engines.campaign.ownership import OURS, Owner
 from hessflow.engines.campaign.task import lost_after
-from hessflow.errors import SettingsError
+from hessflow.errors import SettingsError, without_password
 
 _Row = dict[str, Any]
 
+_POTENTIAL_FIELDS = ("potential", "guide", "calculator")  # of the Makers
 _FIREWORK_FIELDS = [
     *("fw_id", "name", "state", "updated_on", "launches", "archived_launches"),
     *(
@@ -25,7 +24,9 @@ _FIREWORK_FIELDS = [
         "spec._hessflow_backend",
         "spec._hessflow_losses",
         "spec._exception_details",
+        "spec._hessflow.submitted_from",
     ),
+    *(f"spec._tasks.job.function.@bound.{name}" for name in _POTENTIAL_FIELDS),
 ]
 _LAUNCH_FIELDS = [
     *("launch_id", "state", "state_history", "host", "launch_dir", "runtime_secs"),
@@ -33,7 +34,6 @@ _LAUNCH_FIELDS = [
 ]
 _TIMED = 200  # the latest finished jobs, whose launches are read for their duration
 _POLL = 2  # seconds
-_RECENT = timedelta(minutes=15)
 
 
 class State(StrEnum):
@@ -47,7 +47,7 @@ class State(StrEnum):
     PAUSED = "paused"
 
 
-_STATES = {
+STATES = {
     "WAITING": State.WAITING,
     "READY": State.WAITING,
     "RESERVED": State.WAITING,
@@ -64,6 +64,7 @@ class JobStatus:
     """One job on the launchpad. A *lost* job was cut off by its worker's death or an outage.
 
     ``losses`` counts how often that happened, and ``seconds`` is the duration of its last launch.
+    A failure's ``launch_dir`` is deleted unless it ``wrote_files``, which is None if unknown.
     """
 
     fw_id: int
@@ -79,6 +80,23 @@ class JobStatus:
     launch_dir: str | None = None
     backend: str | None = None
     seconds: float | None = None
+    potential: str | None = None
+    submitted_from: str | None = None
+    traceback: str | None = None
+    wrote_files: bool | None = None
+
+    @property
+    def details(self) -> list[tuple[str, str]]:
+        """With what and where it ran, as names and texts."""
+        lines = {
+            "potential": self.potential,
+            "submitted from": self.submitted_from,
+            "host": self.host,
+            "folder": self.launch_dir,
+        }
+        if self.wrote_files is False:
+            lines["folder"] = f"{self.launch_dir} (it wrote no files)"
+        return [(name, without_password(text)) for name, text in lines.items() if text]
 
 
 def job_statuses(
@@ -90,12 +108,12 @@ def job_statuses(
     """Every hessflow job, or those with these FireWorks ``states``, ``owner`` or ids, in order."""
     # Asking for states uses their index, which can miss a job as its state changes. Recovery
     # looks again soon; a full count must not miss any.
-    query = (owner.query if owner else OURS) | ({"state": {"$in": states}} if states else {})
+    query = (owner.history if owner else OURS) | ({"state": {"$in": states}} if states else {})
     query |= {} if fw_ids is None else {"fw_id": {"$in": fw_ids}}
     everything = launchpad.fireworks.find(query, _FIREWORK_FIELDS)
-    fireworks = [firework for firework in everything if firework["state"] in _STATES]
+    fireworks = [firework for firework in everything if firework["state"] in STATES]
     done = [fw for fw in fireworks if fw["state"] == "COMPLETED"]
-    latest = nlargest(_TIMED, done, key=lambda firework: _moment(firework["updated_on"]))
+    latest = nlargest(_TIMED, done, key=lambda firework: moment_of(firework["updated_on"]))
     wanted = [*latest, *(fw for fw in fireworks if fw["state"] != "COMPLETED")]
     ids = [id for firework in wanted for id in firework["launches"]]
     found = launchpad.launches.find({"launch_id": {"$in": ids}}, _LAUNCH_FIELDS)
@@ -105,6 +123,8 @@ def job_statuses(
         launch_id = max(firework["launches"], default=None)
         launch = launches.get(launch_id, {})
         state, error = _verdict(firework, launch, deadline)
+        exception = _exception(firework, launch) if error else {}
+        details = exception.get("_details") or {}
         yield JobStatus(
             fw_id=firework["fw_id"],
             name=str(firework["name"]),
@@ -112,13 +132,18 @@ def job_statuses(
             state=state,
             attempts=len(firework["launches"]) + len(firework["archived_launches"]),
             losses=firework["spec"].get("_hessflow_losses", 0),
-            updated_at=_moment(firework["updated_on"]),
+            updated_at=moment_of(firework["updated_on"]),
             error=error,
             launch_id=launch_id,
             host=launch.get("host"),
             launch_dir=launch.get("launch_dir"),
             backend=firework["spec"].get("_hessflow_backend"),
             seconds=launch.get("runtime_secs"),
+            potential=_potential(firework),
+            submitted_from=firework["spec"].get("_hessflow", {}).get("submitted_from"),
+            traceback=without_password(details.get("traceback") or exception.get("_stacktrace", ""))
+            or None,
+            wrote_files=details.get("wrote_files"),
         )
 
 
@@ -146,89 +171,40 @@ def _verdict(firework: _Row, launch: _Row, deadline: datetime) -> tuple[State, s
             for entry in launch.get("state_history", ())
             if "updated_on" in entry
         ]
-        if max(map(_moment, [firework["updated_on"], *beats])) < deadline:
+        if max(map(moment_of, [firework["updated_on"], *beats])) < deadline:
             return State.LOST, "its worker died or was stopped"
-    return _STATES[firework["state"]], None
+    return STATES[firework["state"]], None
 
 
 def _failure(firework: _Row, launch: _Row) -> tuple[State, str]:
-    stored = (launch.get("action") or {}).get("stored_data", {})
-    exception = stored.get("_exception", {})
+    exception = _exception(firework, launch)
     if details := exception.get("_details"):
         return State.LOST if details.get("transient") else State.FAILED, str(details.get("reason"))
-    if not launch and (unloadable := firework["spec"].get("_exception_details")):
-        return State.FAILED, f"the worker cannot load it: {_last_line(unloadable)}"
+    if exception and not launch:
+        return State.FAILED, f"the worker cannot load it: {_last_line(exception)}"
     # Our task describes its own failures, so this one happened around it.
     return State.LOST, f"its launch was interrupted: {_last_line(exception) or 'cause unknown'}"
+
+
+def _exception(firework: _Row, launch: _Row) -> _Row:
+    if not launch:
+        return firework["spec"].get("_exception_details") or {}
+    return (launch.get("action") or {}).get("stored_data", {}).get("_exception", {})
+
+
+def _potential(firework: _Row) -> str | None:
+    task = next(iter(firework["spec"].get("_tasks", ())), {})
+    maker = task.get("job", {}).get("function", {}).get("@bound") or {}
+    return next(
+        (maker[name] for name in _POTENTIAL_FIELDS if isinstance(maker.get(name), str)), None
+    )
 
 
 def _last_line(exception: _Row) -> str:
     return exception.get("_stacktrace", "").strip().rpartition("\n")[2][:300]
 
 
-def _moment(value: datetime | str) -> datetime:
+def moment_of(value: datetime | str) -> datetime:
     """FireWorks writes UTC, as dates or as text."""
     moment = datetime.fromisoformat(value) if isinstance(value, str) else value
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-@dataclass(frozen=True)
-class CampaignProgress:
-    """A campaign's ``counts`` by category, and ``causes`` of failures, commonest first."""
-
-    counts: dict[str, Counter[State]]
-    causes: dict[tuple[State, str], list[JobStatus]]
-    running: list[JobStatus]
-    headline: str
-    as_of: datetime = field(default_factory=lambda: datetime.now(UTC))
-
-    @classmethod
-    def of(cls, jobs: list[JobStatus]) -> "CampaignProgress":
-        counts: dict[str, Counter[State]] = defaultdict(Counter)
-        causes = defaultdict(list)
-        for job in jobs:
-            counts[job.category or "(none)"][job.state] += 1
-            if job.error:
-                causes[job.state, job.error].append(job)
-        done = sum(job.state is State.DONE for job in jobs)
-        share = done * 100 // max(len(jobs), 1)
-        return cls(
-            counts=dict(sorted(counts.items())),
-            causes=dict(sorted(causes.items(), key=lambda item: -len(item[1]))),
-            running=[job for job in jobs if job.state is State.RUNNING],
-            headline=f"{done} of {len(jobs)} done ({share}%){_forecast(jobs)}",
-        )
-
-    @property
-    def totals(self) -> Counter[State]:
-        return sum(self.counts.values(), Counter())
-
-
-def _forecast(jobs: list[JobStatus]) -> str:
-    """The pace and the time left, if every kind of job that remains is running at a known pace."""
-    kinds = defaultdict(list)
-    for job in jobs:
-        kinds[job.category, job.backend].append(job)
-    paces = []
-    for alike in kinds.values():
-        if left := sum(job.state in (State.WAITING, State.RUNNING, State.LOST) for job in alike):
-            paces.append((left, _per_minute(alike)))
-    if paces and not any(job.state is State.RUNNING for job in jobs):
-        return ", none running"
-    if not paces or not all(pace for _, pace in paces):
-        return ""
-    minutes = max(1, round(max(left / pace for left, pace in paces)))
-    return f", {sum(pace for _, pace in paces):.1f} a minute, about {minutes} min left"
-
-
-def _per_minute(jobs: list[JobStatus]) -> float:
-    """How many of these jobs finish in a minute, or zero if that cannot be told."""
-    now = datetime.now(UTC)
-    recent = [job for job in jobs if job.state is State.DONE and now - job.updated_at < _RECENT]
-    durations = [job.seconds for job in recent if job.seconds]
-    if len(recent) < 2 or not durations:
-        return 0
-    minutes = (now - min(job.updated_at for job in recent)) / timedelta(minutes=1)
-    # Long jobs that end together, and workers that have since stopped, overstate the recent pace.
-    running = sum(job.state is State.RUNNING for job in jobs)
-    return min(len(recent) / max(minutes, 1e-3), running * 60 / fmean(durations))

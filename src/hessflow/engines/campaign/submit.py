@@ -22,6 +22,7 @@ from pymongo import UpdateOne
 from hessflow.engines.campaign.launchpad import claim_turn, end_turn, open_launchpad, prepare
 from hessflow.engines.campaign.ownership import Owner
 from hessflow.engines.campaign.task import adopt
+from hessflow.engines.subjects import Subject
 from hessflow.errors import SettingsError
 from hessflow.store import ResultStore, open_store
 from hessflow.store.mongodb import journalled
@@ -175,7 +176,9 @@ def _add(launchpad: LaunchPad, workflows: list[Workflow], owner: Owner) -> list[
     new: dict[str, Workflow] = {}
     for key, workflow in zip(keys, workflows, strict=True):
         if key not in first_ids and key not in new:
-            adopt(workflow, {"key": key} | owner._asdict())
+            subject = Subject.of([firework.tasks[0]["job"] for firework in workflow.fws])
+            marker = {"key": key, "submitted_from": str(Path.cwd())}
+            adopt(workflow, marker | owner._asdict() | subject._asdict())
             new[key] = workflow
     if new:
         _insert(launchpad, list(new.values()))

@@ -16,7 +16,7 @@ from jobflow.managers.fireworks import JobFiretask
 from pymongo.errors import PyMongoError
 
 from hessflow.engines.campaign.launchpad import keep_ids_unique
-from hessflow.engines.campaign.ownership import Owner
+from hessflow.engines.campaign.ownership import RAN_FOR, Owner
 from hessflow.engines.faults import Blame, blame_for
 from hessflow.engines.local import IndexingJobStore
 from hessflow.errors import (
@@ -84,14 +84,14 @@ class _JobError(HessflowError):
     """A job's failure as the launchpad keeps it: FireWorks stores `to_dict` with the launch."""
 
     def __init__(self, error: Exception) -> None:
-        expected = isinstance(error, HessflowError)
         self.reason = without_password(reason_for(error))
         self.transient = is_outage(error)
-        trace = "" if expected else without_password("".join(traceback.format_exception(error)))
-        super().__init__(f"{self.reason}\n{trace}".strip())
+        self.traceback = without_password("".join(traceback.format_exception(error)))
+        super().__init__(self.reason)
 
     def to_dict(self) -> dict[str, object]:
-        return {"reason": self.reason, "transient": self.transient}
+        wrote_files = any(file.name != "FW.json" for file in Path().glob("*"))
+        return vars(self) | {"wrote_files": wrote_files}
 
 
 @explicit_serialize
@@ -107,7 +107,10 @@ class HessflowTask(JobFiretask):
         try:
             # A failure is kept for the command line to show.
             with _heartbeat(self.launchpad, self.fw_id), worded_for(CommandLineWording()):
-                _check_store(Owner.in_marker(fw_spec["_hessflow"]))
+                _check_store(owner := Owner.in_marker(fw_spec["_hessflow"]))
+                if owner.store is None:
+                    taken = {"$set": {RAN_FOR: worker_store().identity}}
+                    self.launchpad.fireworks.update_one({"fw_id": self.fw_id}, taken)
                 if not callable(self["job"].function):  # monty leaves what it cannot import
                     raise SettingsError("the worker cannot import this job's Maker or function")
                 action = super().run_task(fw_spec)
@@ -136,7 +139,7 @@ class HessflowTask(JobFiretask):
 def adopt(workflow: Workflow, marker: dict[str, Any]) -> None:
     """Give the jobs of a workflow from jobflow our task, a category and the ``marker``.
 
-    The marker holds the key of the submission and names its store; see `Owner`.
+    The marker holds the submission's key and folder, its `Owner` and its `Subject`.
     """
     for firework in workflow.fws:
         firework.tasks = [HessflowTask(job=task["job"], store=None) for task in firework.tasks]
