@@ -16,6 +16,12 @@ FLAGS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def _patient(monkeypatch):
+    """However loaded this machine is."""
+    monkeypatch.setattr(source, "PATIENCE", 60)
+
+
 @pytest.fixture(scope="session")
 def study(tmp_path_factory):
     """Read-only: where the store is, and its documents by name."""
@@ -61,9 +67,8 @@ def problems():
 
 
 @pytest.fixture
-def visit(browser, site, problems, monkeypatch):
+def visit(browser, site, problems):
     """Serves a store, signs in, and returns the page at a path. `goto` takes other paths."""
-    monkeypatch.setattr(source, "QUICK", 1e6)
     # Without a GPU, a mode in motion takes a whole core.
     page = browser.new_page(
         base_url=site.home, viewport={"width": 1366, "height": 768}, reduced_motion="reduce"

@@ -35,7 +35,8 @@ def test_every_interface_shows_one_table(client, cli, study, printed, kelvin, ru
     assert {row["type"] for row in expected} == {"vibration", "cpes", "saddle"}
     cli(f"export all.csv -T {kelvin} --rule {rule} --store '{study[0]}'")
     query = {"temperature": kelvin, "rule": rule, "descending": "false"}
-    assert client.get("/results.csv", query_string=query).text == Path("all.csv").read_text()
+    sent = client.get("/results.csv", query_string=query).data.decode("utf-8-sig")
+    assert sent == Path("all.csv").read_text("utf-8-sig")
     in_python = results_table(study[0], temperature=kelvin, rule=rule)
     in_csv = pd.read_csv("all.csv")
     assert list(in_csv) == list(in_python)

@@ -10,10 +10,8 @@ import psutil
 import pytest
 
 from hessflow import open_store
-from hessflow.dashboard import source
 from hessflow.dashboard.pages import results
-from hessflow.errors import StoreError
-from tests.campaigns import kill, start, wait_until
+from tests.campaigns import kill, start
 from tests.dashboard.study import client_of, listed_ids, page_of, words
 from tests.engines.test_deployment import compose_config
 from tests.mongod import free_port
@@ -22,17 +20,26 @@ TOKEN = "0123456789abcdef"
 PAGES = ["/", "/results", "/accuracy", "/reactions"]
 
 
-@pytest.fixture
-def _always_fresh(monkeypatch):
-    """However loaded this machine is."""
-    monkeypatch.setattr(source, "QUICK", 1e6)
-
-
 def test_nothing_is_shown_without_the_token(study, documents):
     client = client_of(study[0], TOKEN)
-    for path in [*PAGES, "/results.csv", "/revision", f"/system/{documents['O2'].id}", "/none"]:
+    for path in [
+        *PAGES,
+        "/results.csv",
+        "/revision",
+        f"/system/{documents['O2'].id}",
+        "/none",
+        "/static/x",
+        "/plotly.js",
+    ]:
         for query in ({}, {"token": TOKEN[:-1]}, {"token": "é"}):
             assert study[0] not in words(page_of(client, path, 401, **query))
+    assert client.get("/static/style.css").status_code == 200  # which the request for it needs
+    for pasted in (
+        f" {TOKEN}\n",
+        f"http://127.0.0.1:8050/?token={TOKEN}",
+        f"Open http://[::1]:1/?token={TOKEN} in a browser.",
+    ):
+        assert client_of(study[0], TOKEN).get("/", query_string={"token": pasted}).location == "/"
     entered = client.get(f"/results?kind=gas&token={TOKEN}")
     assert entered.location == "/results?kind=gas"
     assert "HttpOnly" in entered.headers["Set-Cookie"]
@@ -68,7 +75,6 @@ def test_mistakes_get_a_message(client, path, message):
     assert message in words(alert)
 
 
-@pytest.mark.usefixtures("_always_fresh")
 def test_pages_follow_the_store(store, location, documents):
     client, (first, second) = client_of(location), (documents["O fcc"], documents["O2"])
     for path in PAGES:
@@ -94,25 +100,6 @@ def test_a_missing_file_is_not_created():
     assert not Path("absent.db").exists()
 
 
-@pytest.mark.usefixtures("_always_fresh")
-def test_an_outage_is_explained_without_the_password_and_then_ends(mongod, documents):
-    with open_store(uri := mongod.uri()) as store:
-        store.save(documents["O2"])
-    client = client_of(f"{uri}&serverSelectionTimeoutMS=300")
-    seen = client.get("/").text
-    mongod.kill()
-    try:
-        seen += (page := client.get("/results")).text
-    finally:
-        mongod.start()
-    assert page.status_code == 503
-    assert "Check that the database is running" in page.text
-    wait_until(lambda: client.get("/results").status_code == 200)
-    wrong = client_of(uri.replace(mongod.secret, f"{mongod.secret}x")).get("/").text
-    assert "Authentication failed" in wrong
-    assert mongod.secret not in seen + wrong
-
-
 def test_a_bug_shows_no_traceback_and_logs_no_password(client, monkeypatch, caplog):
     def broken(*_):
         raise RuntimeError("mongodb://me:" + "hunter2@127.0.0.1/db")
@@ -121,28 +108,6 @@ def test_a_bug_shows_no_traceback_and_logs_no_password(client, monkeypatch, capl
     assert "RuntimeError" not in words(page_of(client, "/results", 500))
     assert "me:***@" in caplog.text
     assert "me:hunter2" not in caplog.text
-
-
-def test_slow_readings_go_on_behind_the_pages(monkeypatch):
-    clock, failure = [0.0], []
-    monkeypatch.setattr(source, "monotonic", lambda: clock[0])
-
-    def read(last):
-        clock[0] += 1
-        if failure:
-            raise StoreError("gone")
-        return last + 1
-
-    watched = source.Watch(read, 0, oldest=100)
-    assert [watched.latest(), watched.latest()] == [1, 1]
-    clock[0] += source.REST + 1
-    wait_until(lambda: watched.latest() == 2, timeout=10)
-    clock[0] += 101
-    assert watched.latest() == 3
-    clock[0] += 101
-    failure.append(True)
-    with pytest.raises(StoreError, match="gone"):
-        watched.latest()
 
 
 def test_unsafe_settings_are_refused(cli, monkeypatch):

@@ -4,8 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from time import time_ns
-from typing import Any
 
 import pandas as pd
 
@@ -22,9 +20,6 @@ from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore
 
-# A result changes only by gaining or losing labels, or by being removed and calculated again.
-_STAMP = ["id", "created_at", "label_pairs"]
-
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
@@ -34,35 +29,39 @@ class Catalogue:
     ----------
     table, frame
         The table of results, and its `hessian_frame`, in the same order.
-    revision
-        Changes whenever the results do.
+    stamps
+        Those of all the store's results, with or without a Hessian.
     """
 
-    table: Table = field(default_factory=lambda: Table({name: [] for name in _STAMP}, []))
+    table: Table = field(default_factory=lambda: Table({"id": []}, []))
     frame: pd.DataFrame = field(default_factory=pd.DataFrame)
-    revision: int = field(default_factory=time_ns)
+    stamps: dict[str, int] = field(default_factory=dict)
 
     def updated(self, store: ResultStore) -> "Catalogue":
         """Read what has changed in the store. If nothing has, return this same catalogue."""
-        stamps = _stamps(store.summaries(fields=_STAMP))
-        if stamps == self._stamps:
+        known, stamps = self.stamps, store.stamps()
+        if stamps == known:
             return self
-        if not stamps:
-            return Catalogue()
-        changed = {id for id, stamp in stamps.items() if self._stamps.get(id) != stamp}
-        kept = [n for n, id in enumerate(self._stamps) if id in stamps and id not in changed]
-        summaries = store.summaries(ids=list(changed) if kept else None)
+        changed = [id for id, stamp in stamps.items() if known.get(id) != stamp]
+        gone = (known.keys() - stamps.keys()).union(changed)
+        outdated = [n for n, id in enumerate(self.table.summaries["id"]) if id in gone]
+        is_anew = len(outdated) == len(self.table)
+        summaries = store.summaries(ids=None if is_anew else changed)
         table = Table.from_summaries(summaries, store.get_all, Conditions())
         frame = hessian_frame(table.summaries, store)
-        if kept:
-            old_table, old_frame = self.table, self.frame
-            if len(kept) < len(old_table):
-                old_table, old_frame = old_table.take(kept), old_frame.iloc[kept]
-            table = old_table + table
-            frame = pd.concat([old_frame, frame] if changed else [old_frame], ignore_index=True)
-        catalogue = Catalogue(table, frame)
-        catalogue.flag_counts  # noqa: B018  (so that no first page waits for the maps)
-        return catalogue
+        if not is_anew:
+            frames = [self.frame.drop(index=outdated), *([frame] if len(table) else [])]
+            table, frame = self.table.updated(outdated, table), pd.concat(frames, ignore_index=True)
+        elif not len(table):
+            return Catalogue(stamps=stamps)
+        else:  # one that came after the stamps were taken may go before they are taken again
+            stamps = dict.fromkeys(table.summaries["id"], 0) | stamps
+        return Catalogue(table, frame, stamps)
+
+    @cached_property
+    def revision(self) -> int:
+        """Changes whenever any result does, and not when the dashboard is started again."""
+        return sum(self.stamps.values())
 
     def distinct(self, column: str) -> list[str]:
         """Return the values that a column of ``frame`` has."""
@@ -104,15 +103,6 @@ class Catalogue:
         own = pd.DataFrame(summary_columns([document])).rename(columns=FRAME_COLUMNS)
         is_same = keys_within_rounding(alike, own) == document.structure_key
         return alike[is_same & (alike["id"] != document.id)].sort_values("created").index.tolist()
-
-    @cached_property
-    def _stamps(self) -> dict[str, Any]:
-        return _stamps(self.table.summaries)
-
-
-def _stamps(summaries: dict[str, list[Any]]) -> dict[str, Any]:
-    results = zip(*(summaries[name] for name in _STAMP), strict=True)
-    return {id: (created_at, *labels) for id, created_at, labels in results}
 
 
 def _by_merit(results: pd.DataFrame) -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from flask import Response
 
-from hessflow.dashboard.pages import accuracy, campaign, reactions, results, system
+from hessflow.dashboard.pages import accuracy, campaign, failures, reactions, results, system
 
 
 class Route(NamedTuple):
@@ -30,6 +30,7 @@ class Route(NamedTuple):
 # In the order of the navigation
 PAGES = {
     "campaign": Route("/", campaign.fill, "status"),
+    "failures": Route("/failures", failures.fill, "status", under="campaign"),
     "results": Route("/results", results.fill, "gibbs"),
     "system": Route("/system/<id>", system.fill, "gibbs", under="results"),
     "accuracy": Route("/accuracy", accuracy.fill, "compare"),

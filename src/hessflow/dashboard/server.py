@@ -1,13 +1,16 @@
 """Serve the dashboard: who may look, the routes, and what every page does about errors."""
 
+import gc
 import logging
 import os
 import re
 import secrets
 import sys
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib.resources import files
+from threading import Thread
 from traceback import format_exception
 from typing import Any
 from urllib.parse import urlencode, urlsplit
@@ -45,6 +48,7 @@ STATUSES = {NoResultsError: 200, StoreUnreachableError: 503}
 PLOTLY = files("plotly") / "package_data" / "plotly.min.js"
 # Not an option: other users can read a process's command line.
 TOKEN_VARIABLE = "HESSFLOW_DASHBOARD_TOKEN"
+FOR_SIGNING_IN = ("/static/style.css", "/static/icon.svg")
 EVERY_INTERFACE = ("0.0.0.0", "::")
 
 
@@ -61,15 +65,19 @@ def _protect(app: Flask, token: str | None, hosts: Collection[str]) -> None:
                     f"Use localhost, or start the dashboard with {setting('allow_host', 'NAME')}.\n"
                 )
             return Response(f"Unknown host name. {advice}", 403, mimetype="text/plain")
-        if token is None or request.endpoint == "static":
+        if token is None:
             return None
         # Browsers share cookies between ports, and each dashboard has its own token.
         cookie = f"hessflow-{address.netloc.rpartition(':')[2].strip(']')}"
         offered, others = request.args.get("token"), request.args.to_dict()
         others.pop("token", None)
+        # It may be pasted with the address around it, or with the whole line that was printed.
+        pasted = (offered or request.cookies.get(cookie, "")).rpartition("token=")[2]
         if not secrets.compare_digest(
-            (offered or request.cookies.get(cookie, "")).strip().encode(), token.encode()
+            re.split(r"[\s&#]", pasted.strip())[0].encode(), token.encode()
         ):
+            if request.endpoint == "static" and request.path in FOR_SIGNING_IN:
+                return None
             return make_response(render_template("login.html", kept=others, wrong=offered), 401)
         if not offered:
             return None
@@ -127,7 +135,7 @@ def create_app(source: Source, token: str | None, hosts: Collection[str] = ()) -
 
 def _page(name: str, source: Source, /, **path: str) -> tuple[str, int]:
     """A page that fails keeps what was filled so far, such as the form that can put it right."""
-    page: dict[str, Any] = {"error": None}
+    page: dict[str, Any] = {"error": None, "revision": "unreadable"}
     try:
         page["revision"] = source.results.latest().revision
         with worded_for(PageWording(PAGES[name].command, CONTROLS)):
@@ -136,6 +144,13 @@ def _page(name: str, source: Source, /, **path: str) -> tuple[str, int]:
         page["error"] = error
         return render_template(f"{name}.html", **page), STATUSES.get(type(error), 400)
     return render_template(f"{name}.html", **page), 200
+
+
+def _read_ahead(source: Source) -> None:
+    """Read the store while the user opens a browser, which will show any error."""
+    with suppress(HessflowError):
+        source.catalogue().flag_counts  # noqa: B018  (which evaluates the energy maps)
+    gc.freeze()  # or each full collection would go through every result
 
 
 def serve(
@@ -169,8 +184,7 @@ def serve(
         ) from None
     # NumPy gives up the GIL at every step, and by default waits 5 ms to get it back from a reading.
     sys.setswitchinterval(2e-4)
-    source.results.refresh_in_background()
-    source.progress.refresh_in_background()
+    Thread(target=_read_ahead, args=[source], daemon=True).start()
     port = getattr(server, "effective_port", port)
     query = f"?token={token}" if token and not chosen else ""  # a chosen one stays out of logs
     announce(f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/{query}")

@@ -1,78 +1,62 @@
-"""The store and the launchpad that the pages read, kept up to date while someone looks."""
+"""The store and the launchpad that the pages read, as they are at the moment of each request."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from math import inf
-from threading import Lock, Thread
+from threading import Lock
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any
+
+import pymongo
+from fireworks import LaunchPad
+from flask import g, has_request_context
 
 from hessflow.analysis.accuracy.comparison import Comparison, compare_pairs
 from hessflow.analysis.accuracy.pairing import pair
 from hessflow.analysis.conditions import Conditions
 from hessflow.dashboard.catalogue import Catalogue
-from hessflow.engines.campaign.launchpad import open_launchpad
+from hessflow.engines.campaign.launchpad import connect, open_launchpad
 from hessflow.engines.campaign.ownership import Owner
-from hessflow.engines.campaign.status import CampaignProgress, job_statuses
+from hessflow.engines.campaign.progress import CampaignProgress
 from hessflow.errors import CommandLineWording, HessflowError, NoStoreError, action, worded_for
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore, open_store
+from hessflow.store.errors import store_errors
 from hessflow.store.sqlite import SQLiteCollection
 
-T = TypeVar("T")
-
-QUICK = 0.15  # seconds; a reading that takes less is made for every request
-REST = 10.0  # seconds between slower readings, which run in the background
+PATIENCE = 3.0  # seconds in which a server must answer a question that takes it no work
 ANSWERS_REMEMBERED = 4
-OLDEST_RESULTS = 120  # seconds; jobs need no limit, since their page shows their time and redraws
 
 
-class Watch(Generic[T]):
-    """A value that is read again when it is asked for; in the background if that is slow.
+class Results:
+    """A store's catalogue, which is brought up to date whenever anything has been written."""
 
-    Parameters
-    ----------
-    read, initial
-        ``read`` is given the last value, at first ``initial``, and returns the next.
-    oldest
-        A request waits for a new value if the last is older than this, in seconds.
-    """
+    def __init__(self, store: Callable[[], AbstractContextManager[ResultStore]]) -> None:
+        self._store, self._catalogue, self._lock = store, Catalogue(), Lock()
+        self._mark: object = None
+        self._read_at = -inf
 
-    def __init__(self, read: Callable[[T], T], initial: T, oldest: float = inf) -> None:
-        self._oldest = oldest
-        self._read, self._value, self._lock = read, initial, Lock()
-        self._error: HessflowError | None = None
-        self._finished, self._duration = -inf, 0.0
+    def latest(self) -> Catalogue:
+        """Return the results as they were when this request came, or later."""
+        if not has_request_context():
+            return self._refreshed()
+        if "catalogue" not in g:
+            g.catalogue = self._refreshed()
+        return g.catalogue
 
-    def latest(self) -> T:
-        """Return the value, or raise what the last reading raised, lest old data pass for new."""
-        age = monotonic() - self._finished
-        if self._duration < QUICK or age > self._oldest:
-            self._refresh()
-        elif age > REST or self._error:
-            self.refresh_in_background()
-        if error := self._error:
-            raise error.with_traceback(None)
-        return self._value
-
-    def refresh_in_background(self) -> None:
-        if not self._lock.locked():
-            Thread(target=self._refresh, daemon=True).start()
-
-    def _refresh(self) -> None:
+    def _refreshed(self) -> Catalogue:
         asked = monotonic()
-        with self._lock:
-            if self._finished > asked:  # while this thread waited
-                return
-            started = monotonic()
-            try:
-                with worded_for(CommandLineWording()):  # any page may show the error
-                    self._value, self._error = self._read(self._value), None
-            except HessflowError as error:
-                self._error = error
-            self._finished = monotonic()
-            self._duration = self._finished - started
+        with worded_for(CommandLineWording()), self._store() as store:  # any page may show errors
+            # Outside the lock, which a reading from a frozen server may hold for minutes
+            with pymongo.timeout(PATIENCE), store_errors(store.name):
+                mark = store.collection.write_mark()
+            with self._lock:
+                if self._read_at < asked and (mark is None or mark != self._mark):
+                    started = monotonic()
+                    self._catalogue = self._catalogue.updated(store)
+                    self._mark, self._read_at = mark, started
+                return self._catalogue
 
 
 class NoResultsError(HessflowError):
@@ -83,11 +67,11 @@ class Source:
     """What all pages read from: a store's results and, if there is one, a launchpad's jobs."""
 
     def __init__(self, store: str | None, launchpad: str | None = None) -> None:
-        self._location, self._launchpad = store, launchpad
-        self._shared: ResultStore | None = None
+        self._location, self._launchpad_location = store, launchpad
+        self._server: ResultStore | None = None
+        self._launchpad: LaunchPad | None = None
         self.name = ""
-        self.results = Watch(self._read_results, Catalogue(), OLDEST_RESULTS)
-        self.progress = Watch(self._read_progress, CampaignProgress.of([]))
+        self.results = Results(self.store)
         # The catalogue or its revision is an argument, so no answer outlives it.
         self.compare = lru_cache(ANSWERS_REMEMBERED)(self._compare)
         self.matching_ids = lru_cache(ANSWERS_REMEMBERED)(self._matching_ids)
@@ -95,14 +79,32 @@ class Source:
     @contextmanager
     def store(self) -> Iterator[ResultStore]:
         """Threads share a server's client. Each opens a file anew, which may have been replaced."""
-        store = self._shared or open_store(self._location, create=False)
+        with pymongo.timeout(PATIENCE):
+            store = self._server or open_store(self._location, create=False)
         self.name = store.name
         if isinstance(store.collection, SQLiteCollection):
             with store:
                 yield store
         else:
-            self._shared = store
-            yield store
+            self._server = store
+            # A store that may not be written keeps a copy of some rows for as long as it is open.
+            yield ResultStore(lambda: store.job_store, store.location, store.collection)
+
+    @contextmanager
+    def launchpad(self) -> Iterator[tuple[LaunchPad, Owner]]:
+        """The launchpad, and the store as its jobs name it. With none, it raises at once."""
+        self._launchpad = self._launchpad or connect(self._launchpad_location, self._location)
+        with open_launchpad(self._launchpad) as launchpad:
+            with pymongo.timeout(PATIENCE):
+                launchpad.db.command("ping")
+            owner = Owner()
+            with suppress(NoStoreError), self.store() as store:
+                owner = Owner.as_recorded(store)
+            yield launchpad, owner
+
+    def progress(self) -> CampaignProgress:
+        with self.launchpad() as (launchpad, owner), self.store() as store:
+            return CampaignProgress.read(launchpad, owner, store)
 
     def catalogue(self) -> Catalogue:
         if (catalogue := self.results.latest()).frame.empty:
@@ -111,17 +113,6 @@ class Source:
                 f"{action('import')} add some"
             )
         return catalogue
-
-    def _read_results(self, last: Catalogue) -> Catalogue:
-        with self.store() as store:
-            return last.updated(store)
-
-    def _read_progress(self, _last: CampaignProgress) -> CampaignProgress:
-        with open_launchpad(self._launchpad, self._location) as launchpad:
-            owner = Owner()
-            with suppress(NoStoreError), self.store() as store:
-                owner = Owner.as_recorded(store)
-            return CampaignProgress.of(list(job_statuses(launchpad, owner=owner)))
 
     def _compare(
         self, catalogue: Catalogue, temperature: float, rule: str, **options: Any

@@ -4,9 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
+from zlib import crc32
 
 from hessflow.schemas.document import SUMMARY_VERSION
-from hessflow.store.rows import INDEXED, NO_RESULT, OUTPUT_TYPE, TYPE, Row, set_values
+from hessflow.store.rows import (
+    ANY_RESULT,
+    INDEXED,
+    LABELS,
+    NO_RESULT,
+    OUTPUT_TYPE,
+    TYPE,
+    Row,
+    set_values,
+)
 
 OUTDATED = {"summary.version": {"$not": {"$gte": SUMMARY_VERSION}}}
 UNINDEXED = NO_RESULT | {INDEXED: {"$exists": False}, OUTPUT_TYPE: {"$gte": ""}}
@@ -45,6 +55,15 @@ class Collection(ABC):
     def places(self) -> list[str]:
         """Return what tells this store from a copy of it."""
         return [self.name]
+
+    def write_mark(self) -> object:
+        """Return, at once, a value that any write by any program changes; None if none is known."""
+        return None
+
+    def stamps(self) -> dict[str, int]:
+        """Return a checksum of each result, by id, which new labels or a replacement change."""
+        rows = self.find(ANY_RESULT, ["_id", "summary", LABELS])
+        return {row["_id"]: crc32(repr(row).encode()) for row in rows}
 
     def transaction(self) -> AbstractContextManager[object]:
         """Keep all changes in the block or none, if the database can promise it."""

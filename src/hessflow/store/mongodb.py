@@ -3,8 +3,11 @@
 import re
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import pairwise
+from operator import ior
 from typing import Any, Self
 
 import bson
@@ -22,7 +25,16 @@ from hessflow.errors import (
 from hessflow.store.collection import Collection
 from hessflow.store.errors import briefly
 from hessflow.store.filters import FILTERED_FIELDS
-from hessflow.store.rows import INDEXED, OUTPUT_TYPE, PART_OF, RESULT_NAMED_BY, TYPE, Row
+from hessflow.store.rows import (
+    ANY_RESULT,
+    INDEXED,
+    LABELS,
+    OUTPUT_TYPE,
+    PART_OF,
+    RESULT_NAMED_BY,
+    TYPE,
+    Row,
+)
 
 _DEFAULT_DATABASE = "hessflow"
 _COLLECTION = "outputs"
@@ -36,7 +48,10 @@ _INDEXES = [
     IndexModel([INDEXED, TYPE, OUTPUT_TYPE]),
     *map(IndexModel, (PART_OF, *RESULT_NAMED_BY, *FILTERED_FIELDS, *_FOR_USERS)),
 ]
+_SCANS = 4  # at a time
 _INDEX_CONFLICTS = (85, 86)
+# With its size, these tell a row from its earlier self. Hashing all of it would take seconds.
+_STAMPED = ["_id", LABELS, *(f"summary.{name}" for name in ("version", "created_at", "flags"))]
 
 
 class MongoCollection(Collection):
@@ -71,6 +86,36 @@ class MongoCollection(Collection):
 
     def count(self, query: Row) -> int:
         return self._rows.count_documents(query)
+
+    def write_mark(self) -> object:
+        """The server counts and times the writes to each collection, anew when it restarts."""
+        try:
+            shards = list(self._rows.aggregate([{"$collStats": {"latencyStats": {}}}]))
+            process = self._rows.database.command("hello")["topologyVersion"]["processId"]
+            counts = [shard["latencyStats"] for shard in shards]
+            return process, [(each["writes"], each["transactions"]) for each in counts]
+        except (OperationFailure, KeyError):  # a hosted service may keep them to itself
+            return None
+
+    def stamps(self) -> dict[str, int]:
+        """The server must visit every result, so several of its threads share them by id."""
+        marks = [{"$bsonSize": "$$ROOT"}, *(f"${path}" for path in _STAMPED)]
+        stamp = {"$project": {"stamp": {"$toHashedIndexKey": [marks]}}}
+
+        def of_ids(limits: tuple[str, str]) -> dict[str, int]:
+            some = {"$match": {"_id": {"$gte": limits[0], "$lt": limits[1]}} | ANY_RESULT}
+            return {
+                row["_id"]: row["stamp"] for row in self._rows.aggregate([some, stamp], hint="_id_")
+            }
+
+        try:
+            sample = [{"$sample": {"size": 100}}, {"$match": ANY_RESULT}, {"$project": {"_id": 1}}]
+            ids = sorted(row["_id"] for row in self._rows.aggregate(sample))
+            limits = ["", *ids[:: len(ids) // _SCANS + 1][1:], "\U0010ffff"]
+            with ThreadPoolExecutor(_SCANS) as pool:
+                return reduce(ior, pool.map(of_ids, pairwise(limits)))
+        except OperationFailure:  # before MongoDB 4.4.10
+            return super().stamps()
 
     def insert(self, rows: list[Row], durable: bool = True) -> set[int]:
         writes = [UpdateOne({"_id": r["_id"]}, {"$setOnInsert": r}, upsert=True) for r in rows]

@@ -249,6 +249,15 @@ class ResultStore:
             self._upgrader.run(old_results=False)
             return len(self.ids()) if self._upgrader.stand_in else self.collection.count(ANY_RESULT)
 
+    def stamps(self) -> dict[str, int]:
+        """Return a checksum of each result, by id, which new labels or a replacement change."""
+        with store_errors(self.name):
+            self._upgrader.run()
+            stamps = self.collection.stamps()
+            if stand_in := self._upgrader.stand_in:
+                stamps = dict.fromkeys(stand_in.stamps(), 1) | stamps
+            return stamps
+
     @cached_property
     def _upgrader(self) -> upgrading.Upgrader:
         return upgrading.Upgrader(self.collection)

@@ -7,11 +7,13 @@ Each row is one BSON blob in ``documents``. Two tables spare a reader from decod
 
 import socket
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import bson
 
@@ -34,6 +36,7 @@ from hessflow.store.rows import (
 _APPLICATION_ID = int.from_bytes(b"hess")
 _FORMAT_VERSION = 1
 _LOCK_WAIT_SECONDS = 120
+_COARSEST_CLOCK = 2  # seconds by which a file system may round a file's times
 _TABLES = (
     "CREATE TABLE documents (id INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL)",
     "CREATE TABLE indexed_fields (field TEXT PRIMARY KEY)",
@@ -59,6 +62,9 @@ _INDEXES = ("_id", "uuid", TYPE, PART_OF, *RESULT_NAMED_BY, *FILTERED_FIELDS)
 _INDEXES += ("blob_uuid", "job_uuid")  # jobflow keeps the large outputs of other jobs here too
 _COMPARISONS = {"$eq": "=", "$gte": ">=", "$lt": "<"}
 
+_ID_AT = 13  # in a summary's BSON, where the text of its first field starts
+
+_UNSEEN = "SELECT id FROM summaries WHERE version IS NULL"
 _WHOLE = "SELECT id, body FROM documents WHERE id IN ({})"
 _BRIEF = """SELECT id, coalesce(body, (SELECT body FROM documents WHERE id = summaries.id))
     FROM summaries WHERE id IN ({})"""
@@ -95,6 +101,20 @@ class SQLiteCollection(Collection):
     def count(self, query: Row) -> int:
         numbers, is_exact = self._candidates(query)
         return len(numbers) if is_exact else sum(1 for _ in self._matching(query))
+
+    def write_mark(self) -> object:
+        """A write can leave the file's times as they are only if it closely follows another."""
+        file = Path(self.name).stat()
+        if time.time() - file.st_mtime < _COARSEST_CLOCK:
+            return None
+        return file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
+
+    def stamps(self) -> dict[str, int]:
+        if not self._has_summaries() or self._column(_UNSEEN):
+            return super().stamps()
+        found = self._database.execute("SELECT body FROM summaries WHERE +version >= 0")
+        # Decoding would take ten times as long.
+        return {body[_ID_AT : body.index(0, _ID_AT)].decode(): crc32(body) for (body,) in found}
 
     def outdated_ids(self, types: list[str]) -> list[str]:
         if not self._has_summaries():
@@ -194,10 +214,9 @@ class SQLiteCollection(Collection):
             self._delete(query)
 
     def prepare(self) -> None:
-        unseen = "SELECT id FROM summaries WHERE version IS NULL"
-        if not self._has_summaries() or self._column(unseen):
+        if not self._has_summaries() or self._column(_UNSEEN):
             with self.transaction():
-                self._index_rows(self._column(unseen))
+                self._index_rows(self._column(_UNSEEN))
 
     def add_index(self, field: str) -> None:
         """Index the text values of one more field."""
@@ -250,6 +269,7 @@ class SQLiteCollection(Collection):
             version = summary_version(row)
             brief = {name: row[name] for name in ("_id", TYPE, "summary") if name in row}
             brief["output"] = {"label_pairs": value_at(row, LABELS)}
+            brief["written"] = time.time_ns()  # so that any replacement changes its stamp
         elif INDEXED not in row and isinstance(value_at(row, OUTPUT_TYPE), str):
             version, brief = _UNINDEXED_RECORD, {"uuid": row["uuid"]}
         else:

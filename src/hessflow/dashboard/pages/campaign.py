@@ -13,7 +13,7 @@ NEWEST = 8
 def fill(page: Page, source: Source) -> None:
     page |= {"states": list(State), "progress": None}
     try:
-        page["progress"] = source.progress.latest()
+        page["progress"] = source.progress()
     except HessflowError as error:  # a store is worth showing without a launchpad
         page["launchpad_error"] = error
     catalogue = source.catalogue()

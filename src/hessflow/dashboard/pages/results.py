@@ -1,10 +1,12 @@
 """The table of all results."""
 
+from itertools import chain
+
 from flask import Response
 from pydantic import Field
 
-from hessflow.analysis.columns import ON_THE_DASHBOARD
-from hessflow.analysis.export import csv_text
+from hessflow.analysis.columns import ID, ON_THE_DASHBOARD
+from hessflow.analysis.export import BYTE_ORDER_MARK, csv_text
 from hessflow.analysis.table import Selection, sort_key, with_label_columns
 from hessflow.dashboard.catalogue import Catalogue
 from hessflow.dashboard.pages import Page
@@ -45,7 +47,12 @@ def fill(page: Page, source: Source) -> None:
     listing = asked(_Listing)
     positions, first = _selected(source, catalogue, listing), (listing.page - 1) * ROWS
     page |= {"listing": listing, "sorted_by": sort_key(listing.sort)[0]}
-    page |= {"total": len(positions), "first": first, "numbers": ON_THE_DASHBOARD}
+    page |= {
+        "total": len(positions),
+        "first": first,
+        "numbers": ON_THE_DASHBOARD,
+        "short_id": ID.text,
+    }
     page["rows"] = catalogue.table.rows(listing.conditions, positions[first : first + ROWS])
 
 
@@ -54,7 +61,8 @@ def download(source: Source) -> Response:
     catalogue, listing = source.catalogue(), asked(_Listing)
     rows = catalogue.table.rows(listing.conditions, _selected(source, catalogue, listing))
     headers = {"Content-Disposition": "attachment; filename=hessflow.csv"}
-    return Response(csv_text(with_label_columns(rows)), mimetype="text/csv", headers=headers)
+    text = chain([BYTE_ORDER_MARK], csv_text(with_label_columns(rows)))
+    return Response(text, mimetype="text/csv", headers=headers)
 
 
 def _selected(source: Source, catalogue: Catalogue, listing: _Listing) -> list[int]:
