@@ -7,7 +7,7 @@ export PLAYWRIGHT_BROWSERS_PATH := $(CURDIR)/.venv/browsers
 # The tests start hundreds of processes, which would each compile hessflow anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo dashboard test lint services browser
+.PHONY: demo dashboard test quick test-ocp floors lint services debian browser
 
 demo: .venv/demo.installed
 	$(BIN)/hessflow demo --store hessflow.db
@@ -18,42 +18,68 @@ dashboard: .venv/demo.installed
 test: .venv/test.installed services browser
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
+quick: .venv/test.installed
+	$(BIN)/pytest -n 2 --dist loadfile --quick $(ARGS)
+
+# One test submits a job from the ordinary environment.
+test-ocp: .venv/ocp.installed .venv/demo.installed services
+	.venv/ocp/bin/pytest tests/potentials/ocp/test_models.py $(ARGS)
+
+floors: $(BIN)/uv services
+	$(BIN)/python tests/floors.py $(ARGS)
+
 lint: .venv/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# $(call install,PACKAGES): from conda-forge, into a folder named after the first.
+# $(call install,NAME[,PACKAGES]): from conda-forge, into .venv/NAME.
 install = { \
 	test -n "$(CONDA)" || { echo "No micromamba, mamba or conda to install $(1)." >&2; false; } && \
-	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.venv/$(firstword $(1))" --override-channels --channel conda-forge $(1); }
+	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/.venv/$(1)" --override-channels --channel conda-forge $(or $(2),$(1)); }
 
-services: | .venv/torch.installed
+services: | $(BIN)/pip
 	@command -v mongod >/dev/null || $(call install,mongodb)
-	@test -d .venv/qe/share/sssp || $(call install,qe sssp) || true
+	@test -d .venv/qe/share/sssp || $(call install,qe,qe sssp) || true
 	@docker compose version >/dev/null 2>&1 || command -v docker-compose >/dev/null || $(call install,docker-compose) || true
 	@command -v mongosh >/dev/null || command -v npm >/dev/null || $(call install,nodejs) || true
 	@command -v mongosh >/dev/null || npm install --silent --prefix .venv/mongosh --ignore-scripts \
 		--omit=optional --no-audit --no-fund mongosh@2.12.0 || true
 
-# conda-forge has no Chromium. Root takes Debian's; anyone else gets Playwright's, into .venv.
-browser: .venv/test.installed
+# conda-forge has no Chromium and no working LaTeX. Root takes Debian's.
+DEBIAN := $(if $(shell command -v chromium || command -v google-chrome),,chromium) \
+	$(if $(shell command -v pdflatex),,texlive-latex-base)
+debian:
+	@test -z "$(strip $(DEBIAN))" || { test "$$(id -u)" = 0 && apt-get update -qq \
+		&& DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(DEBIAN) >/dev/null; } || true
+
+# Anyone else gets Playwright's Chromium, into .venv.
+browser: debian .venv/test.installed
 	@command -v chromium >/dev/null || command -v google-chrome >/dev/null \
-	|| { test "$$(id -u)" = 0 && apt-get update -qq \
-		&& DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium >/dev/null; } \
 	|| $(BIN)/playwright install --only-shell chromium || true
 
-# torch goes first, at the version that fairchem needs, so that both targets share it.
-.venv/torch.installed:
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0
+
+# pip takes torch, since it knows where this machine keeps its own build. The version is fairchem's.
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-compile uv torch==2.13.0
+
+UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python
+
+.venv/demo.installed: pyproject.toml | $(BIN)/uv
+	$(UV_INSTALL) .venv --editable ".[sevennet,saddle,dashboard]"
 	touch $@
 
-.venv/demo.installed: pyproject.toml .venv/torch.installed
-	$(BIN)/pip install --quiet --editable ".[sevennet,saddle,dashboard]"
-	touch $@
-
-.venv/test.installed: pyproject.toml .venv/torch.installed
-	$(BIN)/pip install --quiet --editable ".[sevennet,fairchem,vasp,saddle,dashboard,dev]"
+.venv/test.installed: pyproject.toml | $(BIN)/uv
+	$(UV_INSTALL) .venv --editable ".[sevennet,fairchem,vasp,saddle,dashboard,dev]"
 	touch $@ .venv/demo.installed
+
+# The environment of docs/ocp.md.
+.venv/ocp/bin/python: | $(BIN)/pip
+	$(call install,ocp,python=3.11 pip 'numpy<2' 'pytorch=2.4.1=cpu*' 'pytorch_scatter=*=cpu*' pytorch_sparse)
+
+.venv/ocp.installed: pyproject.toml | .venv/ocp/bin/python $(BIN)/uv
+	$(UV_INSTALL) .venv/ocp --editable ".[ocp,saddle]" pytest hypothesis
+	touch $@
