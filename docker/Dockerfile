@@ -1,5 +1,8 @@
 # Build from the repository root: docker build --file docker/Dockerfile .
 
+# --build-arg DEVICE=gpu: for an NVIDIA GPU, several GB larger.
+ARG DEVICE=cpu
+
 # --target ocp: a CPU worker for the paper's models. conda-forge has torch's extensions compiled.
 FROM mambaorg/micromamba:2 AS ocp
 
@@ -16,14 +19,24 @@ WORKDIR /home/mambauser/launches
 ENTRYPOINT ["hessflow"]
 CMD ["worker", "--wait", "--category", "ocp"]
 
+FROM python:3.11-slim AS cpu
+ENV UV_TORCH_BACKEND=cpu
+
+# torch's ordinary build has CUDA. Triton compiles the GPU's kernels as they are first used.
+FROM python:3.11-slim AS gpu
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && rm --recursive /var/lib/apt/lists
+
 # The default, since it comes last.
-FROM python:3.11-slim
+FROM ${DEVICE}
 
 ARG EXTRAS=sevennet
-RUN pip install --no-cache-dir torch==2.13.0
 COPY pyproject.toml README.md LICENSE /source/
 COPY src /source/src
-RUN pip install --no-cache-dir "/source[${EXTRAS}]" \
+RUN pip install --no-cache-dir uv \
+    && echo torch==2.13.0 > /source/constraints.txt \
+    && uv pip install --system --no-cache --compile-bytecode --constraints /source/constraints.txt "/source[${EXTRAS}]" \
     && useradd --create-home hessflow \
     && install --directory --owner hessflow /home/hessflow/.cache /home/hessflow/launches
 

@@ -1,6 +1,7 @@
 # export MONGO_PASSWORD=$(openssl rand -hex 24)    # keep it: the database remembers the first one
 # docker compose --file docker/compose.yaml up --detach --scale worker=4
 # docker compose --file docker/compose.yaml logs dashboard    # the address, with its token
+# The workers run on the CPU. For a GPU, add --file docker/compose.gpu.yaml.
 name: hessflow
 
 services:

@@ -94,16 +94,34 @@ def test_qlaunch_starts_a_worker_through_the_slurm_adapter(home, uri, monkeypatc
     assert states(uri) == {"done": 2}
 
 
-def compose_config(**environment):
+def compose_config(*overrides, **environment):
     command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
     if not shutil.which(command[0]) or subprocess.call([*command, "version"]):
         missing("Docker Compose; `make test` installs it")
-    command += ["--file", ROOT / "docker" / "compose.yaml", "config", "--format", "json"]
+    command += [f"--file={ROOT / 'docker' / name}" for name in ("compose.yaml", *overrides)]
+    command += ["config", "--format", "json"]
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
 def test_compose_has_no_built_in_password():
     assert "set MONGO_PASSWORD" in compose_config(MONGO_PASSWORD="").stderr
+
+
+def test_only_a_worker_that_gets_a_gpu_is_built_for_one():
+    def with_gpus(*overrides):
+        config = compose_config(*overrides, MONGO_PASSWORD="secret123", WORKER_GPU="2")
+        services = json.loads(config.stdout)["services"]
+        return {
+            name: (service["build"]["args"], service["deploy"]["resources"]["reservations"])
+            for name, service in services.items()
+            if "gpu" in json.dumps([service.get("deploy"), service.get("build", {}).get("args")])
+        }
+
+    assert not with_gpus()
+    gpu = {"capabilities": ["gpu"], "driver": "nvidia", "device_ids": ["2"]}
+    assert with_gpus("compose.gpu.yaml") == {
+        "worker": ({"DEVICE": "gpu", "EXTRAS": "sevennet"}, {"devices": [gpu]})
+    }
 
 
 def test_composes_worker_runs_natively_on_a_database_published_on_loopback(mongod, launchpad):
