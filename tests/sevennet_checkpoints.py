@@ -6,7 +6,10 @@ from copy import deepcopy
 import sevenn
 import torch
 from sevenn import _const, util
+from sevenn.calculator import SevenNetCalculator
 from sevenn.model_build import build_E3_equivariant_model
+
+from hessflow.potentials.sevennet.stock import without_torchscript
 
 # The architecture of SevenNet-Omni and MF-ompa, with fewer channels: both parities up to l = 3,
 # a self-connection per element, and several tasks.
@@ -37,6 +40,11 @@ OMNI_LIKE = {
 }
 
 
+def stock_calculator(model, task=None):
+    with without_torchscript():
+        return SevenNetCalculator(model, modal=task)
+
+
 def omni_sized_checkpoint(path):
     """With all the channels and elements, as in sevenn's preset mf_ompa_fine_tune.yaml."""
     widths = {"8x0": "128x0", "4x1": "64x1", "4x2": "32x2", "4x3": "32x3"}
@@ -52,7 +60,7 @@ def checkpoint(path, seed=0, **changes):
     config |= util.chemical_species_preprocess(["H", "C", "N", "O", "Cu", "Pt"])
     config |= {"channel": 4, "shift": -1.0, "scale": 20.0, "conv_denominator": 4.0}
     config |= {"version": sevenn.__version__, **changes}
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(), without_torchscript():
         torch.manual_seed(seed)
         model = build_E3_equivariant_model(config)
         for name, parameter in model.named_parameters():

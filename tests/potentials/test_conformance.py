@@ -14,12 +14,10 @@ from tests.systems import methoxy_on_platinum, on_platinum, scrambled
 
 
 def sevennet(model, task=None, tuned=True):
-    from sevenn.calculator import SevenNetCalculator
-
     name = ":".join(filter(None, ["sevennet", str(model), task]))
     potential = load_potential(name, tuned)
     assert potential.tuned == tuned
-    return potential, SevenNetCalculator(model, modal=task)
+    return potential, sevennet_checkpoints.stock_calculator(model, task)
 
 
 def fairchem(folder, tuned):

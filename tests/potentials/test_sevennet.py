@@ -21,7 +21,7 @@ from hessflow.potentials.sevennet import frozen_slab
 from hessflow.potentials.sevennet.network import Layer
 from hessflow.schemas.vibration import modes_of
 from hessflow.structures.neighbours import padded_to_periodic
-from tests.sevennet_checkpoints import checkpoint
+from tests.sevennet_checkpoints import checkpoint, stock_calculator
 from tests.systems import ase_frequencies, methoxy_on_platinum, on_platinum, scrambled, vibrate
 
 SOFTPLUS = {"e": "ssp", "o": "tanh"}
@@ -48,7 +48,7 @@ def test_frequencies_agree_with_ase_on_oc20_structures(data, tmp_path, model, fr
     atoms = read(data / "oc20-relaxed.traj", frame)
     document = vibrate(atoms, f"sevennet:{model}")
     assert document.provenance.tuned
-    calculator = SevenNetCalculator(model)
+    calculator = stock_calculator(model)
     expected = ase_frequencies(atoms, calculator, document.adsorbate_indices, tmp_path)
     assert_same_frequencies(document.frequencies_cm, expected)
 
@@ -113,7 +113,7 @@ def test_a_model_that_is_not_reproduced_takes_the_stock_path(monkeypatch, caplog
 
 def exact_hessian(model, atoms, moving):
     """By autograd through the stock model, in float64."""
-    calculator = SevenNetCalculator(model)
+    calculator = stock_calculator(model)
     graph = AtomGraphData.from_numpy_dict(unlabeled_atoms_to_graph(atoms, calculator.cutoff))
     graph[keys.NODE_FEATURE] = torch.tensor([calculator.type_map[z] for z in atoms.numbers])
     first, second = graph[keys.EDGE_IDX]

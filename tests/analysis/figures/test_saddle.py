@@ -8,6 +8,7 @@ from hessflow import SellaRefineMaker, latent_paths, open_store, run, saddle_fig
 from hessflow.analysis.figures.saddle import distances_along, principal_components
 from hessflow.structures.neighbours import padded_to_periodic
 from tests import fairchem_checkpoints
+from tests.sevennet_checkpoints import stock_calculator
 from tests.systems import gold_on_aluminium
 
 
@@ -66,9 +67,7 @@ def test_a_foreign_checkpoint_is_not_loaded_unasked(cli, hop):
 
 
 def test_sevennets_vectors_are_those_of_its_own_code(hop):
-    from sevenn.calculator import SevenNetCalculator
-
-    calculator, expected = SevenNetCalculator("7net-0"), []
+    calculator, expected = stock_calculator("7net-0"), []
     gate = getattr(calculator.model, "4_equivariant_gate")
     gate.register_forward_hook(lambda _, __, data: expected.append(data["x"].sum(0).tolist()))
     for atoms in hop.structures(hop.search.band)[:3]:

@@ -13,7 +13,7 @@ from hessflow.potentials.names import PotentialName
 from hessflow.schemas.finetuning import FineTuningSettings
 from hessflow.schemas.method import Training
 from tests.methods.finetuning.references import small_fairchem, small_sevennet
-from tests.sevennet_checkpoints import OMNI_LIKE
+from tests.sevennet_checkpoints import OMNI_LIKE, stock_calculator
 from tests.systems import on_platinum
 
 TASKS = {name: value for name, value in OMNI_LIKE.items() if "modal" in name or name == "shift"}
@@ -31,9 +31,7 @@ MODELS = {
 def own_calculator(name, file):
     name = PotentialName.parse(name)
     if name.backend == "sevennet":
-        from sevenn.calculator import SevenNetCalculator
-
-        return SevenNetCalculator(file, modal=name.task)
+        return stock_calculator(file, name.task)
     from fairchem.core import FAIRChemCalculator
     from fairchem.core.units.mlip_unit import load_predict_unit
 

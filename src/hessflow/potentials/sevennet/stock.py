@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from functools import cached_property
 from pathlib import Path
 
+import e3nn
 import torch
 from ase import Atoms
 from filelock import FileLock
@@ -25,11 +26,22 @@ from hessflow.potentials.training import RECORD
 from hessflow.structures.neighbours import padded_to_periodic
 
 
+@contextmanager
+def without_torchscript() -> Iterator[None]:
+    """Build models in a third of the time. e3nn's compiled layers would run no faster."""
+    before = e3nn.get_optimization_defaults()
+    e3nn.set_optimization_defaults(jit_script_fx=False)
+    try:
+        yield
+    finally:
+        e3nn.set_optimization_defaults(**before)
+
+
 class StockModel:
     """The ``model`` stays on the CPU, and its calculator runs on ``device``."""
 
     def __init__(self, name: PotentialName, path: Path, device: str) -> None:
-        with warnings.catch_warnings():
+        with without_torchscript(), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # advice on GPU extensions, and torch deprecations
             try:
                 saved = util.load_checkpoint(path)
