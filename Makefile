@@ -19,7 +19,7 @@ test: .venv/test.installed services browser
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 quick: .venv/test.installed
-	$(BIN)/pytest -n 2 --dist loadfile --quick $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile -p tests.quick -q -rfE $(ARGS)
 
 # One test submits a job from the ordinary environment.
 test-ocp: .venv/ocp.installed .venv/demo.installed services
