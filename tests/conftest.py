@@ -16,6 +16,9 @@ if "PYTEST_XDIST_WORKER" not in os.environ:  # workers inherit the folder, and s
     _scratch = tempfile.mkdtemp(prefix="hessflow-")
     atexit.register(shutil.rmtree, _scratch, ignore_errors=True)
     os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = _scratch
+    _paths = [os.environ.get("PYTHONPATH"), str(Path(__file__).with_name("subprocesses"))]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _paths))
+os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # as the command line does, to start sooner
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 if not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"
@@ -25,6 +28,7 @@ import pytest
 from hypothesis import settings
 
 from hessflow import open_store
+from hessflow.potentials import cache
 from tests.command_line import cli  # noqa: F401
 from tests.mongod import Mongod
 from tests.needs import missing
@@ -33,6 +37,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 DATA = Path(os.environ.get("HESSFLOW_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+cache.MOST_ENTRIES = 1000  # or the tests' own checkpoints would push the published models out
 
 collect_ignore = ["potentials/ocp/test_models.py"]  # `make test-ocp` names it
 
@@ -45,6 +51,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
 
 

@@ -1,5 +1,6 @@
 """EMT's studies, confirmed by another EMT in DFT's place."""
 
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -334,7 +335,7 @@ def test_on_the_dft_workers_of_a_launchpad(cli, before, confirmed, mongod):
     assert "0 submitted, 7 already queued" in cli(command).err
     arguments = "worker", "--wait", "--category", "dft", "--store", uri, "--launchpad", uri
     root = Path(__file__).parents[2]
-    worker = start("hessflow", *arguments, PYTHONPATH=f"{root / 'src'}:{root}")
+    worker = start("hessflow", *arguments, PYTHONPATH=f"{root}:{os.environ['PYTHONPATH']}")
     try:
         rows = cli(f"{command} --wait --json").rows
     finally:

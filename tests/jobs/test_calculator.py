@@ -39,7 +39,7 @@ LOGGED = "ase:tests.dft_codes.Logged"
 @pytest.fixture
 def calls(monkeypatch, tmp_path):
     monkeypatch.setenv("CALLS", str(tmp_path / "calls"))
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=os.pathsep)
     return lambda: len((tmp_path / "calls").read_text())
 
 

@@ -34,7 +34,8 @@ def install_stand_in(folder, monkeypatch):
     program.parent.mkdir()
     root = Path(__file__).parents[3]
     program.write_text(
-        f'#!/bin/sh\nPYTHONPATH="{root}" exec "{sys.executable}" -m {stand_in.__name__}'
+        f'#!/bin/sh\nexport PYTHONPATH="{root}:$PYTHONPATH"\n'
+        f'exec "{sys.executable}" -m {stand_in.__name__}'
     )
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
