@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 TEST_TOOLS = ["pytest", "hypothesis", "mpmath", "lxml", "playwright", "cantera"]
+QUIET = ["-o", "filterwarnings=", "--disable-warnings"]  # old versions use what is now deprecated
 
 # The other extras' packages raise some floors, so these are first tried without them.
 ENVIRONMENTS = {"base": ["dashboard"], "extras": ["sevennet", "fairchem", "vasp", "saddle"]}
@@ -95,7 +96,7 @@ def check(name, extras):
     }:
         sys.exit(f"these cannot be installed at their floors, only from {higher}")
     tests = [f"tests/{each}" for each in USED_BY[name]]
-    return subprocess.call([python, "-m", "pytest", "-q", *tests, *sys.argv[1:]], cwd=ROOT)
+    return subprocess.call([python, "-m", "pytest", "-q", *QUIET, *tests, *sys.argv[1:]], cwd=ROOT)
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ class Mongod:
                 *(shutil.which("mongod"), "--auth", "--nounixsocket", "--bind_ip", "127.0.0.1"),
                 *("--port", str(self.port), "--dbpath", self.folder),
                 *("--wiredTigerCacheSizeGB", "1"),
+                *("--setParameter", "diagnosticDataCollectionEnabled=false"),
             ],
             stdout=subprocess.DEVNULL,
         )
