@@ -64,7 +64,7 @@ $(BIN)/pip:
 
 # pip takes torch, since it knows where this machine keeps its own build. The version is fairchem's.
 $(BIN)/uv: | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile uv torch==2.13.0
+	$(BIN)/pip install --quiet --no-compile --no-deps uv torch==2.13.0
 
 UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python
 

@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-TEST_TOOLS = ["pytest", "hypothesis", "mpmath", "lxml", "playwright", "cantera"]
+TEST_TOOLS = ["pytest", "hypothesis", "mpmath", "sympy", "lxml", "playwright", "cantera"]
 QUIET = ["-o", "filterwarnings=", "--disable-warnings"]  # old versions use what is now deprecated
 
 # The other extras' packages raise some floors, so these are first tried without them.
@@ -33,7 +33,7 @@ USED_BY = {
         "dashboard/test_serving.py": "waitress",
         "jobs/test_adsorb.py": "ase greenlet scipy",
         "engines/test_broken_nodes.py": "psutil",
-        "engines/test_local.py": "jobflow monty",
+        "jobs/test_vibration.py": "jobflow monty",
         "engines/test_recovery.py": "fireworks",
         "methods/test_together.py": "threadpoolctl",
         "physics/kinetics/test_steady_state.py": "numpy scipy",
@@ -69,7 +69,7 @@ def install(python, extras):
         [BIN / "uv", "venv", "-q", "--clear", "-p", sys.executable, python.parents[1]]
     )
     if "sevennet" in extras:  # as in the Makefile
-        torch = ["install", "--quiet", "--no-compile", "torch==2.13.0"]
+        torch = ["install", "--quiet", "--no-compile", "--no-deps", "torch==2.13.0"]
         subprocess.check_call([BIN / "pip", "--python", python, *torch])
     lowest = ["--resolution", "lowest-direct", "--editable", f"{ROOT}[{','.join(extras)}]"]
     subprocess.check_call([BIN / "uv", "pip", "install", "-q", "-p", python, *lowest])
