@@ -12,6 +12,11 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/demo.installed
 	$(BIN)/hessflow demo --store hessflow.db
 
+.PHONY: docs
+docs: .venv/demo.installed
+	$(BIN)/pip install --quiet --editable ".[docs]"
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . site
+
 dashboard: .venv/demo.installed
 	$(BIN)/hessflow dashboard --store hessflow.db
 

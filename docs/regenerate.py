@@ -20,9 +20,12 @@ Comments on the lines above a block change how it is treated:
 A comment whose first line is `<!-- setup` or `<!-- setup python`, and whose last is `-->`, is run
 out of sight. One that starts `<!-- cleanup` is run last, even after an error. They have the
 functions in docs/examples.sh, the outside data in $DATA, and the helpers in `tests`.
+
+The rows of api.md's tables are written from the docstrings of the names that they start with.
 """
 
 import argparse
+import inspect
 import io
 import json
 import os
@@ -38,7 +41,8 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from textwrap import indent
 
-from tests.manual import PAGES, ROOT, parse, prose
+import hessflow
+from tests.manual import API_ROW, PAGES, ROOT, api_tables, parse, prose
 
 CACHE = Path(os.environ.get("HESSFLOW_DOCS_CACHE", ROOT / ".examples_cache"))
 DATA = Path(os.environ.get("HESSFLOW_TEST_DATA", ROOT.parent / "shared" / "data")).resolve()
@@ -149,7 +153,7 @@ def excerpt(output, show=None):
             shown.append(line)
         elif line and shown[-1:] != ["..."]:
             shown.append("...")
-    text = "".join(f"{line}\n" for line in shown)
+    text = "".join(f"{line}\n" for line in shown).replace("\n\n...\n", "\n...\n")
     if any(f"{path}/" in text for path in (ROOT, CACHE, sys.prefix, tempfile.gettempdir())):
         raise ExampleError(f"a path of this machine is in\n{text}")
     return text
@@ -176,6 +180,26 @@ def with_outputs(markdown, outputs):
     return markdown
 
 
+def api_row(match):
+    name = match[1]
+    public = getattr(hessflow, name)
+    if name.endswith("Maker") or not inspect.isclass(public):
+        parameters = inspect.signature(public).parameters.values()
+        shown = [each.replace(annotation=each.empty, default=each.empty) for each in parameters]
+        # The VASP Makers have a dozen of atomate2's fields, which their docstrings leave out.
+        lines = inspect.getdoc(public).partition("----")[2]
+        described = re.findall(r"\w+", " ".join(re.findall(r"^\S.*", lines, re.MULTILINE)))
+        shown = [each for each in shown if each.name in described or each.kind is each.VAR_KEYWORD]
+        name += f"({', '.join(map(str, shown))})"
+    return f"| `{name}` | {public.__doc__.splitlines()[0].replace('``', '`')} |"
+
+
+def with_docstrings(markdown):
+    for table in api_tables(markdown):
+        markdown = markdown.replace(table, API_ROW.sub(api_row, table))
+    return markdown
+
+
 def regenerate(path, reuse=False):
     blocks = examples(parse(path.read_text()))
     inputs = [[block.file, block.commands or block.text] for block in blocks]
@@ -191,7 +215,7 @@ def regenerate(path, reuse=False):
                 if (drawn := Path(home, "work", Path(link).name)).exists():
                     (path.parent / link).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copy(drawn, path.parent / link)
-    path.write_text(with_outputs(path.read_text(), last["outputs"]))
+    path.write_text(with_docstrings(with_outputs(path.read_text(), last["outputs"])))
 
 
 def main():

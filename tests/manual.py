@@ -18,6 +18,7 @@ BLOCK = re.compile(
 )
 MARK = re.compile(r"<!-- ([a-z ]+?)(?:: (.*))? -->")
 MARKS = {"show", "fails", "file", "not run"}
+API_ROW = re.compile(r"^\| `(\w+)(?:\(.*?\))?` \|.*", re.MULTILINE)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)", re.MULTILINE)
 
 
@@ -63,6 +64,11 @@ def read(page):
 
 def blocks(page, language):
     return [block.text for block in read(page) if block.language == language]
+
+
+def api_tables(markdown):
+    """The tables of docs/api.md that list public names."""
+    return re.findall(r"^\| Name \| Summary \|\n(?:\|.*\n)+", markdown, re.MULTILINE)
 
 
 def prose(path):

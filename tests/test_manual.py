@@ -1,6 +1,5 @@
 """The manual's commands exist, and its links lead somewhere."""
 
-import inspect
 import re
 import shlex
 
@@ -12,7 +11,7 @@ from hessflow import Flag
 from hessflow.analysis.kinetics import results as kinetics
 from hessflow.analysis.reactions import results as reactions
 from hessflow.cli import app
-from tests.manual import MARKS, PAGES, ROOT, prose, read
+from tests.manual import API_ROW, MARKS, PAGES, ROOT, api_tables, prose, read
 
 PROGRAM = get_command(app)
 COMMANDS = PROGRAM.commands
@@ -51,7 +50,7 @@ def _plain(script):
 
 
 @pytest.mark.parametrize(
-    "line", ["vibrate POSCAR", "vib POSCAR", "vib x --potential emt [--relaxed]", "status all"]
+    "line", ["vibrate POSCAR", "vib POSCAR", "vib x --potential emt [--relaxed]", "list all"]
 )
 def test_a_wrong_command_line_would_be_noticed(line):
     with pytest.raises(Exception, match=r"no command|needs|No such option|takes no"):
@@ -80,13 +79,14 @@ def test_no_code_hides_from_the_tests_under_another_language(page):
     assert {mark for block in read(page) for mark, _ in block.marks} <= MARKS
 
 
-def test_the_reference_has_every_public_name_with_its_parameters():
-    rows = re.findall(r"^\| `(\w+)(?:\((.*?)\))?`", (ROOT / "docs/api.md").read_text(), re.M)
-    assert sorted(name for name, _ in rows) == sorted(hessflow.__all__)
-    for name, listed in rows:
-        if shown := [word.strip("=") for word in listed.split(", ") if word and "*" not in word]:
-            real = inspect.signature(getattr(hessflow, name)).parameters
-            assert [each for each in real if each in shown] == shown, name
+def test_the_reference_has_every_public_name():
+    names = API_ROW.findall("".join(api_tables((ROOT / "docs/api.md").read_text())))
+    assert sorted(names) == sorted(hessflow.__all__)
+
+
+def test_the_readme_lists_every_page():
+    table = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    assert sorted(re.findall(r"\((docs/[\w-]+\.md)\)", table)) == PAGES[1:]
 
 
 def test_every_flag_has_its_section():

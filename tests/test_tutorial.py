@@ -1,69 +1,56 @@
-"""The tutorial's blocks in bash, as they are written but for the potential and the ports."""
+"""The commands of release 0.1.0's tutorial still work, with EMT for its potential.
 
-import os
+`setup`, several workers and the dashboard have tests of their own. docs/regenerate.py runs
+today's tutorial.
+"""
+
 import re
-import shutil
-import subprocess
 from pathlib import Path
-from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import pandas as pd
-import psutil
-import pytest
+from ase.build import add_adsorbate, fcc111
+from ase.constraints import FixAtoms
 
-from tests.campaigns import BIN, kill, wait_until
 from tests.jobs.vasp.runs import finished_run
-from tests.manual import read
-from tests.mongod import free_port
 from tests.systems import emt_relaxed, on_platinum
 
-LANGUAGES = {"sh": "{}", "python": "python - <<'PYTHON'\n{}PYTHON\n"}
+COMMANDS = """\
+vib fcc.traj hcp.traj --potential emt --relax --submit
+cpes fcc.traj --potential emt --submit
+refine fcc.traj --to hcp.traj --potential emt --submit
+worker
+status
+gibbs --temperature 500
+reactions steps.txt --compute -T 500 --pressure O2=0.2 --diagram steps.svg
+import dft-runs
+predict --potential emt
+compare --figure accuracy.png
+calibrate
+export results.csv --temperature 500
+"""
 
 
-@pytest.fixture
-def shell(tmp_path):
-    """Starts a script, in a home of its own so that `setup` writes there."""
-    if not shutil.which("mongod"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no mongod; `make test` installs it")
-    environment = os.environ | {"HOME": str(tmp_path), "COLUMNS": "200"}
-    environment["PATH"] = f"{BIN}{os.pathsep}{environment['PATH']}"
-    del environment["JOBFLOW_CONFIG_FILE"]
-    started = []
-
-    def start(script):
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        command = ["bash", "-e", "-c", script]
-        started.append(
-            subprocess.Popen(command, env=environment, start_new_session=True, **options)
-        )
-        return started[-1]
-
-    yield start
-    for process in started:
-        kill(process)
-    lock = tmp_path / "db" / "mongod.lock"  # a forked mongod has left their process groups
-    if lock.exists() and (pid := lock.read_text().strip()) and psutil.pid_exists(int(pid)):
-        psutil.Process(int(pid)).kill()
-
-
-def test_the_tutorial(shell):
+def write_inputs():
+    for site in ("fcc", "hcp"):
+        slab = fcc111("Pt", (2, 2, 3), a=3.97, vacuum=8)
+        slab.set_constraint(FixAtoms(mask=slab.get_tags() > 1))
+        add_adsorbate(slab, "O", 1.2, site)
+        slab.write(f"{site}.traj")
+    Path("steps.txt").write_text("O2(g) + 2* -> 2 O*\nhop: O* -> TS -> O*\n")
     for adatom in "CNH":
         for size in [(2, 2, 1), (2, 2, 2), (2, 3, 2)]:
             atoms = emt_relaxed(on_platinum(adatom, size=size))
             finished_run(f"dft-runs/{adatom}{len(atoms)}", atoms)
-    *study, last = (
-        LANGUAGES[block.language].format(block.text) for block in read("docs/tutorial.md")
-    )
-    script = "".join(study)
-    for old, new in {"sevennet:7net-0": "emt", "27017": free_port(), "8050": 0}.items():
-        assert old in script
-        script = script.replace(old, str(new))
 
-    running, output = shell(script), ""
-    while not (address := re.search(r"(http://127.0.0.1:\d+/)\?token=\w+", output)):
-        line = running.stdout.readline()
-        assert line, output
-        output += line
+
+def test_the_released_tutorial(cli, mongod, monkeypatch):
+    monkeypatch.setenv("HESSFLOW_STORE", mongod.uri())
+    write_inputs()
+    output = ""
+    for line in COMMANDS.splitlines():
+        outcome = cli(line)
+        assert outcome.status == 0, f"{line}\n{outcome.err}"
+        output += outcome.out + outcome.err
     assert "4 of 4 done" in output
     assert re.search(r"hop: O\* -> TS -> O\* .* eyring", output)
     assert "emt: 9 paired" in output
@@ -73,10 +60,3 @@ def test_the_tutorial(shell):
     results = pd.read_csv("results.csv").set_index("source")
     assert results.loc["fcc.traj → hcp.traj", "verified"]
     assert sorted(results.loc["fcc.traj", "type"]) == ["cpes", "vibration"]
-
-    browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
-    assert "4 of 4 done" in browser.open(address[0]).read().decode()
-    assert 'id="steps"' in browser.open(f"{address[1]}reactions").read().decode()
-
-    assert shell(last).wait() == 0
-    wait_until(lambda: not Path("db/mongod.lock").read_text())  # as a clean stop leaves it
