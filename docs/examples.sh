@@ -36,3 +36,26 @@ store_ammonia() {
     # Some saddles are not found on nickel, which the pages show.
     hessflow study ammonia.txt --slab 'Ru(0001) 2x2' --slab 'Ni(111) 2x2' -p sevennet:7net-0 || true
 }
+
+co_steps() {
+    cat > co.txt <<END
+temperature = 600
+pressure CO = 0.01
+pressure O2 = 0.2
+pressure CO2 = 0.01
+
+O2(g) + 2* -> 2 O*
+CO(g) + * -> CO*
+CO* + O* -> TS -> CO2(g) + 2*
+END
+}
+
+store_co() {
+    co_steps
+    hessflow study co.txt --slab 'Pt(111) 2x2x3' -p sevennet:7net-0
+}
+
+# first_id [FILTER...]: the id of the first result that `hessflow list` finds.
+first_id() {
+    hessflow list --json "$@" | python -c 'import json, sys; print(json.load(sys.stdin)[0]["id"])'
+}
