@@ -1,6 +1,9 @@
 from .analysis.accuracy.calibration import next_hessians as next_hessians
 from .analysis.accuracy.comparison import Comparison as Comparison
 from .analysis.accuracy.comparison import compare as compare
+from .analysis.adsorbates import AdsorbateRanking as AdsorbateRanking
+from .analysis.adsorbates import list_surfaces as list_surfaces
+from .analysis.adsorbates import rank_adsorbates as rank_adsorbates
 from .analysis.conditions import load_calibration as load_calibration
 from .analysis.export import export as export
 from .analysis.figures.accuracy import comparison_figure as comparison_figure

@@ -120,6 +120,7 @@ ACTIONS = {
     "setup": None,
     "status": None,
     "study": "run_study",
+    "surfaces": "list_surfaces",
     "vib": "MLVibrationMaker",
     "worker": None,
 }
@@ -133,6 +134,7 @@ UNLIKE_ACTIONS = {
     "band": ("`refine --band`", "`read_band(…)`"),
     "export_training_set": ("--export", "`export_training_set(…)`"),
     "predict": ("`hessflow predict`", "`at_geometry_of(…)`"),
+    "references": ("`hessflow reactions STEP --compute`", "`compute_missing(…)`"),
     "remove": ("`hessflow remove {}`", "`store.remove({!r}.split())`"),
     "show": ("`hessflow show {}`", "`store.get({!r})`"),
     "single_point": ("`hessflow dft FILE --single-point`", "`DFTSinglePointMaker(…)`"),

@@ -12,7 +12,7 @@ from hessflow import gibbs_correction, results_table
 from hessflow.analysis.export import records
 from hessflow.analysis.figures.accuracy import Parity
 from hessflow.dashboard.pages import results
-from hessflow.dashboard.pages.system import scene
+from hessflow.dashboard.scene import scene
 from tests.accuracy import REFERENCE
 from tests.dashboard.study import MARKUP, STEPS, figures_of, listed_ids, page_of, rows_of, words
 from tests.systems import methoxy_on_platinum, scrambled, vibrate
@@ -142,7 +142,7 @@ def test_accuracy_is_that_of_hessflow_compare(client, cli, study, documents):
     ]
     points = next(each for each in figures_of(page)[2]["data"] if each["name"] == "emt")
     for name in ("O fcc", "H fcc"):
-        at = points["customdata"].index(f"/system/{documents[name].id}?temperature=600.0")
+        at = points["customdata"].index(f"/system/{documents[name].id}?temperature=600")
         for side, document in {"x": documents[f"DFT {name}"], "y": documents[name]}.items():
             value = gibbs_correction(document, temperature=600).gibbs_correction_ev
             assert points[side][at] == pytest.approx(value, abs=1e-4)
@@ -150,7 +150,7 @@ def test_accuracy_is_that_of_hessflow_compare(client, cli, study, documents):
 
 def test_a_thinned_plot_keeps_the_worst_points():
     true, errors = np.zeros(1000), np.random.default_rng(0).normal(size=1000)
-    thinned = Parity(true, errors, np.arange(1000)).thinned(100)
+    thinned = Parity(true, errors, np.arange(1000), np.ones(1000, int)).thinned(100)
     assert len(set(thinned.rows)) == 100
     assert set(np.argsort(abs(errors))[-10:]) <= set(thinned.rows)
     assert thinned.errors.tolist() == errors[thinned.rows].tolist()

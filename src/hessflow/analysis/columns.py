@@ -4,7 +4,7 @@ A row's keys are those of the stored summary and of its Gibbs correction, and re
 and CSV by themselves. A column that is worked out from other keys is declared in `DERIVED`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -181,4 +181,19 @@ FOR_A_PAPER = (
     *("id", "formula", "adsorbate", "site", "kind", "method", "energy_ev", "zpe_ev"),
     *("cp_integral_ev", "ts_ev", "gibbs_correction_ev", "error_ev", "area_a2"),
     *("frequencies_cm", "flags"),
+)
+
+# Of the list of surfaces, and of the adsorbates on one
+SURFACES: Sequence[Column] = (
+    ID,
+    *map(plain, ("surface", "formula", "method")),
+    *(number(key, key, 0) for key in ("results", "flagged")),
+    Column("adsorbates", lambda row: " ".join(row["adsorbates"]), wraps=True),
+)
+RANKING = (
+    *(number("rank", "rank", 0), ID, plain("adsorbate"), SITE),
+    *(number("ΔG°/eV", "delta_g_ev", 3), number("ΔE/eV", "delta_e_ev", 3)),
+    number("G above its lowest/eV", "relative_gibbs_ev", 3),
+    Column("formed by", lambda row: row["reaction"] or "", wraps=True),
+    FLAGS,
 )

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ase import units
@@ -14,9 +14,13 @@ from hessflow.physics.energy_map import EnergyMap
 from hessflow.physics.thermo import ModeRule, Terms
 from hessflow.physics.translation import Separation, Translation
 from hessflow.schemas.cpes import CPESDocument, Outcome
+from hessflow.structures.site_names import name_site
+from hessflow.structures.surface import PlaneGroup
 
 _LARGEST_ERROR = 0.01  # eV
 _MOST_REMEMBERED = 1000  # conditions of one map
+_FINE_SPACING = 0.05  # Å
+_WELL = 0.5  # Å; a minimum is the lowest point within this distance, and no ripple of the fit
 
 
 @dataclass(frozen=True)
@@ -127,3 +131,43 @@ def parity(document: CPESDocument) -> tuple[Floats, Floats]:
     assert document.dft is not None
     ml, dft = document.sampling.energies_ev[document.sampling.relaxed], document.dft.energies_ev
     return ml - ml.min(), dft - dft.min()
+
+
+class MapMinimum(NamedTuple):
+    """A well of a map: its ``site``, its ``point`` (2,) in Å, and its energy above the lowest."""
+
+    site: str
+    point: Floats
+    energy_ev: float
+
+
+def minima_of(document: CPESDocument) -> list[MapMinimum]:
+    """Return the wells of a map that differ by symmetry, lowest first."""
+    from scipy.ndimage import minimum_filter
+
+    sampling, energy_map = document.sampling, document.sampling.energy_map()
+    group = energy_map.group
+    grid = group.grid(_FINE_SPACING)
+    energies = energy_map.at(grid)
+    is_lowest = energies == minimum_filter(energies, round(2 * _WELL / _FINE_SPACING), mode="wrap")
+    # The samples that were relaxed into a well lie deeper in it than any point of a grid.
+    samples = sampling.points[sampling.relaxed]
+    near = group.distances(samples, grid[is_lowest]).min(axis=1) < _WELL / 2
+    points = np.vstack([grid[is_lowest], samples[near]])
+    depths = energy_map.at(points)
+    order = depths.argsort()
+    chosen = order[group.distinct(points[order], np.full(len(points), _WELL))]
+    depths -= depths.min()
+    return [MapMinimum(_site_at(points[n], document), points[n], float(depths[n])) for n in chosen]
+
+
+def _site_at(point: Floats, document: CPESDocument) -> str:
+    """Name the site of the nearest sample, moved to this point of the map."""
+    sampling, atoms = document.sampling, document.geometry.to_atoms(constrained=False)
+    group = PlaneGroup(sampling.lattice, sampling.rotations, sampling.shifts)
+    shifts = group.images(point[None]) - sampling.points[sampling.relaxed, None]
+    shifts -= (shifts @ np.linalg.inv(group.lattice)).round() @ group.lattice
+    sample, image = np.unravel_index(np.linalg.norm(shifts, axis=2).argmin(), shifts.shape[:2])
+    moved = sampling.positions[sampling.relaxed[sample]] + [*shifts[sample, image], 0]
+    atoms.positions[document.adsorbate_indices] = moved
+    return name_site(atoms, document.adsorbate_indices) or ""

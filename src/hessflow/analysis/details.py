@@ -6,10 +6,13 @@ The words are lines with a name; a line without one continues the last.
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ase import Atoms
+from ase.data import chemical_symbols
 
 from hessflow.analysis import columns
-from hessflow.analysis.columns import Column, Row, bond_changes, method_label, wavenumber
+from hessflow.analysis.columns import Column, Row, method_label, wavenumber
+from hessflow.analysis.cpes import minima_of
+from hessflow.analysis.paths import sides_of
+from hessflow.physics.isotopes import is_isotope, isotope_name
 from hessflow.potentials.names import MODEL_BACKENDS
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.document import Document
@@ -17,9 +20,7 @@ from hessflow.schemas.flags import Flag
 from hessflow.schemas.guidance import Guidance
 from hessflow.schemas.saddle import EndPoints, SaddleDocument
 from hessflow.schemas.vibration import Kind, VibrationDocument
-from hessflow.structures.changes import detached_pieces
 from hessflow.structures.indices import format_indices
-from hessflow.structures.species import species_of
 
 Lines = Iterator[tuple[str, str]]
 
@@ -121,9 +122,13 @@ def _vibration_lines(document: VibrationDocument, row: Row) -> Lines:
     hessian = document.hessian
     yield "kind", document.kind.replace("_", " ")
     atoms, evidence = format_indices(document.adsorbate_indices), document.adsorbate_evidence
-    yield "adsorbate", f"{document.species}, atoms {atoms}, by {_EVIDENCE[evidence]}"
+    name = document.isotopologue or document.species
+    yield "adsorbate", f"{name}, atoms {atoms}, by {_EVIDENCE[evidence]}"
+    if document.isotopologue:
+        yield "isotopes", ", ".join(_isotopes(document))
     if row["site"]:
         yield "site", row["site"]
+    yield from _side_lines(document)
     yield "frequencies", " ".join([*map(wavenumber, row["frequencies_cm"]), "cm⁻¹"])
     for frequency, drop in zip(
         row["frequencies_cm"], document.imaginary_mode_drops_ev, strict=False
@@ -143,6 +148,14 @@ def _vibration_lines(document: VibrationDocument, row: Row) -> Lines:
         yield "held atoms", str(row["held_atoms"] or "none")
 
 
+def _isotopes(document: VibrationDocument) -> Iterator[str]:
+    atoms = document.geometry.to_atoms(constrained=False)
+    for atom in (atoms[index] for index in document.adsorbate_indices):
+        if is_isotope([atom.number], [atom.mass]).any():
+            name = isotope_name(atom.symbol, atom.mass)
+            yield f"atom {atom.index} is {name} ({atom.mass:.3f} amu)"
+
+
 def _relaxation_lines(document: VibrationDocument) -> Lines:
     relaxation, settings = document.relaxation, document.settings.relax
     if relaxation is None or settings is None or document.energy_ev is None:
@@ -154,7 +167,7 @@ def _relaxation_lines(document: VibrationDocument) -> Lines:
     yield "relaxation", f"{text}, to another site" if document.left_site else text
 
 
-def _map_lines(_document: CPESDocument, row: Row) -> Lines:
+def _map_lines(document: CPESDocument, row: Row) -> Lines:
     others = (
         f"{name} {value:.4f}"
         for name in ("harmonic", "hindered", "free")
@@ -169,6 +182,8 @@ def _map_lines(_document: CPESDocument, row: Row) -> Lines:
     )
     counts = ", ".join(f"{count} {name}" for name, count in row["samples"].items() if count)
     yield "samples", f"{counts}; {row['symmetry_operations']} symmetry operations"
+    minima = (f"{each.site} {each.energy_ev:.3f}" for each in minima_of(document))
+    yield "minima", f"{', '.join(minima)} eV"
     yield "input site", f"{row['start_energy_ev'] - row['energy_ev']:.3f} eV above the minimum"
     if "dft_method" in row:
         yield (
@@ -185,12 +200,21 @@ def _gas_state(row: Row) -> str:
     )
 
 
-def _state(atoms: Atoms, adsorbate: list[int]) -> str:
-    """Name the molecules on and above the surface, as in ``O* + CO(g)``."""
-    gases = detached_pieces(atoms, adsorbate)
-    bound = sorted(set(adsorbate).difference(*gases))
-    names = [f"{name}*" for name in species_of(atoms[bound]).split("+")] if bound else []
-    return " + ".join(names + [f"{species_of(atoms[gas])}(g)" for gas in gases])
+def _side_lines(document: VibrationDocument) -> Lines:
+    if not (sides := sides_of(document)):
+        return
+    names = (f"{side} ({side.site})" if side.site else str(side) for side in sides)
+    evidence = ", judging by the reaction mode" if sides[0].energy_ev is None else ""
+    yield "joins", " and ".join(names) + evidence
+
+
+def _bond_changes(document: SaddleDocument) -> str:
+    """As in ``breaks C36–H37``."""
+    symbols, search = [chemical_symbols[n] for n in document.geometry.numbers], document.search
+    bonds = ("breaks", search.broken_bonds), ("forms", search.formed_bonds)
+    return ", ".join(
+        f"{verb} {symbols[i]}{i}–{symbols[j]}{j}" for verb, pairs in bonds for i, j in pairs
+    )
 
 
 def _search_lines(document: SaddleDocument, row: Row) -> Lines:
@@ -200,11 +224,8 @@ def _search_lines(document: SaddleDocument, row: Row) -> Lines:
         f"{'converged' if verdict.converged else 'unconverged'} at {verdict.max_force:.4f} eV/Å"
     )
     yield "", f"{forces}; saddle order {verdict.saddle_order}; {_END_POINTS[verdict.end_points]}"
-    if changes := bond_changes(row):
+    if changes := _bond_changes(document):
         yield "bonds", changes
-    if search.minima:
-        sides = document.structures(search.minima)
-        yield "joins", " and ".join(_state(side, document.adsorbate_indices) for side in sides)
     if barriers := document.barriers_ev:
         origin = "the given end points, relaxed" if search.band else "the descents' minima"
         forward, reverse = barriers

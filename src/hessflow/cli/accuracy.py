@@ -173,8 +173,9 @@ def _note_coverage(found: "Comparison") -> None:
 
 def _interval(row: dict[str, Any]) -> str:
     """The 95% interval of a row's error in G."""
-    low, high = row["gibbs_mae_ev_low"], row["gibbs_mae_ev_high"]
-    return "" if low is None else f"{low:.3f}–{high:.3f}"
+    from hessflow.analysis.accuracy.comparison import interval_text
+
+    return interval_text(row["gibbs_mae_ev_low"], row["gibbs_mae_ev_high"])
 
 
 def searches(

@@ -15,6 +15,7 @@ from hessflow.cli import (
     reactions,
     stores,
     study,
+    surfaces,
 )
 
 
@@ -69,6 +70,7 @@ TASKS: dict[str, dict[str, Command]] = {
         "list": Command(query.list_results, "--adsorbate CO --surface Pt --sort energy"),
         "show": Command(query.show, "3f61cc -T 500"),
         "gibbs": Command(query.gibbs, "--surface Pt -T 500 --isotope D"),
+        "surfaces": Command(surfaces.surfaces, "", "'Pt(111) 2x2x4' -T 500"),
         "plot": Command(query.plot, "3f61cc saddle.png"),
         "geometry": Command(stores.geometry, "3f61cc POSCAR", "3f61cc mode.traj --mode 1"),
         "export": Command(query.export, "results.csv -T 500"),

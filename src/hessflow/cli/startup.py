@@ -18,6 +18,7 @@ _RUN_JOBS = {"study", "adsorb", "vib", "cpes", "refine", "dft", "confirm", "pred
 # garbage would take a third of their time. One that goes on to run jobs must `collect_garbage`.
 _MOSTLY_LOADING = _RUN_JOBS | {
     *("list", "show", "gibbs", "export", "compare", "reactions", "searches", "geometry", "plot"),
+    "surfaces",
 }
 
 

@@ -11,8 +11,10 @@ from hessflow.analysis.accuracy.pairing import (
     FRAME_COLUMNS,
     hessian_frame,
     keys_within_rounding,
+    likely_references,
     names_by_set_up,
 )
+from hessflow.analysis.adsorbates import SlabIndex
 from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.table import Table
 from hessflow.schemas.document import summary_columns
@@ -77,11 +79,21 @@ class Catalogue:
 
     @cached_property
     def references(self) -> list[str]:
-        """The methods that others can be compared with, and each set-up of a name with several."""
-        on_surfaces = self.frame["kind"] != Kind.GAS
-        found = self.frame.loc[on_surfaces, ["model", "origin", "method", "is_dft", "flags"]]
+        """The methods that others can be compared with, and each set-up of a name with several.
+
+        The first is the one that `compare` chooses, if it can choose.
+        """
+        columns = ["model", "origin", "method", "is_dft", "flags", "key"]
+        found = self.frame.loc[self.frame["kind"] != Kind.GAS, columns]
+        found = found.assign(name=found["method"])
+        likely = likely_references(found[found["is_dft"]], found) or likely_references(found, found)
         apart = found.assign(method=names_by_set_up(found))
-        return _by_merit(pd.concat([found, apart[apart["method"] != found["method"]]]))
+        names = _by_merit(pd.concat([found, apart[apart["method"] != found["method"]]]))
+        return sorted(names, key=lambda name: name not in likely)
+
+    @cached_property
+    def slabs(self) -> SlabIndex:
+        return SlabIndex(self.table.summaries)
 
     @cached_property
     def flag_counts(self) -> list[tuple[Flag, int]]:

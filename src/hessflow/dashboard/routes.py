@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 from flask import Response
 
-from hessflow.dashboard.pages import accuracy, campaign, failures, reactions, results, system
+from hessflow.dashboard.pages import (
+    accuracy,
+    campaign,
+    failures,
+    reactions,
+    results,
+    surface,
+    surfaces,
+    system,
+)
 
 
 class Route(NamedTuple):
@@ -33,19 +42,23 @@ PAGES = {
     "failures": Route("/failures", failures.fill, "status", under="campaign"),
     "results": Route("/results", results.fill, "gibbs"),
     "system": Route("/system/<id>", system.fill, "gibbs", under="results"),
+    "surfaces": Route("/surfaces", surfaces.fill, "surfaces"),
+    "surface": Route("/surface/<id>", surface.fill, "surfaces", under="surfaces"),
     "accuracy": Route("/accuracy", accuracy.fill, "compare"),
     "reactions": Route("/reactions", reactions.fill, "reactions"),
 }
 # Each file's path, and what makes it from the source and the path's variables
 DOWNLOADS: dict[str, tuple[str, Callable[..., Response]]] = {
     "download": ("/results.csv", results.download),
+    "structure": ("/system/<id>/<format>", system.download),
 }
 # The labels of the pages' controls, by the setting that each holds
 CONTROLS = {
     "temperature": "Temperature",
     "rule": "Mode rule",
     "reference": "Reference",
-    "flagged": "Keep flagged references",
+    "flagged": "Use flagged results",
+    "reference_gases": "Reference gases",
     "pressure": "Pressure",
     "surface": "Surface",
     "method": "Method",

@@ -10,6 +10,7 @@ from plotly.io.json import to_json_plotly
 
 from hessflow.analysis.columns import method_label, wavenumber
 from hessflow.analysis.reactions.results import EXPLAINED, condition_title, reaction_name
+from hessflow.analysis.typesetting import typeset
 from hessflow.errors import StoreUnreachableError, without_password
 from hessflow.schemas.vibration import Kind
 
@@ -50,6 +51,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "wavenumber": wavenumber,
     "method_label": method_label,
     "without_password": without_password,
+    "typeset": lambda formulas: typeset(str(formulas)),
     "words": lambda name: str(name).replace("_", " "),
     "meaning": lambda flag: EXPLAINED.get(flag, ""),
     "plural": PLURALS.get,

@@ -1,6 +1,7 @@
 """How far each method's Hessians, and simple baselines, lie from a reference's."""
 
 import logging
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -269,6 +270,11 @@ def _ranking(
                 f"The rows are ranked on the {common.sum()} of {is_of_kind.sum()} {plural} that "
                 "all of them cover."
             )
+        if len(ranked) > 1 and common.sum() < FEWEST:
+            notes.append(
+                f"With fewer than {FEWEST} {plural} there is no interval, and the order of their "
+                "rows may be chance."
+            )
         if too_few:
             counted = ", ".join(f"{name} ({count})" for name, count in too_few.items())
             notes.append(f"Left out for too few {plural} in common with the rest: {counted}.")
@@ -312,6 +318,14 @@ def _scores(prediction: Prediction, truth: Prediction) -> Floats:
     counts = np.ones_like(errors)
     counts[:2] = own.sizes  # those two are means over all modes
     return _with_intervals(errors, counts).ravel()
+
+
+def interval_text(low: float | None, high: float | None) -> str:
+    """Write an interval in eV with enough digits to tell its ends apart; blank if it is unknown."""
+    if low is None or high is None or not low < high:
+        return ""
+    digits = max(3, math.ceil(-math.log10(high - low)))
+    return f"{low:.{digits}f}–{high:.{digits}f}"
 
 
 def _weights(systems: int) -> Iterator[np.ndarray]:

@@ -200,14 +200,11 @@ def _references(results: pd.DataFrame, name: str | None) -> tuple[str, pd.DataFr
     structure. Unknown ones never are.
     """
     if not name:
-        names = sorted(results["name"][results["is_dft"]].unique())
-        if not names:
+        if not (names := likely_references(results[results["is_dft"]], results)):
             raise SettingsError(
                 f"there are no DFT Hessians; add some with {action('import')} or {action('dft')}, "
                 f"or name a potential with {setting('reference')}"
             )
-        predicted = results["is_dft"] & results["key"].isin(results["key"][~results["is_dft"]])
-        names = sorted(results["name"][predicted].unique()) or names
         if names[1:]:
             raise SettingsError(f"choose {setting('reference')} among {', '.join(names)}")
         (name,) = names
@@ -229,6 +226,17 @@ def _references(results: pd.DataFrame, name: str | None) -> tuple[str, pd.DataFr
             f"choose {setting('reference')} among {set_ups}"
         )
     return method_named(name), known
+
+
+def likely_references(among: pd.DataFrame, results: pd.DataFrame) -> list[str]:
+    """Name the methods ``among`` some ``results`` that a potential predicts; if none, all.
+
+    Both are parts of a `hessian_frame`, with the methods' plain names in the column ``name``.
+    """
+    potentials = results.loc[~results["is_dft"], ["key", "name"]].drop_duplicates()
+    counts = among["key"].map(potentials["key"].value_counts())
+    is_predicted = counts > ~among["is_dft"]  # a potential does not predict itself
+    return sorted(among["name"][is_predicted].unique()) or sorted(among["name"].unique())
 
 
 def _named(results: pd.DataFrame, method: str) -> pd.DataFrame:

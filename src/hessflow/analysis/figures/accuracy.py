@@ -26,11 +26,15 @@ PANELS = {
 
 
 class Parity(NamedTuple):
-    """Values on which two methods should agree, and the row of ``pairs`` that each is from."""
+    """Values on which two methods should agree, each with its row of ``pairs`` and its mode.
+
+    Modes count from 1. A value that is of no one mode has 0.
+    """
 
     true: Floats
     own: Floats
     rows: Ints
+    modes: Ints
 
     @property
     def errors(self) -> Floats:
@@ -42,7 +46,7 @@ class Parity(NamedTuple):
             return self
         order, worst = np.argsort(-abs(self.errors)), most // 10
         kept = [*order[:worst], *order[np.linspace(worst, len(order) - 1, most - worst, dtype=int)]]
-        return Parity(self.true[kept], self.own[kept], self.rows[kept])
+        return Parity._make(field[kept] for field in self)
 
 
 class Parities(NamedTuple):
@@ -63,10 +67,11 @@ def parities(comparison: Comparison, kind: str) -> Iterator[tuple[str, Parities]
 def _of(prediction: Prediction, truth: Prediction, chosen: Ints, rows: Ints) -> Parities:
     systems = prediction.systems[chosen]
     own, true = prediction.spectra.take(chosen), truth.spectra.take(systems)
+    modes = np.arange(own.sizes.sum()) - own.starts.repeat(own.sizes) + 1
     return Parities(
-        Parity(true.frequencies, own.frequencies, rows.repeat(own.sizes)),
-        Parity(true.frequencies[true.starts], own.frequencies[own.starts], rows),
-        Parity(truth.terms[3, systems], prediction.terms[3, chosen], rows),
+        Parity(true.frequencies, own.frequencies, rows.repeat(own.sizes), modes),
+        Parity(true.frequencies[true.starts], own.frequencies[own.starts], rows, modes[own.starts]),
+        Parity(truth.terms[3, systems], prediction.terms[3, chosen], rows, 0 * rows),
     )
 
 

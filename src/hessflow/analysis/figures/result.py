@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Polygon
 
 from hessflow.analysis.conditions import Conditions
-from hessflow.analysis.cpes import parity
+from hessflow.analysis.cpes import MapMinimum, minima_of, parity
 from hessflow.analysis.gibbs import GibbsCorrection, corrections_over
 from hessflow.analysis.reactions.surfaces import bare_slab
 from hessflow.arrays import Floats
@@ -24,7 +24,7 @@ from hessflow.schemas.vibration import VibrationDocument
 
 HIGHEST_SHOWN = 1.0  # eV
 TOP_LAYER = 1.5  # Å
-TEMPERATURES = np.linspace(100, 1000, 19)
+USUAL_TEMPERATURES = 100, 1000  # K
 MODELS = {
     "cpes": "CPES",
     "dft": "CPES with DFT energies",
@@ -39,6 +39,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "hindered": {"color": "C2", "linestyle": "-."},
     "free": {"color": "grey", "linestyle": ":"},
 }
+LABEL: dict[str, Any] = {"ha": "center", "fontsize": 8, "bbox": {"fc": "white", "lw": 0, "pad": 1}}
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class MapPicture:
         The energy up to which colours are worth telling apart.
     atoms, lost, cell
         Points (n, 2): the top layer's atoms by element, the lost samples, and the cell's corners.
+    minima
+        Each distinct well, at its image nearest to the middle.
     """
 
     x: Floats
@@ -62,6 +65,7 @@ class MapPicture:
     atoms: dict[str, Floats]
     lost: Floats
     cell: Floats
+    minima: list[MapMinimum]
 
     @classmethod
     def of(cls, document: CPESDocument, resolution: int) -> "MapPicture":
@@ -77,6 +81,10 @@ class MapPicture:
             tiled = energy_map.group.wrapped(points - centre) + cells[:, None]
             return (centre + tiled)[(abs(tiled) < half + 1).all(axis=2)]
 
+        def nearest(well: MapMinimum) -> MapMinimum:
+            images = in_view(energy_map.group.images(well.point[None])[0])
+            return well._replace(point=images[np.linalg.norm(images - centre, axis=1).argmin()])
+
         top = slab[slab.positions[:, 2] > slab.positions[:, 2].max() - TOP_LAYER]
         atoms = {
             chemical_symbols[number]: in_view(top.positions[top.numbers == number, :2]).round(2)
@@ -90,22 +98,29 @@ class MapPicture:
             atoms={symbol: np.unique(points, axis=0) for symbol, points in atoms.items()},
             lost=in_view(np.delete(sampling.points, kept, axis=0)),
             cell=np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) @ lattice / 2 + centre,
+            minima=list(map(nearest, minima_of(document))),
         )
 
 
 def over_temperatures(document: VibrationDocument, **conditions: Any) -> list[GibbsCorrection]:
-    """Return the correction at each of `TEMPERATURES`. Keywords are those of `gibbs_correction`."""
-    return corrections_over(document, Conditions.checked(**conditions), TEMPERATURES)
+    """Return the correction over the usual temperatures, and on to the one that is asked for.
+
+    Keywords are those of `gibbs_correction`.
+    """
+    checked, (low, high) = Conditions.checked(**conditions), USUAL_TEMPERATURES
+    ends = min(low, checked.temperature), max(high, 1.1 * checked.temperature)
+    temperatures = np.union1d(np.linspace(*ends, 19), checked.temperature)
+    return corrections_over(document, checked, temperatures)
 
 
 def entropies(corrections: list[GibbsCorrection]) -> Iterator[tuple[str, Floats]]:
-    """Yield the entropy in meV/K at each of `TEMPERATURES`, by each of a map's `MODELS`."""
+    """Yield the entropy in meV/K of these corrections, by each of a map's `MODELS`."""
     for name in MODELS:
         terms = [getattr(each.models, name) for each in corrections]
         terms = [getattr(each, "cpes", each) for each in terms]  # dft has four models of its own
         if any(terms):
             ts = np.array([each.ts if each else np.nan for each in terms])
-            yield name, 1000 * ts / TEMPERATURES
+            yield name, 1000 * ts / [each.temperature_k for each in corrections]
 
 
 def search_energies(document: SaddleDocument) -> dict[str, Floats]:
@@ -153,14 +168,18 @@ def _draw_map(axes: Axes, found: MapPicture) -> None:
             axes.add_patch(Circle(point, radius, color="white", alpha=0.55, linewidth=0))
             axes.annotate(symbol, point, ha="center", va="center", fontsize=7)
     axes.plot(*found.lost.T, "x", color="red", markersize=4)
+    for site, point, energy in found.minima:
+        axes.plot(*point, "o", color="white", markeredgecolor="black", markersize=5)
+        axes.annotate(f"{site} {energy:.2f}", point, (0, 7), textcoords="offset points", **LABEL)
     axes.add_patch(Polygon(found.cell, fill=False, edgecolor="white", linestyle="--"))
     axes.set(xlim=x[[0, -1]], ylim=y[[0, -1]], xlabel="x / Å", ylabel="y / Å", aspect=1)
 
 
 def _draw_entropy(axes: Axes, document: CPESDocument, conditions: dict[str, Any]) -> None:
     corrections = over_temperatures(document, **conditions)
+    temperatures = [each.temperature_k for each in corrections]
     for name, values in entropies(corrections):
-        axes.plot(TEMPERATURES, values, label=MODELS[name], **STYLES[name])
+        axes.plot(temperatures, values, label=MODELS[name], **STYLES[name])
     models = corrections[0].models
     assert models is not None
     axes.legend(frameon=False, title=f"one adsorbate on {models.area:.2f} Å²")

@@ -1,8 +1,10 @@
 """Each method's errors against a reference."""
 
+from typing import Any
+
 import numpy as np
 
-from hessflow.analysis.accuracy.comparison import METRICS, Comparison
+from hessflow.analysis.accuracy.comparison import FEWEST, METRICS, Comparison, interval_text
 from hessflow.analysis.figures.accuracy import Parity, parities
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.plots import Figure, Trace, axis, figure, guide, text
@@ -20,7 +22,6 @@ HEADINGS = (
 )
 FORMS = ".2f", ".0f", ".0f", ".3f", ".3f", ".3f", ".3f"
 MOST_POINTS = 200  # of one method in one plot; a browser draws a few thousand quickly
-LEGEND_LINE = 19  # pixels
 PLOTS = {
     "frequencies": ("All frequencies", "cm⁻¹", 0),
     "lowest": ("Lowest frequency", "cm⁻¹", 0),
@@ -50,7 +51,21 @@ def fill(page: Page, source: Source) -> None:
         "metrics": list(zip(METRICS, HEADINGS, FORMS, strict=True)),
         "figures": _parity_figures(comparison),
         "most_points": MOST_POINTS,
+        "fewest": FEWEST,
+        "interval": interval_text,
+        "caption": _caption(comparison, options),
     }
+
+
+def _caption(comparison: Comparison, options: dict[str, Any]) -> str:
+    parts = (
+        f"against {comparison.reference}",
+        "{temperature:g} K, {rule} rule".format(**options),
+        options["adsorbate"] and f"only {options['adsorbate']}",
+        options["surface"] and f"on slabs with {options['surface']}",
+        options["flagged"] and "with flagged references",
+    )
+    return ", ".join(filter(None, parts))
 
 
 def _parity_figures(comparison: Comparison) -> dict[str, dict[str, Figure]]:
@@ -70,7 +85,6 @@ def _parity_figures(comparison: Comparison) -> dict[str, dict[str, Figure]]:
                 axis(f"{comparison.reference} / {unit}"),
                 axis(f"predicted / {unit}"),
                 showlegend=True,
-                height=280 + LEGEND_LINE * len(traces),
             )
     return figures
 
@@ -79,13 +93,18 @@ def _points(comparison: Comparison, method: str, parity: Parity, digits: int) ->
     ids, names, formulas = (
         comparison.pairs[name].take(parity.rows).tolist() for name in ("id", "species", "formula")
     )
-    url = system_url("{}", **comparison.conditions.model_dump(mode="json", exclude_defaults=True))
+    modes = parity.modes.tolist()
+    # One address for each mode, since making one for each point would take too long.
+    urls = {mode: system_url("{}", mode=mode or None) for mode in set(modes)}
     return {
         "x": parity.true.round(digits),
         "y": parity.own.round(digits),
         "name": text(method),
         "mode": "markers",
         "marker": {"size": 8 if len(ids) < MOST_POINTS else 4, "opacity": 0.7},
-        "hovertext": list(map(text, map("{} in {}".format, names, formulas))),
-        "customdata": list(map(url.format, ids)),
+        "hovertext": [
+            text(f"{name} in {formula}" + (f", mode {mode}" if mode else ""))
+            for name, formula, mode in zip(names, formulas, modes, strict=True)
+        ],
+        "customdata": [urls[mode].format(id) for id, mode in zip(ids, modes, strict=True)],
     }

@@ -27,12 +27,35 @@ async function draw(plot) {
   plot.style.height = `${height + more}px`;
 }
 
-function followLinks(plot) {
-  plot.on("plotly_click", ({ points: [point] }) => {
-    if (point.customdata) location.assign(point.customdata);
+// Where markers overlap, Plotly takes the one that it drew last. This takes the nearest.
+function nearest(plot, { points: [point], event }) {
+  const isMarkers = ({ mode, customdata, visible, xaxis, yaxis }) =>
+    mode?.startsWith("markers") && customdata && visible !== "legendonly" &&
+    xaxis === point.data.xaxis && yaxis === point.data.yaxis;
+  if (!event || !isMarkers(point.data)) return point;
+  const area = event.target.getBoundingClientRect();
+  const away = (x, y) =>
+    Math.hypot(area.x + point.xaxis.d2p(x) - event.clientX, area.y + point.yaxis.d2p(y) - event.clientY);
+  let best = point, least = away(point.x, point.y);
+  plot.data.forEach((trace, curveNumber) => {
+    if (!isMarkers(trace)) return;
+    trace.customdata.forEach((customdata, pointNumber) => {
+      const distance = away(trace.x[pointNumber], trace.y[pointNumber]);
+      if (distance < least) [best, least] = [{ curveNumber, pointNumber, customdata }, distance];
+    });
   });
-  plot.on("plotly_hover", ({ points: [point] }) => {
+  return best;
+}
+
+function followLinks(plot) {
+  plot.on("plotly_click", (click) => {
+    const { customdata } = nearest(plot, click);
+    if (customdata) location.assign(customdata);
+  });
+  plot.on("plotly_hover", (hover) => {
+    const point = nearest(plot, hover), { xaxis = "x", yaxis = "y" } = hover.points[0].data;
     plot.classList.toggle("linked", Boolean(point.customdata));
+    if (point !== hover.points[0]) setTimeout(Plotly.Fx.hover, 0, plot, [point], xaxis + yaxis);
   });
   plot.on("plotly_unhover", () => plot.classList.remove("linked"));
 }

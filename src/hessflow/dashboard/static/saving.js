@@ -1,7 +1,7 @@
 // Saves a figure as a picture for a talk: titled, light, and as large as a slide.
 const SLIDE = { width: 960, height: 540 }; // points, so a type size here is that on the slide
 const LARGER = 4 / 3; // than on the page
-const TITLE = 24, CONDITIONS = 16, MARGIN = 20; // points
+const TITLE = 22, CONDITIONS = 17, MARGIN = 20; // points
 const CHARACTER = 0.57; // its mean width, in type sizes
 
 function wrapped(text, width, size) {
@@ -31,7 +31,7 @@ function slide(figure, { title, conditions }, leastWidth) {
   const lines = (text, size) =>
     wrapped(text, width - 2 * MARGIN, size).map((line) => line.replaceAll("&", "&amp;").replaceAll("<", "&lt;"));
   const heading = lines(title, TITLE), below = lines(conditions, CONDITIONS);
-  const top = 2 * MARGIN + 1.3 * (TITLE * heading.length + CONDITIONS * below.length);
+  const top = 2.5 * MARGIN + 1.3 * CONDITIONS * (heading.length + below.length);
   const legend = data.filter(({ name, showlegend }) => name && showlegend !== false);
   const legendLines = legend.flatMap(({ name }) => name.split("<br>"));
   // Short names stand beside the plot, unless a colour bar does, and long ones under it.
@@ -41,20 +41,16 @@ function slide(figure, { title, conditions }, leastWidth) {
   const place = isBeside
     ? { orientation: "v", x: 1.02, xanchor: "left", y: 1, yanchor: "top" }
     : { orientation: "h", x: 0, xanchor: "left", yref: "container", y: 0.01, yanchor: "bottom" };
+  const height = Math.max((width * SLIDE.height) / SLIDE.width, top + 300 + legendHeight, layout.height ?? 0);
+  const margin = { l: 5 * MARGIN, r: 2 * MARGIN, b: (layout.xaxis.visible === false ? 1 : 4) * MARGIN, t: top };
+  const text = [`<span style="font-size: ${TITLE}px">${heading.join("<br>")}</span>`, ...below].join("<br>");
+  const corner = { x: MARGIN / width, y: 1 - (MARGIN + TITLE) / height, yanchor: "top" };
   return {
     data,
     layout: {
-      ...layout,
-      width,
-      height: Math.max((width * SLIDE.height) / SLIDE.width, top + 300 + legendHeight, layout.height ?? 0),
-      margin: { l: 5 * MARGIN, r: 2 * MARGIN, b: 4 * MARGIN, t: top },
+      ...layout, width, height, margin,
       legend: { ...layout.legend, ...place },
-      title: {
-        text: heading.join("<br>"),
-        font: { size: TITLE },
-        subtitle: { text: below.join("<br>"), font: { size: CONDITIONS } },
-        x: MARGIN / width, y: 1, yanchor: "top", pad: { t: MARGIN + (heading.length > 1 ? 0.7 * TITLE : 0) },
-      },
+      title: { text, font: { size: CONDITIONS }, ...corner },
     },
   };
 }
