@@ -33,7 +33,7 @@ USED_BY = {
         "dashboard/test_serving.py": "waitress",
         "jobs/test_adsorb.py": "ase greenlet scipy",
         "engines/test_broken_nodes.py": "psutil",
-        "jobs/test_vibration.py": "jobflow monty",
+        "engines/test_submit.py": "jobflow monty",
         "engines/test_recovery.py": "fireworks",
         "methods/test_together.py": "threadpoolctl",
         "physics/kinetics/test_steady_state.py": "numpy scipy",
