@@ -54,6 +54,7 @@ services: | $(BIN)/pip
 
 # conda-forge has no Chromium and no working LaTeX. Root takes Debian's.
 DEBIAN := $(if $(shell command -v chromium || command -v google-chrome),,chromium) \
+	$(if $(shell command -v firefox-esr || command -v firefox),,firefox-esr) \
 	$(if $(shell command -v pdflatex),,texlive-latex-base)
 debian:
 	@test -z "$(strip $(DEBIAN))" || { test "$$(id -u)" = 0 && apt-get update -qq \

@@ -68,7 +68,7 @@ def quick_exit(arguments: list[str]) -> Iterator[None]:
 
 def import_sparingly(command: str) -> None:
     """Import the libraries that this command needs, without their needless imports."""
-    if command in _RUN_JOBS:
+    if command in _RUN_JOBS | {"worker"}:
         # maggma's S3 store and SSH tunnel
         _import_postponing("maggma.stores", "boto3", "boto3.session", "paramiko")
     if command in _MOSTLY_LOADING:
