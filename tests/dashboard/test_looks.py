@@ -74,7 +74,7 @@ def test_accuracy_chooses_as_compare_and_opens_the_point_that_is_clicked(visit, 
     page = visit("two.db", "/accuracy")
     expect(page.get_by_label("Reference").first).to_have_value(expected.reference)
     expect(page.locator("tr.best")).to_contain_text(expected.table["method"][0])
-    expect(page.locator("tr.best")).to_contain_text("too few systems")
+    expect(page.locator("tr.best")).to_contain_text("on few systems")
     assert "interval of G" not in page.locator("table").inner_text()
     expect(page.locator(".drawn")).to_have_count(3)
     texts = list(etree.parse(saved(page, "Lowest frequency of minima", "SVG")).getroot().itertext())

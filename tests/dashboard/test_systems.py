@@ -58,7 +58,7 @@ def test_a_maps_minima_are_named_and_marked(client, documents):
     page = page_of(client, f"/system/{documents['map'].id}")
     assert f"minima{wells[0].site} 0.000, {wells[1].site}" in words(page)
     labels = figures_of(page)[2]["layout"]["annotations"]
-    assert [each["text"].partition("<")[0] for each in labels] == [each.site for each in wells]
+    assert [each["text"].split()[0] for each in labels] == [each.site for each in wells]
     slab = documents["map"].geometry.to_atoms()
     apart = np.hypot(*(labels[0][axis] - labels[1][axis] for axis in "xy"))
     assert apart == pytest.approx(slab.get_distance(0, 1) / 3**0.5, abs=0.1)

@@ -185,7 +185,7 @@ def _energy_map_figures(
     entropy = axis("entropy / (meV/K)", hoverformat=".3f")
     figures = {
         "Energy map": _map(MapPicture.of(document, MAP_POINTS)),
-        f"Entropy of one adsorbate on {document.sampling.area_a2:.2f} Å²": figure(
+        f"Entropy on {document.sampling.area_a2:.2f} Å²": figure(
             curves, axis("temperature / K"), entropy, hovermode="x unified"
         ),
     }
@@ -209,7 +209,7 @@ def _search_figures(document: SaddleDocument, sides: list[Side]) -> dict[str, Fi
             [{"y": values, "mode": "lines+markers", "name": ""} | options], axis(along), y
         )
 
-    figures = {"The climb to the saddle": path(energies["trajectory"], "step")}
+    figures = {"The search": path(energies["trajectory"], "step")}
     if "band" in energies:
         figures["The band"] = path(energies["band"], "image")
     if "minima" in energies:
@@ -266,9 +266,8 @@ def _map(found: MapPicture) -> Figure:
 
 
 def _named(well: MapMinimum, found: MapPicture) -> dict[str, Any]:
-    """A label for a well, which points away from the others."""
-    outwards = well.point - np.mean([each.point for each in found.minima], axis=0) + (0, 1e-3)
-    across, up = 42 * outwards / np.linalg.norm(outwards)
-    place = {"x": well.point[0], "y": well.point[1], "ax": across, "ay": -up, "standoff": 4}
+    """A label for a well, above or below it, away from the others."""
+    is_upper = well.point[1] >= np.mean([each.point[1] for each in found.minima])
+    place = {"x": well.point[0], "y": well.point[1], "ax": 0, "ay": -24 if is_upper else 24}
     style = {"bgcolor": PAPER, "font": {"color": INK}, "arrowcolor": "white", "arrowwidth": 1}
-    return place | style | {"text": f"{well.site}<br>{well.energy_ev:.2f} eV"}
+    return place | style | {"standoff": 4, "text": f"{well.site} {well.energy_ev:.2f}"}

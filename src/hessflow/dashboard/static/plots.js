@@ -1,6 +1,6 @@
 // Draws each figure in the system's light or dark colours. A click on a point opens the address in
 // its customdata.
-import { offerSaving, withWholeLegend } from "./saving.js";
+import { legendHeight, offerSaving, withWholeLegend } from "./saving.js";
 
 const CONFIG = { displayModeBar: false, showTips: false };
 const LEAST_AREA = 0.6; // the share of a plot's height that its labels must leave to the data
@@ -16,13 +16,12 @@ async function draw(plot) {
   const width = plot.clientWidth;
   const { data, layout } = withWholeLegend(JSON.parse(plot.dataset.figure, recolour), width);
   plot.style.height = "";
-  const height = layout.height ?? plot.clientHeight;
+  // The legend and long labels add to the height, where Plotly would take them from the data.
+  const base = layout.height ?? plot.clientHeight, height = base + legendHeight({ data, layout }, width);
   // On a phone, dragging scrolls the page.
   const dragmode = matchMedia("(pointer: coarse)").matches ? false : layout.dragmode;
   await Plotly.react(plot, data, { ...layout, width, height, dragmode }, CONFIG);
-  // The legend and long labels add to the height, where Plotly would take them from the data.
-  const heightOf = (selector) => plot.querySelector(selector)?.getBBox().height ?? 0;
-  const more = Math.max(heightOf(".legend .bg"), LEAST_AREA * height - heightOf(".draglayer"));
+  const more = Math.max(0, LEAST_AREA * base - plot.querySelector(".draglayer").getBBox().height);
   if (more) await Plotly.relayout(plot, { height: height + more });
   plot.style.height = `${height + more}px`;
 }

@@ -19,6 +19,19 @@ export function withWholeLegend({ data, layout }, width) {
   };
 }
 
+function legendLines({ data, layout }) {
+  const listed = layout.showlegend === false ? [] : data.filter(({ name, showlegend }) => name && showlegend !== false);
+  return listed.flatMap(({ name }) => name.split("<br>"));
+}
+
+// Of a legend in rows. It is an estimate, since measuring would take a second drawing.
+export function legendHeight(figure, width) {
+  const lines = legendLines(figure), { size } = figure.layout.font;
+  const longest = Math.max(0, ...lines.map((line) => line.length));
+  const columns = Math.max(1, Math.floor((width - 60) / (CHARACTER * size * longest + 50)));
+  return Math.ceil(lines.length / columns) * 1.8 * size;
+}
+
 function enlarged(key, value) {
   const grows = { font: "size", tickfont: "size", textfont: "size", marker: "size", line: "width" }[key];
   return typeof value?.[grows] === "number" ? { ...value, [grows]: LARGER * value[grows] } : value;
@@ -32,16 +45,15 @@ function slide(figure, { title, conditions }, leastWidth) {
     wrapped(text, width - 2 * MARGIN, size).map((line) => line.replaceAll("&", "&amp;").replaceAll("<", "&lt;"));
   const heading = lines(title, TITLE), below = lines(conditions, CONDITIONS);
   const top = 2.5 * MARGIN + 1.3 * CONDITIONS * (heading.length + below.length);
-  const legend = data.filter(({ name, showlegend }) => name && showlegend !== false);
-  const legendLines = legend.flatMap(({ name }) => name.split("<br>"));
   // Short names stand beside the plot, unless a colour bar does, and long ones under it.
-  const isShort = legendLines.length <= 16 && legendLines.every((line) => line.length <= 28);
+  const names = legendLines({ data, layout });
+  const isShort = names.length <= 16 && names.every((line) => line.length <= 28);
   const isBeside = isShort && !data.some(({ colorbar }) => colorbar);
-  const legendHeight = isBeside ? 0 : 1.5 * layout.font.size * legendLines.length;
+  const least = top + 300 + (isBeside ? 0 : legendHeight({ data, layout }, width));
   const place = isBeside
     ? { orientation: "v", x: 1.02, xanchor: "left", y: 1, yanchor: "top" }
     : { orientation: "h", x: 0, xanchor: "left", yref: "container", y: 0.01, yanchor: "bottom" };
-  const height = Math.max((width * SLIDE.height) / SLIDE.width, top + 300 + legendHeight, layout.height ?? 0);
+  const height = Math.max((width * SLIDE.height) / SLIDE.width, least, layout.height ?? 0);
   const margin = { l: 5 * MARGIN, r: 2 * MARGIN, b: (layout.xaxis.visible === false ? 1 : 4) * MARGIN, t: top };
   const text = [`<span style="font-size: ${TITLE}px">${heading.join("<br>")}</span>`, ...below].join("<br>");
   const corner = { x: MARGIN / width, y: 1 - (MARGIN + TITLE) / height, yanchor: "top" };

@@ -3,6 +3,7 @@ import { offerSaving } from "./saving.js";
 
 const FRAMES = 8; // from rest to either turning point
 const INTERVAL = 60, REST = 700; // ms between frames, and at a calculated geometry of a path
+const BELOW = 1.5; // Å under the adsorbate is the middle of the view
 const PICTURE = { width: 1600, height: 800 };
 // Hydrogen's usual white would vanish against the page.
 const colorscheme = { prop: "elem", map: { ...$3Dmol.elementColors.Jmol, H: 0x9fd3f5 } };
@@ -24,7 +25,8 @@ function createViewer() {
   const viewer = $3Dmol.createViewer(box, { backgroundColor: "white", backgroundAlpha: 0 });
   const still = [...scene.symbols.keys()].filter((atom) => !scene.moving.includes(atom));
   // Each move of the camera redraws, so it moves while there is nothing to draw.
-  viewer.addModel(xyz(scene.moving.length ? scene.moving : still, scene.positions), "xyz");
+  const aim = scene.positions.map(([x, y, z]) => [x, y, still.length ? z - BELOW : z]);
+  viewer.addModel(xyz(scene.moving.length ? scene.moving : still, aim), "xyz");
   viewer.zoomTo();
   viewer.setSlab(-100, 100);
   viewer.rotate(-65, "x");
