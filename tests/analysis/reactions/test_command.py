@@ -1,5 +1,3 @@
-import runpy
-import sys
 from itertools import pairwise
 from pathlib import Path
 
@@ -7,7 +5,7 @@ import pandas as pd
 import pytest
 from matplotlib.text import Text
 
-from hessflow import HessflowError, open_store
+from hessflow import HessflowError, open_store, run_study
 from hessflow.analysis.figures.diagram import free_energy_diagram
 from hessflow.analysis.reactions.results import reaction_energies
 from tests.analysis.reactions.surfaces import HOP, NITROGEN, OXYGEN, VOLMER, changed, first_row
@@ -43,12 +41,12 @@ def test_the_references_through_a_launchpad(cli, mongod, platinum, documents):
     assert cli(f"{line} --json").rows[0]["delta_g_ev"] == pytest.approx(expected, abs=1e-3)
 
 
-def test_the_co_oxidation_study_refuses_what_emt_makes_of_it(monkeypatch):
-    """EMT has no linear CO2, so this runs every calculation but draws no diagram."""
-    monkeypatch.setattr(sys, "argv", ["script", "emt"])
-    with pytest.raises(SystemExit, match=r"CO2\(g\): every result is flagged") as error:
-        runpy.run_path(Path(__file__).parents[3] / "workflows" / "co_oxidation.py")
-    assert "clean slab" not in str(error.value)
+def test_a_study_of_co_oxidation_refuses_what_emt_makes_of_it():
+    """EMT has no linear CO2."""
+    study = run_study(["CO(g) + * -> CO*", "CO* + O* -> CO2(g) + 2*"], "Pt(111) 2x2x2", "emt")
+    errors = " ".join(problem.error for problem in study.problems)
+    assert "CO2(g): every result is flagged" in errors
+    assert "clean slab" not in errors
 
 
 def test_the_diagram_follows_the_pathway(platinum):
