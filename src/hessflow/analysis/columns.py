@@ -12,6 +12,7 @@ from hessflow.schemas.document import ID_LENGTH
 from hessflow.structures.indices import format_indices
 
 Row = dict[str, Any]
+Columns = dict[str, list[Any]]  # several rows' values, by key
 
 _atom_ranges = lru_cache(1000)(format_indices)  # a long table has few different ones
 
@@ -101,12 +102,14 @@ def _site_change(row: Row) -> str:
     return "moved" if shift is None else f"moved {shift:.1f} Å"
 
 
-def _gibbs_energy(row: Row) -> float | None:
-    return None if row["energy_ev"] is None else row["energy_ev"] + row["gibbs_correction_ev"]
+def _gibbs_energy(energy: float | None, correction: float) -> float | None:
+    return None if energy is None else energy + correction
 
 
-# The keys that every row with a Hessian gains.
-DERIVED: dict[str, Callable[[Row], Any]] = {"gibbs_energy_ev": _gibbs_energy}
+# The keys that every row with a Hessian gains: each one's function, and the keys that it is given.
+DERIVED: dict[str, tuple[Callable[..., Any], list[str]]] = {
+    "gibbs_energy_ev": (_gibbs_energy, ["energy_ev", "gibbs_correction_ev"])
+}
 
 # The keys that `map_summary` adds to a map's row, and that it can be sorted by.
 OF_A_MAP = (

@@ -6,12 +6,13 @@ from itertools import repeat
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import TemporaryFile
+from types import NoneType
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 import orjson
 
-from hessflow.analysis.columns import FOR_A_PAPER, Row
+from hessflow.analysis.columns import FOR_A_PAPER, Columns, Row
 from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.table import read_rows, split_options, summarise, with_label_columns
 from hessflow.analysis.typesetting import Table, latex, markdown
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _ROWS_AT_ONCE = 500  # a long table is never in memory as one text
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")  # a spreadsheet would run text that starts so
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+_NEEDS_CARE = re.compile(r'[,"\r\n]|\0[\s=+\-@]')  # either, in texts that each follow a NUL
 BYTE_ORDER_MARK = "\ufeff"  # without it, Excel does not read a CSV file as UTF-8
 _SEARCHABLE = (
     *("adsorbate", "kind", "method", "gibbs_correction_ev", "zpe_ev", "cp_integral_ev", "ts_ev"),
@@ -130,32 +132,51 @@ def json_text(rows: Iterable[Row]) -> Iterator[str]:
 def csv_text(rows: list[Row]) -> Iterator[str]:
     """Yield the parts of a CSV file, in which lists are JSON and no text acts as a formula."""
     keys = _keys_of(rows)
-    yield ",".join(map(_csv_cell, keys)) + "\n"
-    for some in in_lists(rows, _ROWS_AT_ONCE):
-        cells = [_csv_column(list(map(dict.get, some, repeat(key)))) for key in keys]
+    return csv_of_columns(
+        {key: list(map(dict.get, some, repeat(key))) for key in keys}
+        for some in in_lists(rows, _ROWS_AT_ONCE)
+    )
+
+
+def csv_of_columns(parts: Iterable[Columns]) -> Iterator[str]:
+    """As `csv_text`, for rows that come some at a time, by column, with the same keys."""
+    for number, part in enumerate(parts):
+        if not number:
+            yield ",".join(map(_csv_cell, part)) + "\n"
+        cells = map(_csv_column, part.values())
         yield "\n".join(map(",".join, zip(*cells, strict=True))) + "\n"
 
 
 def _csv_column(values: list[Any]) -> list[str]:
     """Python's csv module takes four times as long, as it formats and scans each cell apart."""
-    types = set(map(type, values)) - {type(None)}
-    if types <= {float, int}:
+    types = set(map(type, values))
+    if types <= {float, int, NoneType}:
         return _json(values)[1:-1].replace("null", "").split(",")
-    if all(issubclass(each, str) for each in types) or types == {bool}:
-        cells = {value: _csv_cell(value) for value in set(values)}
+    if all(issubclass(each, str | NoneType) for each in types) or types <= {bool, NoneType}:
+        distinct = set(values)
+        if types == {str} and not _NEEDS_CARE.search("\0".join(["", *distinct])):
+            return values
+        cells = {value: _csv_cell(value) for value in distinct}
         return list(map(cells.__getitem__, values))
     if types <= {list, tuple}:
-        return ["" if value is None else _quoted(_json(value)) for value in values]
+        text = _json(values)
+        if text.count("[") == len(values) + 1:  # so no cell has a list, or a text with "[", in it
+            return [
+                f'"[{cell}]"' if "," in cell or '"' in cell else f"[{cell}]"
+                for cell in text[2:-2].replace('"', '""').split("],[")
+            ]
     return list(map(_csv_cell, values))
 
 
 def _csv_cell(value: Any) -> str:
+    if value is None:
+        return ""
     if isinstance(value, list | tuple | dict):
         text = _json(value)
     elif isinstance(value, str):
         text = f"'{value}" if _FORMULA.match(value) else str(value)
     else:
-        return "" if value is None else str(value)
+        return str(value)
     return _quoted(text)
 
 

@@ -5,16 +5,17 @@ A row is a result's stored summary and its Gibbs correction, with units in the k
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 
 from hessflow.analysis import columns
-from hessflow.analysis.columns import DERIVED, Row
+from hessflow.analysis.columns import DERIVED, Columns, Row
 from hessflow.analysis.conditions import Conditions, load_calibration
 from hessflow.analysis.cpes import map_summary
 from hessflow.analysis.gibbs import GibbsCorrection, Motions, gibbs_corrections, gibbs_terms
@@ -211,35 +212,66 @@ class Table:
             return [next(values) if each else None for each in motions]
         return [_value(row, key) for row in self.rows(conditions, positions)]
 
+    def in_columns(self, conditions: Conditions, positions: Sequence[int]) -> Iterator[Columns]:
+        """Yield what `with_label_columns` makes of the `rows`, some at a time and by column.
+
+        Every part has the same keys. All the results must have a Hessian.
+        """
+        types, pairs = self.summaries["type"], self.summaries["label_pairs"]
+        maps, layouts = set(self._maps), dict[object, int]()
+        for n in positions:
+            layouts.setdefault(n if n in maps else (types[n], *by_name(pairs[n] or ())), n)
+        examples = with_label_columns(self.rows(conditions, list(layouts.values())))
+        keys = list(dict.fromkeys(chain.from_iterable(examples)))
+        for start in range(0, len(positions), _ROWS_AT_ONCE):
+            some = positions[start : start + _ROWS_AT_ONCE]
+            found = self._columns(conditions, some)
+            labels = found.pop("labels")
+            for name in set().union(*labels):
+                found[f"label:{name}"] = [each.get(name) for each in labels]
+            for place, n in enumerate(some):
+                for key, value in self._of_map(n, conditions).items() if n in maps else ():
+                    found.setdefault(key, [None] * len(some))[place] = value
+            yield {key: found.get(key) or [None] * len(some) for key in keys}
+
     def _rows(self, conditions: Conditions, positions: Sequence[int]) -> list[Row]:
         # Results of one type have the same keys, so each type's rows are made column by column.
         by_type: dict[str, list[int]] = {}
         for n in positions:
             by_type.setdefault(self.summaries["type"][n], []).append(n)
         rows: dict[int, Row] = {}
+        maps = CPESDocument.types()
         for type, alike in by_type.items():
-            rows.update(zip(alike, self._rows_of_type(type, conditions, alike), strict=True))
+            keys, found = _keys_of(type), self._columns(conditions, alike)
+            for n, values in zip(
+                alike, zip(*map(found.__getitem__, keys), strict=True), strict=True
+            ):
+                rows[n] = dict(zip(keys, values, strict=True))
+                if type in maps:
+                    rows[n] |= self._of_map(n, conditions)
         return [rows[n] for n in positions]
 
-    def _rows_of_type(self, type: str, conditions: Conditions, positions: list[int]) -> list[Row]:
-        keys = _keys_of(type)
-        stored = {key: self.summaries[key] for key in keys if key in self.summaries}
-        values = _take(stored, positions)
-        pairs = (self.summaries["label_pairs"][n] or () for n in positions)
-        values["labels"] = list(map(by_name, pairs))
+    def _columns(self, conditions: Conditions, positions: Sequence[int]) -> Columns:
+        """The keys that these results' types have, but for those of a map."""
+        types = {self.summaries["type"][n] for n in positions}
+        keys = set().union(*map(_keys_of, types))
+        found = _take({key: self.summaries[key] for key in keys & self.summaries.keys()}, positions)
+        pairs = map(self.summaries["label_pairs"].__getitem__, positions)
+        found["labels"] = [by_name(each) if each else {} for each in pairs]
         motions = [each for n in positions if (each := self.motions[n])]
-        corrections = gibbs_corrections(motions, conditions)
-        if corrections:
-            values |= {key: list(map(attrgetter(key), corrections)) for key in _GIBBS_KEYS}
-            values |= dict.fromkeys(DERIVED, [None] * len(positions))
-        in_order = zip(*(values[key] for key in keys), strict=True)
-        rows = [dict(zip(keys, each, strict=True)) for each in in_order]
-        for row, own, correction in zip(rows, motions, corrections, strict=False):
-            if own.over_map and correction.models:
-                row |= map_summary(own.over_map.document, correction.models)
-            for key, derive in DERIVED.items():
-                row[key] = derive(row)
-        return rows
+        if corrections := gibbs_corrections(motions, conditions):
+            found |= {key: list(map(attrgetter(key), corrections)) for key in _GIBBS_KEYS}
+            for key, (derive, needed) in DERIVED.items():
+                found[key] = list(map(derive, *map(found.__getitem__, needed)))
+        return found
+
+    def _of_map(self, position: int, conditions: Conditions) -> Row:
+        motions = self.motions[position]
+        if not (motions and motions.over_map):
+            return {}
+        rule = conditions.rule_without_hopping
+        models = motions.over_map.models(conditions.temperature, rule, conditions.area)
+        return map_summary(motions.over_map.document, models)
 
     @cached_property
     def _oldest_first(self) -> list[int]:

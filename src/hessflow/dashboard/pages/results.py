@@ -6,8 +6,8 @@ from flask import Response
 from pydantic import Field
 
 from hessflow.analysis.columns import ID, ON_THE_DASHBOARD
-from hessflow.analysis.export import BYTE_ORDER_MARK, csv_text
-from hessflow.analysis.table import Selection, sort_key, with_label_columns
+from hessflow.analysis.export import BYTE_ORDER_MARK, csv_of_columns
+from hessflow.analysis.table import Selection, sort_key
 from hessflow.dashboard.catalogue import Catalogue
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import Source
@@ -59,9 +59,9 @@ def fill(page: Page, source: Source) -> None:
 def download(source: Source) -> Response:
     """Send every page of the table, as an export to CSV would write it."""
     catalogue, listing = source.catalogue(), asked(_Listing)
-    rows = catalogue.table.rows(listing.conditions, _selected(source, catalogue, listing))
+    parts = catalogue.table.in_columns(listing.conditions, _selected(source, catalogue, listing))
     headers = {"Content-Disposition": "attachment; filename=hessflow.csv"}
-    text = chain([BYTE_ORDER_MARK], csv_text(with_label_columns(rows)))
+    text = chain([BYTE_ORDER_MARK], csv_of_columns(parts))
     return Response(text, mimetype="text/csv", headers=headers)
 
 
