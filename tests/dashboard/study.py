@@ -5,7 +5,7 @@ import json
 import numpy as np
 from lxml import html
 
-from hessflow import CPESMaker, run
+from hessflow import CPESMaker, StudyMaker, run
 from hessflow.dashboard.server import create_app
 from hessflow.dashboard.source import Source
 from hessflow.schemas.geometry import Geometry
@@ -45,6 +45,7 @@ def fill(store):
         found["O fcc"], 0, other, source=MARKUP, label_pairs=[f"@note{MARKUP}"]
     )
     store.save(*added.values())
+    StudyMaker("emt").make(OXYGEN, "Pt(111) 2x2x2", store, name=MARKUP)  # which has yet to run
     return found | added
 
 

@@ -182,7 +182,7 @@ def test_ranges_include_their_end():
         ("O* -> O*" + " " * 2**20, "limit of 1 MB"),
         ("correction C2H4 1\ncorrection CH2CH2 2", "each species one"),
         ("pressure CO = 0,5", "comma"),
-        ("pressure CO = 5 kPa", "numbers in bar"),
+        ("pressure CO = 5 psi", "numbers in bar"),
         ("temperature 25 C", "numbers in K"),
         ("temperature 1:1e9:1", "up to 10000"),
         ("correction O2 1\ncorrection OO 2", "each species one"),
@@ -278,3 +278,22 @@ def test_an_error_names_the_file_and_the_line():
     Path("steps.txt").write_text("O2 + 2* -> 2 O*\n\nO* -> N*\n")
     with pytest.raises(HessflowError, match=r"steps.txt, line 3, 'O\* -> N\*'"):
         read_reactions(Path("steps.txt"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("CO=0.1, O2=1", "CO=0.1,O2=1", "CO = 0.1; O2 = 1;", "CO 0.1 O2 1", "CO: 0.1, O2: 1"),
+        *("CO=0.1 bar, O2=1 bar", "CO=100mbar O2 (g) = 100 kPa", "CO 1e4 Pa, O2 0.1 MPa"),
+        *("p(CO) = 0.1, p(O2(g)) = 1", "pCO=0.1 P_O2=1"),
+    ],
+)
+def test_several_pressures_are_read_as_people_type_them(text):
+    settings = read_reactions([f"pressure {text}", "CO(g) + * -> CO*"]).settings
+    assert settings == {"pressure": {"CO": [0.1], "O2": [1]}}
+
+
+@pytest.mark.parametrize("text", ["0.1 CO, 1 O2", "CO, O2 = 1", "CO=1 mPa", "CO=0,1, O2=1", "atm"])
+def test_doubtful_pressures_are_refused(text):
+    with pytest.raises(HessflowError):
+        read_reactions([f"pressure {text}", "CO(g) + * -> CO*"])

@@ -3,6 +3,7 @@
 import numpy as np
 from ase import Atoms
 
+from hessflow.analysis.remembering import once_per_document
 from hessflow.schemas.cpes import CPESDocument
 from hessflow.schemas.geometry import Geometry
 from hessflow.schemas.saddle import SaddleDocument, SearchSettings
@@ -39,11 +40,13 @@ def optimisation_of(document: VibrationDocument) -> SearchSettings | RelaxSettin
     return document.settings.relax
 
 
+@once_per_document
 def slab_under(document: VibrationDocument) -> Slab:
     """Return the slab as it is where the energy was taken."""
     return _slab_in(document.geometry, document)
 
 
+@once_per_document
 def slab_given(document: VibrationDocument) -> Slab:
     """Return the slab before any relaxation: the surface that the result is meant to be on."""
     if clean := _clean_surface(document):

@@ -11,6 +11,8 @@ from hessflow.dashboard.pages import (
     failures,
     reactions,
     results,
+    studies,
+    study,
     surface,
     surfaces,
     system,
@@ -40,6 +42,8 @@ class Route(NamedTuple):
 PAGES = {
     "campaign": Route("/", campaign.fill, "status"),
     "failures": Route("/failures", failures.fill, "status", under="campaign"),
+    "studies": Route("/studies", studies.fill, "study"),
+    "study": Route("/study/<id>", study.fill, "study", under="studies"),
     "results": Route("/results", results.fill, "gibbs"),
     "system": Route("/system/<id>", system.fill, "gibbs", under="results"),
     "surfaces": Route("/surfaces", surfaces.fill, "surfaces"),
@@ -59,10 +63,6 @@ CONTROLS = {
     "reference": "Reference",
     "flagged": "Use flagged results",
     "reference_gases": "Reference gases",
-    "pressure": "Pressure",
     "surface": "Surface",
     "method": "Method",
-    "entropy": "Entropy",
-    "energy_method": "Energies from",
-    "gas_method": "Gases from",
 }

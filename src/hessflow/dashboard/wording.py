@@ -9,8 +9,10 @@ from markupsafe import Markup, escape
 from plotly.io.json import to_json_plotly
 
 from hessflow.analysis.columns import method_label, wavenumber
+from hessflow.analysis.export import records
 from hessflow.analysis.reactions.results import EXPLAINED, condition_title, reaction_name
 from hessflow.analysis.typesetting import typeset
+from hessflow.dashboard.mechanism_tables import limits, varying
 from hessflow.errors import StoreUnreachableError, without_password
 from hessflow.schemas.vibration import Kind
 
@@ -46,6 +48,11 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "message": message,
     "condition": condition_title,
     "reaction_name": reaction_name,
+    "typeset": typeset,
+    "study_title": lambda own: own.name if own.is_named or own.file else typeset(own.name),
+    "records": records,
+    "varying": varying,
+    "limits": limits,
     "file_names": file_names,
     "moment": moment,
     "wavenumber": wavenumber,

@@ -170,7 +170,7 @@ class Slab:
     def _solvent(self) -> Mask:
         return find_solvent(self._atoms)
 
-    @property
+    @cached_property
     def site_area(self) -> float | None:
         """The area of the primitive surface cell in Å², dimple or not. A cluster has none."""
         dry = ~self._solvent

@@ -51,7 +51,7 @@ class MadeUpEnergies:
     """Stands in for a surface's results, with random energies for any steps."""
 
     def __init__(self, steps, seed):
-        self.options, self.method = ReactionOptions(), "a model"
+        self.options, self.method, self.has_clean_slab = ReactionOptions(), "a model", False
         self.surface = SimpleNamespace(name=f"surface {seed}")
         self.grid = DataFrame({"temperature_k": [500.0]})
         random = np.random.default_rng(seed)
@@ -72,6 +72,9 @@ class MadeUpEnergies:
 
     def ids(self, side):
         return [[]]
+
+    def ids_by_name(self, species):
+        return [{str(each): 'f' * 20 for each in species}]
 
 
 def drawn(lines, surfaces):

@@ -2,9 +2,12 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -29,6 +32,30 @@ DASHES = ("-", "--", "-.", ":")
 CHARACTER = 0.07  # inches
 ROW_HEIGHT = 3.0  # inches
 VALUE_HEIGHT = 0.052  # of a row
+MOST_WITH_VALUES = 4  # curves; the values of more would bury their levels
+
+
+class Value(NamedTuple):
+    """A level's height as text, above (``x``, ``y``); its ``curve`` is None if several share it.
+
+    It is on the "left" or "right" ``side`` where the line climbs on the other, or in the "center".
+    """
+
+    x: float
+    y: float
+    text: str
+    curve: int | None
+    side: str
+
+
+class Row(NamedTuple):
+    """One stretch of a pathway: each curve's levels, the axes' limits, and what is written."""
+
+    curves: list[DataFrame]
+    across: tuple[float, float]
+    up: tuple[float, float]
+    labels: dict[float, str]
+    values: list[Value]
 
 
 @dataclass(frozen=True)
@@ -79,6 +106,40 @@ class Layout:
             labels,
         )
 
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The pathway in stretches that fit a page. An eV has the same height in each."""
+        steps = int(max(self.labels))
+        in_a_row = math.ceil(steps / math.ceil(steps / MOST_IN_A_ROW))
+        stretches = {
+            first: [c[c["position"].between(first, first + in_a_row)] for _, c in self.curves]
+            for first in range(0, steps, in_a_row)
+        }
+        limits = {first: _limits(curves) for first, curves in stretches.items()}
+        stacked = len(self.curves) if len(self.curves) <= MOST_WITH_VALUES else 0
+        filled = 1 - VALUE_HEIGHT * (stacked + 2)  # which leaves room for the values on top
+        span = max(0.1, *(high - low for low, high in limits.values())) / filled
+        rows = []
+        for first, curves in stretches.items():
+            bottom = sum(limits[first]) / 2 - span * (filled / 2 + VALUE_HEIGHT)
+            last = first + in_a_row
+            rows.append(
+                Row(
+                    curves,
+                    (first - 0.45, last + 0.45),
+                    (bottom, bottom + span),
+                    {x: label for x, label in self.labels.items() if first <= x <= last},
+                    list(_values(curves, VALUE_HEIGHT * span)) if stacked else [],
+                )
+            )
+        return rows
+
+    @property
+    def width(self) -> float:
+        """How many characters of the labels a row must hold."""
+        lengths = (len(line) for label in self.labels.values() for line in label.splitlines())
+        return max(LINE_LENGTH, *lengths) * len(self.rows[0].labels)
+
 
 def check_size(steps: float = 1, curves: int = 1) -> None:
     """Refuse more steps or curves than a diagram can show."""
@@ -111,6 +172,40 @@ def annotations(curve: DataFrame) -> list[str]:
         (f"‡ {rise:+z.2f}" if is_top else f"{height:z.2f}").replace("-", "−")
         for height, rise, is_top in zip(heights, rises, curve["is_transition_state"], strict=True)
     ]
+
+
+def _limits(curves: Sequence[DataFrame]) -> tuple[float, float]:
+    """Return the lowest and the highest free energy in eV, with the error bars."""
+    levels = concat(curves)
+    heights, errors = levels["gibbs_ev"], levels["error_ev"].fillna(0)
+    return (heights - errors).min(), (heights + errors).max()
+
+
+def _values(curves: Sequence[DataFrame], room: float) -> Iterator[Value]:
+    """Put each level's value above it, and above any other level or value that is in the way."""
+    by_position = defaultdict[float, list[tuple[float, str, int, str]]](list)
+    for number, curve in enumerate(curves):
+        tops = curve["gibbs_ev"] + curve["error_ev"].fillna(0)
+        is_top = curve["is_transition_state"]
+        climbs = [is_top & (curve["gibbs_ev"].diff(by) < -room) for by in (1, -1)]
+        sides = np.select(climbs, ["right", "left"], "center").tolist()
+        columns = curve["position"], tops, annotations(curve), sides
+        for position, top, text, side in zip(*columns, strict=True):
+            by_position[position].append((top, text, number, side))
+    for position, levels in by_position.items():
+        heights, texts, *_ = zip(*sorted(levels), strict=True)
+        free = heights[-1] if position % 1 else -np.inf  # under a barrier's arc there is no room
+        for place, (top, text, number, side) in enumerate(sorted(levels)):
+            if text in texts[:place]:
+                continue
+            y = max(top, free)
+            for other in heights:
+                y = other if y < other < y + room else y
+            free = y + room
+            is_own = len(curves) > 1 and texts.count(text) == 1
+            yield Value(
+                position, y, text, number if is_own else None, side if y == top else "center"
+            )
 
 
 def _description(curve: DataFrame, keys: list[str], result: ReactionEnergies) -> list[str]:
@@ -166,51 +261,43 @@ def free_energy_diagram(*results: ReactionEnergies) -> Figure:
         With free energies in eV, at the partial pressures. A long pathway goes on in more rows.
     """
     layout = Layout.of(*results)
-    (names, curves), steps = zip(*layout.curves, strict=True), int(max(layout.labels))
-    rows = math.ceil(steps / MOST_IN_A_ROW)
-    in_a_row = math.ceil(steps / rows)
-    lengths = (len(line) for label in layout.labels.values() for line in label.splitlines())
-    width = max(4.5, CHARACTER * max(LINE_LENGTH, *lengths) * (in_a_row + 1) + 0.8)
-    figure = Figure(figsize=(width, 1.2 + ROW_HEIGHT * rows), layout="constrained")
-    for row, axes in enumerate(figure.subplots(rows, squeeze=False)[:, 0]):
-        first, last = row * in_a_row, (row + 1) * in_a_row
-        lines = _draw_row(axes, curves, first, last)
-        shown = {x: label for x, label in layout.labels.items() if first <= x <= last}
-        axes.set_xticks(list(shown), list(shown.values()), fontsize=8, parse_math=False)
-    _share_the_scale(figure.axes)
-    for axes in figure.axes:
-        _annotate(axes, curves)
-    if len(curves) > 1:
+    names, rows = [name for name, _ in layout.curves], layout.rows
+    width = max(4.5, CHARACTER * layout.width + 0.8)
+    figure = Figure(figsize=(width, 1.2 + ROW_HEIGHT * len(rows)), layout="constrained")
+    for row, axes in zip(rows, figure.subplots(len(rows), squeeze=False)[:, 0], strict=True):
+        lines = _draw_row(axes, row)
+    if len(names) > 1:
         columns = max(1, int(width / CHARACTER / (max(map(len, names)) + 8)))
         legend = figure.legend(
             lines, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=8
         )
         for text in legend.get_texts():
             text.set_parse_math(False)
-    title = textwrap.fill(layout.title, int((width - 0.8) / CHARACTER))
+    unbroken = layout.title.replace(" = ", "\xa0=\xa0").replace(" bar", "\xa0bar")
+    title = textwrap.fill(unbroken, int((width - 0.8) / CHARACTER)).replace("\xa0", " ")
     figure.axes[0].set_title(title, fontsize=9, loc="left", parse_math=False)
     return figure
 
 
-def _draw_row(axes: Axes, curves: Sequence[DataFrame], first: int, last: int) -> list[Line2D]:
-    """Draw the levels from one position to another, and return a line of each curve."""
-    parts = [curve[curve["position"].between(first, last)] for curve in curves]
-    lines = [_draw(axes, *each) for each in zip(parts, COLOURS, cycle(DASHES), strict=False)]
-    axes.set_xlim(first - 0.45, last + 0.45)
-    axes.margins(y=0.08 + VALUE_HEIGHT * (len(curves) - 1) / 2)
-    axes.set_ylim(axes.get_ylim())  # before the line at 0, which may be far away
+def _draw_row(axes: Axes, row: Row) -> list[Line2D]:
+    """Draw one stretch of the pathway, and return a line of each curve."""
+    lines = [_draw(axes, *each) for each in zip(row.curves, COLOURS, cycle(DASHES), strict=False)]
     axes.axhline(0, color="0.8", linewidth=0.6, zorder=0)
-    axes.set_ylabel("free energy / eV")
+    axes.set(xlim=row.across, ylim=row.up, ylabel="free energy / eV")
+    axes.set_xticks(list(row.labels), list(row.labels.values()), fontsize=8, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
+    for x, y, text, curve, side in row.values:
+        axes.annotate(
+            text,
+            (x, y),
+            xytext=(0, 3),
+            textcoords="offset points",
+            ha={"left": "right", "right": "left"}.get(side, side),
+            fontsize=7.5,
+            color="black" if curve is None else COLOURS[curve],
+            annotation_clip=False,
+        )
     return lines
-
-
-def _share_the_scale(rows: Sequence[Axes]) -> None:
-    """Give an eV the same height in every row."""
-    span = max(np.ptp(axes.get_ylim()) for axes in rows)
-    for axes in rows:
-        middle = np.mean(axes.get_ylim())
-        axes.set_ylim(middle - span / 2, middle + span * (0.5 + VALUE_HEIGHT))
 
 
 def _draw(axes: Axes, curve: DataFrame, colour: str, dash: str) -> Line2D:
@@ -222,35 +309,3 @@ def _draw(axes: Axes, curve: DataFrame, colour: str, dash: str) -> Line2D:
     if (errors := curve["error_ev"]).notna().any():
         axes.errorbar(x, y, errors, fmt="none", color=colour, linewidth=0.8, capsize=2)
     return line
-
-
-def _annotate(axes: Axes, curves: Sequence[DataFrame]) -> None:
-    """Write each level's value above it, and above any other level or value that is in the way."""
-    (left, right), room = axes.get_xlim(), VALUE_HEIGHT * np.ptp(axes.get_ylim())
-    colours = COLOURS if len(curves) > 1 else ["black"]
-    texts = [annotations(curve) for curve in curves]
-    tops = np.array([curve["gibbs_ev"] + curve["error_ev"].fillna(0) for curve in curves])
-    for level, position in enumerate(curves[0]["position"]):
-        if not left < position < right:
-            continue
-        heights, written = np.sort(tops[:, level]), set[str]()
-        free = heights[-1] if position % 1 else -np.inf  # under a barrier's arc there is no room
-        for curve in np.argsort(tops[:, level]):
-            if (text := texts[curve][level]) in written:
-                continue
-            y = max(tops[curve, level], free)
-            for other in heights:
-                y = other if y < other < y + room else y
-            free = y + room
-            written.add(text)
-            is_shared = sum(each[level] == text for each in texts) > 1
-            axes.annotate(
-                text,
-                (position, y),
-                xytext=(0, 3),
-                textcoords="offset points",
-                ha="center",
-                fontsize=7.5,
-                color="black" if is_shared else colours[curve],
-                annotation_clip=False,
-            )

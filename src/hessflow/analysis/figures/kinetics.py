@@ -1,5 +1,6 @@
 """Turnovers, coverages and rate control of several surfaces, drawn side by side."""
 
+import re
 import textwrap
 from dataclasses import dataclass
 from itertools import cycle
@@ -63,6 +64,20 @@ class Curves:
             for key, rows in table.groupby(self.keys, sort=False)
         }
 
+    def coverages(self, states: DataFrame) -> dict[str, DataFrame]:
+        """Return each curve's largest coverages along its axis, by state."""
+        return _notable(states, self, "state", "coverage", LEAST_COVERAGE)
+
+    def rate_control(self, steps: DataFrame) -> dict[str, DataFrame]:
+        """Return each curve's largest degrees of rate control along its axis, by `short_step`."""
+        steps = steps.assign(reaction=steps["reaction"].map(short_step))
+        return _notable(steps, self, "reaction", "rate_control", LEAST_CONTROL)
+
+
+def short_step(equation: str) -> str:
+    """Return a step with one arrow, for a legend."""
+    return re.sub(ARROWS, "→", equation)
+
 
 def kinetics_figure(result: ReactionKinetics, binding: str | None = None) -> Figure:
     """Draw the turnovers of all surfaces, and below them each one's coverages and rate control.
@@ -90,11 +105,7 @@ def kinetics_figure(result: ReactionKinetics, binding: str | None = None) -> Fig
     else:
         _draw_activation(panels[0, 1], result, curves, is_scan)
 
-    steps = result.steps.assign(
-        reaction=result.steps["reaction"].str.replace(ARROWS, "→", regex=True)
-    )
-    coverages = _notable(result.states, curves, "state", "coverage", LEAST_COVERAGE)
-    controls = _notable(steps, curves, "reaction", "rate_control", LEAST_CONTROL)
+    coverages, controls = curves.coverages(result.states), curves.rate_control(result.steps)
     _draw_details(panels[1:, 0], coverages, is_scan, "coverage")
     _draw_details(panels[1:, 1], controls, is_scan, "degree of rate control")
     for axes in panels[1:, 1]:

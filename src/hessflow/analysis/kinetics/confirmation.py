@@ -125,7 +125,7 @@ class Confirmation:
         before, after = (_formation(each.energies, number) for each in (self.before, self.after))
         for species in [*dft.references, *sorted(effects, key=lambda each: -abs(effects[each]))]:
             name, usable = _name(species, dft), dft.usable(species)
-            best = min(usable or dft.found[species], key=lambda each: each.energy, default=None)
+            best = dft.best(species)
             result, id = best and best.document, dft.potential.choices[species].ids[0]
             yield {
                 "surface": surface,

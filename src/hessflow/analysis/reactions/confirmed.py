@@ -102,6 +102,11 @@ class DFTResults:
         allowed = self.potential.options.allow
         return [each for each in self.found[species] if not each.refused_flags(allowed)]
 
+    def best(self, species: Species) -> Candidate | None:
+        """Return a species' lowest usable result, or else its lowest flagged one."""
+        found = species in self.found and (self.usable(species) or self.found[species])
+        return min(found, key=lambda each: each.energy) if found else None
+
     def energies(self) -> SurfaceEnergies:
         """Return the mixed energies or, while a reference is lacking, the potential's."""
         return MixedEnergies(self.potential, self) if self.can_mix else self.potential

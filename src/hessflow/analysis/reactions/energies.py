@@ -18,6 +18,7 @@ from hessflow.analysis.reactions.candidates import Candidate
 from hessflow.analysis.reactions.resolver import Resolver
 from hessflow.analysis.reactions.sites import filled_slab
 from hessflow.analysis.reactions.surfaces import is_ordinary
+from hessflow.analysis.remembering import once_per_document
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import SettingsError, action, setting
 from hessflow.physics.rates import barrier_for, collisions
@@ -144,13 +145,20 @@ def _harmonic(
     """
     if confirms_another(document):
         conditions = conditions.model_copy(update={"calibration": None})
-    motions = replace(Motions.of(document, conditions), over_map=None)
+    motions = Motions.of(document, conditions) if conditions.calibration else _motions(document)
+    motions = replace(motions, over_map=None)
     repeated = [motions] * len(temperatures)
     if not motions.calibrated_as:
         return gibbs_terms(repeated, conditions, temperatures)[-1], np.zeros(len(temperatures))
     corrections = gibbs_corrections(repeated, conditions, temperatures)
     gibbs, errors = zip(*((c.gibbs_correction_ev, c.error_ev) for c in corrections), strict=True)
     return np.array(gibbs), np.array(errors, float)
+
+
+@once_per_document
+def _motions(document: VibrationDocument) -> Motions:
+    """No rule that reactions allow changes them."""
+    return Motions.of(document, Conditions())
 
 
 def _with_mobility(
@@ -451,6 +459,18 @@ class SurfaceEnergies:
         columns = [self.choices[each].ids for each in ordered]
         return [
             [column[number] for column in columns] for number in self._temperature_index.tolist()
+        ]
+
+    def ids_by_name(self, species: Sequence[Species]) -> list[dict[str, str]]:
+        """Return the id of the result, if any, that each species has at each condition."""
+        ids = {
+            "clean slab" if each.phase is Phase.SITE else str(each): self.choices[each].ids
+            for each in species
+            if each in self.choices
+        }
+        return [
+            {name: own[number] for name, own in ids.items() if own[number]}
+            for number in self._temperature_index.tolist()
         ]
 
     def _values_of(self, species: Species) -> Floats:

@@ -55,8 +55,21 @@ def level_table(steps: list[Step], energies: SurfaceEnergies) -> DataFrame:
             gibbs_ev=gibbs.ravel(),
             error_ev=error.ravel(),
             ids=[row for side in new for row in energies.ids(side)],
+            results=[row for each in states for row in results_in(each, energies)],
         )
     )
+
+
+def results_in(state: Side, energies: SurfaceEnergies) -> list[dict[str, str]]:
+    """Return the ids, by name, of the results that a state stands for at each condition.
+
+    These are its transition state, or else its adsorbates, or else the clean slab and the gases.
+    """
+    stored = [each for each in state if each.joins] or [each for each in state if each.has_slab]
+    if not stored:
+        clean = [energies.surface.clean] if energies.has_clean_slab else []
+        stored = clean + [each for each in state if each.phase is Phase.GAS]
+    return energies.ids_by_name(stored)
 
 
 def _mixing(states: Sequence[Side], energies: SurfaceEnergies) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -97,13 +98,15 @@ class Study:
         out.
     problems
         Each ``surface``, ``step`` and ``reaction`` that lacks something, and the ``error``.
+    complete
+        The first of ``energies``, or None if no surface has every step.
     by_surface
         The energies behind the tables, by the name of each slab that has any.
     """
 
     energies: list[ReactionEnergies]
     problems: list[Problem]
-    _complete: ReactionEnergies | None = field(repr=False)
+    complete: ReactionEnergies | None = field(repr=False)
     by_surface: dict[str, SurfaceEnergies] = field(default_factory=dict, repr=False)
 
     @property
@@ -123,10 +126,26 @@ class Study:
         from hessflow.analysis.kinetics.model import KineticModel
         from hessflow.analysis.kinetics.results import ReactionKinetics
 
-        if (energies := self._complete) is None:
+        if (energies := self.complete) is None:
             raise SettingsError("no surface has all the steps")
         abundance = energies.surfaces[0].options.abundance
         return ReactionKinetics(KineticModel(energies.distinct_steps, abundance), energies)
+
+    def kinetics_at(self, **conditions: Any) -> "ReactionKinetics":
+        """Return `kinetics` with other fields of `ReactionOptions`, such as ``temperature``.
+
+        The store is not searched again, and the product stays the same.
+        """
+        from hessflow.analysis.kinetics.results import ReactionKinetics
+
+        usual, surfaces = self.kinetics, []
+        for each in usual.energies.surfaces:
+            resolver = copy(each.resolver)
+            resolver.options = each.options.model_copy(update=conditions)
+            grid = resolver.options.grid(Mechanism(resolver.steps, {}))
+            surfaces.append(SurfaceEnergies(resolver, grid, each.calibration))
+        energies = ReactionEnergies(resolver.steps, surfaces)
+        return ReactionKinetics(usual.model, energies, usual.product)
 
 
 def evaluate_study(

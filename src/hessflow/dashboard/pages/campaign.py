@@ -3,11 +3,13 @@
 from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.table import Selection
 from hessflow.dashboard.pages import Page
+from hessflow.dashboard.pages.studies import latest_studies
 from hessflow.dashboard.source import Source
 from hessflow.engines.campaign.status import State
 from hessflow.errors import HessflowError
 
 NEWEST = 8
+LATEST_STUDIES = 3
 
 
 def fill(page: Page, source: Source) -> None:
@@ -16,6 +18,7 @@ def fill(page: Page, source: Source) -> None:
         page["progress"] = source.progress()
     except HessflowError as error:  # a store is worth showing without a launchpad
         page["launchpad_error"] = error
+    page["studies"] = latest_studies(source, LATEST_STUDIES)
     catalogue = source.catalogue()
     table, conditions = catalogue.table, Conditions()
     newest = table.select(Selection(sort="-created_at"), conditions)[:NEWEST]

@@ -3,40 +3,45 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Literal
 
-import numpy as np
-from pandas import DataFrame
 from pydantic import Field
 
-from hessflow.analysis.figures.diagram import (
-    COLOURS,
-    HALF_WIDTH,
-    Layout,
-    annotations,
-    check_size,
-    links,
-)
+from hessflow.analysis.figures.diagram import check_size
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.results import ReactionEnergies, reaction_energies
 from hessflow.analysis.reactions.surfaces import surface_label
 from hessflow.analysis.reactions.transition_states import ends_of
+from hessflow.dashboard import advice
 from hessflow.dashboard.catalogue import Catalogue
+from hessflow.dashboard.diagram import Diagram
+from hessflow.dashboard.narrowing import NarrowedStore
 from hessflow.dashboard.pages import Page
-from hessflow.dashboard.plots import Figure, Trace, axis, figure, guide, text
 from hessflow.dashboard.source import NoResultsError, Source
-from hessflow.dashboard.urls import Rule, asked, system_url
-from hessflow.errors import SettingsError
+from hessflow.dashboard.urls import Rule, asked
+from hessflow.errors import HessflowError, SettingsError, worded_for
+from hessflow.potentials.names import has_arguments, is_potential_name
 from hessflow.readers.reactions import read_reactions
 from hessflow.readers.reactions.settings import add_settings
-from hessflow.schemas.document import Stored
 from hessflow.schemas.fields import Record
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.store import ResultStore
-from hessflow.store.filters import Filters
 from hessflow.structures.bonds import parse_elements
+from hessflow.structures.facets import is_facet_name
 
+CONTROLS = {
+    "temperature": "Temperature",
+    "pressure": "Pressure",
+    "surface": "Surface",
+    "method": "Method",
+    "rule": "Mode rule",
+    "entropy": "Entropy",
+    "energy_method": "Energies from",
+    "gas_method": "Gases from",
+    "allow": "Use flagged results",
+}
+LISTS = ("temperature", "pressure", "surface", "method")  # the fields that take several values
 SADDLES_TRIED = 3
 CO_OXIDATION = """\
 surface = Pt
@@ -99,34 +104,52 @@ class TypedReactions(Record):
     entropy: Literal["harmonic", "cpes"] = "harmonic"
     flagged: bool = False
 
+    def values(self, keyword: str) -> list[str]:
+        return list(filter(None, map(str.strip, getattr(self, keyword).split(";"))))
+
     def evaluated(self, store: ResultStore, catalogue: Catalogue) -> ReactionEnergies:
         settings = self.model_dump(include={"energy_method", "gas_method", "rule", "entropy"})
         settings["allow"] = list(Flag) if self.flagged else None
-        for keyword in ("temperature", "pressure", "surface", "method"):
-            add_settings(settings, keyword, filter(str.strip, getattr(self, keyword).split(";")))
+        for keyword in LISTS:
+            add_settings(settings, keyword, self.values(keyword))
         mechanism = read_reactions(self.steps)
         options = ReactionOptions.of(mechanism, settings)
         check_size(len(mechanism.steps), len(options.grid(mechanism)))
-        named = [_elements_of(name, catalogue) for name in options.surface]
-        elements = set.intersection(*named) if named else set()
-        return reaction_energies(self.steps, _OnElements.of(store, elements), **settings)
+        narrowed = NarrowedStore.of(store)
+        narrowed.keep_to([_elements_of(name, catalogue) for name in options.surface] or [()])
+        return reaction_energies(mechanism, narrowed, **settings)
+
+    def commands(self, message: str, catalogue: Catalogue, store: str) -> Iterator[str]:
+        """Yield each command that a message refers to, with these steps and settings."""
+        given: dict[str, Any] = self.model_dump(exclude={"steps", "flagged"}, exclude_defaults=True)
+        given |= {keyword: self.values(keyword) for keyword in LISTS} | {"store": store}
+        if advice.COMPUTE in message:
+            yield advice.command("reactions", self.steps, given | {"compute": True})
+        if advice.COMPUTE_WITH_SLAB in message:
+            yield advice.command("reactions", self.steps, given | {"compute": True, "slab": "FILE"})
+        if advice.STUDY in message:
+            written = read_reactions(self.steps).settings
+            surfaces = given.pop("surface") or written.get("surface", [])
+            methods = given.pop("method") or written.get("method") or catalogue.methods
+            # A call with arguments could run anything, and a store may be someone else's.
+            usable = (m for m in methods if is_potential_name(m) and not has_arguments(m))
+            own = {"slab": _facets(surfaces, catalogue), "potential": next(usable, "POTENTIAL")}
+            yield advice.command("study", self.steps, own | given)
 
 
-class _OnElements(ResultStore):
-    """Finds adsorbates only on slabs with these elements: reading the rest takes seconds."""
-
-    _surface: str | None
-
-    @classmethod
-    def of(cls, store: ResultStore, elements: set[str]) -> Self:
-        narrowed = cls(lambda: store.job_store, store.location, store.collection)
-        narrowed._surface = ",".join(elements) or None
-        return narrowed
-
-    def find(self, of: type[Stored] = VibrationDocument, **filters: Unpack[Filters]) -> Any:
-        if filters.get("kind") in (Kind.MINIMUM, Kind.TRANSITION_STATE):
-            filters.setdefault("surface", self._surface)
-        return super().find(of, **filters)
+def _facets(surfaces: list[str], catalogue: Catalogue) -> list[str]:
+    """Return the facets that are named, or else the commonest that results on them have."""
+    if named := list(filter(is_facet_name, surfaces)):
+        return named
+    elements = _elements_of(surfaces[0], catalogue) if surfaces else set()
+    found = catalogue.table.summaries
+    labels = Counter(
+        pair.removeprefix("surface=")
+        for pairs, slab in zip(found["label_pairs"], found["surface_elements"], strict=True)
+        for pair in pairs
+        if pair.startswith("surface=") and elements.issubset(slab)
+    )
+    return [next(filter(is_facet_name, (name for name, _ in labels.most_common())), "FILE")]
 
 
 def _elements_of(surface: str, catalogue: Catalogue) -> set[str]:
@@ -144,12 +167,18 @@ def fill(page: Page, source: Source) -> None:
     catalogue = source.catalogue()
     page |= {"methods": catalogue.methods, "example": ""}
     typed = asked(TypedReactions, steps="")
-    with source.store() as store:
-        if typed.steps:
-            result = typed.evaluated(store, catalogue)
-        else:
-            result = _first_example(page, typed, store, catalogue)
-    page |= {"result": result, "diagram": _diagram_figure(result, typed.rule)}
+    wording = advice.ReactionsWording("reactions", CONTROLS, source.name)
+    with source.store() as store, worded_for(wording):
+        try:
+            if typed.steps:
+                result = typed.evaluated(store, catalogue)
+            else:
+                result = _first_example(page, typed, store, catalogue)
+            page |= {"result": result, "diagram": Diagram.of(result), "notes": result.notes}
+        except HessflowError as error:
+            shown = typed.model_copy(update={"steps": typed.steps or page["example"]})
+            page["commands"] = list(shown.commands(str(error), catalogue, source.name))
+            raise
 
 
 def _first_example(
@@ -165,48 +194,3 @@ def _first_example(
             failures.append((steps, error))
     page["example"], reason = failures[0]
     raise NoResultsError(f"Write your own steps in the box. The example cannot be drawn: {reason}")
-
-
-def _diagram_figure(result: ReactionEnergies, rule: str) -> Figure:
-    layout, traces = Layout.of(result), list[Trace]()
-    is_alone = len(layout.curves) == 1
-    for (name, curve), colour in zip(layout.curves, COLOURS, strict=False):
-        group = {"legendgroup": colour, "name": text(name)}
-        line = guide(*links(curve).round(4).tolist(), line={"color": colour, "width": 1.2})
-        traces += [line | group, _bars(curve, colour, rule) | group | {"showlegend": not is_alone}]
-    if is_alone:
-        traces.append(
-            guide(
-                curve["position"].tolist(),
-                curve["gibbs_ev"].tolist(),
-                mode="markers+text",
-                marker={"size": 10, "opacity": 0},
-                text=annotations(curve),
-                textposition="top center",
-                cliponaxis=False,
-            )
-        )
-    ticks = {"tickvals": list(layout.labels), "ticktext": list(map(text, layout.labels.values()))}
-    return figure(
-        traces, axis("", showgrid=False, **ticks), axis("free energy / eV", zeroline=True)
-    ) | {"title": layout.title}
-
-
-def _bars(curve: DataFrame, colour: str, rule: str) -> Trace:
-    """Plotly's clicks find points, not lines, so each bar is a row of them."""
-    points = []
-    for level, note in zip(curve.itertuples(), annotations(curve), strict=True):
-        half = HALF_WIDTH / 4 if level.is_transition_state else HALF_WIDTH
-        conditions = {"temperature": f"{level.temperature_k:g}", "rule": rule}
-        url = system_url(level.ids[0], **conditions) if level.ids else None
-        name = text(f"{level.adsorbates}: {note} eV")
-        points += [
-            (level.position + x, level.gibbs_ev, name, url) for x in np.linspace(-half, half, 9)
-        ]
-        points.append((None, None, "", None))
-    columns = map(list, zip(*points, strict=True))
-    return dict(zip(("x", "y", "hovertext", "customdata"), columns, strict=True)) | {
-        "mode": "lines",
-        "line": {"color": colour, "width": 5},
-        "hoverinfo": "text",
-    }

@@ -1,5 +1,6 @@
 // Draws each figure in the system's light or dark colours. A click on a point opens the address in
 // its customdata.
+import { follow } from "./choices.js";
 import { legendHeight, offerSaving, withWholeLegend } from "./saving.js";
 
 const CONFIG = { displayModeBar: false, showTips: false };
@@ -49,7 +50,7 @@ function nearest(plot, { points: [point], event }) {
 function followLinks(plot) {
   plot.on("plotly_click", (click) => {
     const { customdata } = nearest(plot, click);
-    if (customdata) location.assign(customdata);
+    if (customdata) follow(customdata, click.event);
   });
   plot.on("plotly_hover", (hover) => {
     const point = nearest(plot, hover), { xaxis = "x", yaxis = "y" } = hover.points[0].data;

@@ -50,6 +50,18 @@ LONGEST_SETTING = 100_000  # characters
 KEY = re.compile(
     rf"(?:(?P<key>(?=[^\d\s.+−–-])(?:{BRACKETS.pattern}|\([^()]*\)|[^=:\s]|\s(?=[(*\[]))+))?[\s=:]*"
 )
+IN_BAR = {
+    **{"bar": 1, "mbar": 1e-3, "atm": 1.01325, "torr": 1.01325 / 760},
+    **{"pa": 1e-5, "hpa": 1e-3, "kpa": 1e-2, "mpa": 10},
+}
+_UNIT = rf"(?<![A-Za-z])(?!mPa)(?i:{'|'.join(IN_BAR)})\b"
+PRESSURE_UNIT = re.compile(f"({_UNIT})")
+# Between one gas's pressure and the next one's name, as in "CO = 0.1, O2 = 1"; not within brackets
+NEXT_GAS = re.compile(
+    rf"(?<=[\w.])[,;\s]+(?!{_UNIT}|\([gl]\))"
+    r"(?=[A-Z{(]|p[A-Z(_]|other)(?![^\[\]{}]{0,200}[\]}])"
+)
+PRESSURE_OF = re.compile(r"^(?:[pP]\((\S+)\)(?=[\s=:])|[pP]_|p(?=[A-Z]))")  # p(CO), p_CO or pCO
 
 
 def add_settings(settings: dict[str, Any], keyword: str, texts: Iterable[str]) -> None:
@@ -63,6 +75,10 @@ def add_settings(settings: dict[str, Any], keyword: str, texts: Iterable[str]) -
             _set_once(settings, keyword, text.strip().lower())
         elif keyword in PER_SITE:
             _add_for_site(settings.setdefault(keyword, {}), keyword, text)
+        elif keyword == "pressure":
+            for each in NEXT_GAS.split(text.strip(" ,;")):
+                named = PRESSURE_OF.sub(r"\1", each.strip())
+                _add_for_species(settings.setdefault(keyword, {}), keyword, named)
         elif keyword in PER_SPECIES:
             _add_for_species(settings.setdefault(keyword, {}), keyword, text.strip())
         else:
@@ -96,7 +112,7 @@ def _add_for_species(values: dict[str, Any], keyword: str, text: str) -> None:
         # Several long scans pass the limit on rows anyway, so they may share this one.
         room = 2 * LONGEST_RANGE - sum(map(len, values.values()))
         own = values.setdefault(_existing_key(key, values), [])
-        own += _numbers(rest, keyword, min(room, LONGEST_RANGE - len(own)))
+        own += _in_bar(rest, min(room, LONGEST_RANGE - len(own)))
         return
     numbers = _numbers(rest, keyword, LONGEST_RANGE)
     if key == OTHER_GASES or _existing_key(key, values) in values or len(numbers) > 1:
@@ -111,6 +127,18 @@ def _existing_key(key: str, values: dict[str, Any]) -> str:
     name = parse_species(key).name
     others = (each for each in (name, formula_named(name)) if each in values)
     return next((each for each in others if parse_species(each).name == name), key)
+
+
+def _in_bar(text: str, room: int) -> list[float]:
+    """The pressures in ``text``. A unit holds for the numbers between it and the one before."""
+    *parts, last = PRESSURE_UNIT.split(text)
+    if last.strip(" ,") or not parts:
+        parts += [last, "bar"]
+    values: list[float] = []
+    for numbers, unit in zip(parts[::2], parts[1::2], strict=True):
+        read, factor = _numbers(numbers, "pressure", room - len(values)), IN_BAR[unit.lower()]
+        values += read if factor == 1 else [float(f"{factor * each:.12g}") for each in read]
+    return values
 
 
 def _numbers(text: str, keyword: str, room: int) -> list[float]:
@@ -131,7 +159,10 @@ def _numbers(text: str, keyword: str, room: int) -> list[float]:
         numbers = []
     if not numbers:
         in_unit = f" in {unit}" if unit else ""
-        raise SettingsError(f"cannot read the {keyword} {text[:80]!r}; write numbers{in_unit}")
+        like = ", like CO = 0.1, O2 = 1" if keyword == "pressure" else ""
+        raise SettingsError(
+            f"cannot read the {keyword} {text[:80]!r}; write numbers{in_unit}{like}"
+        )
     return numbers
 
 
