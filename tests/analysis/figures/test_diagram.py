@@ -74,7 +74,7 @@ class MadeUpEnergies:
         return [[]]
 
     def ids_by_name(self, species):
-        return [{str(each): 'f' * 20 for each in species}]
+        return [{str(each): "f" * 20 for each in species}]
 
 
 def drawn(lines, surfaces):
