@@ -181,7 +181,10 @@ def click_level(page, position):
 
 
 def test_a_level_opens_what_stands_on_it(visit, studied):
-    steps, asked = [*STEPS, "N* -> 1/2 N2(g) + *"], {"temperature": 650, "rule": "quasi-rrho"}
+    steps, asked = (
+        [*STEPS, "N* -> 1/2 N2(g) + *", "route = 0"],
+        {"temperature": 650, "rule": "quasi-rrho"},
+    )
     ids = reaction_energies(steps, studied, surface=PLATINUM, **asked).states
     ids = dict(zip(ids["species"], ids["id"], strict=True))
     page = visit(studied, reactions(steps, **asked))
