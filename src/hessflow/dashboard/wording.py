@@ -48,7 +48,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "message": message,
     "condition": condition_title,
     "reaction_name": reaction_name,
-    "typeset": typeset,
     "study_title": lambda own: own.name if own.is_named or own.file else typeset(own.name),
     "records": records,
     "varying": varying,
