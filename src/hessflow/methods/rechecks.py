@@ -41,6 +41,8 @@ def rechecked_fields(document: VibrationDocument) -> dict[str, Any]:
     if _may_have_guessed_step(document):
         flags.append(Flag.GUESSED_STEP)
     if isinstance(document, SaddleDocument):
+        if document.search.is_entrance:  # where the gas need not touch the surface yet
+            flags = [flag for flag in flags if flag is not Flag.DESORBED]
         flags += (on_path := _search_flags(document))
         if document.verified and Flag.DESORBED in on_path:
             fields["search.verdict.end_points"] = EndPoints.DESORBED.value

@@ -28,6 +28,8 @@ class Flag(StrEnum):
     BARRIERLESS = "barrierless"
     SAME_END_POINTS = "same_end_points"
     OTHER_END_POINTS = "other_end_points"
+    ENTRANCE_BARRIER = "entrance_barrier"
+    OTHER_STEP = "other_step"
     STRAINED_SLAB = "strained_slab"
     UNCHECKED_SLAB = "unchecked_slab"
     RECONSTRUCTED = "reconstructed"
@@ -63,6 +65,8 @@ MEANINGS = {
     Flag.BARRIERLESS: "The energy has no maximum between the end points; this is no saddle.",
     Flag.SAME_END_POINTS: "The descents on both sides did not end in two different minima.",
     Flag.OTHER_END_POINTS: "The saddle joins other minima than the given end points.",
+    Flag.ENTRANCE_BARRIER: "The gas rises higher on its way down, so the true barrier is larger.",
+    Flag.OTHER_STEP: "The search left the step that it started on, and ended on another's saddle.",
     Flag.STRAINED_SLAB: (
         "A free slab atom feels over 0.1 eV/Å: G is sound, but E is not that of a state at rest."
     ),

@@ -101,6 +101,11 @@ class Search(Record):
     initial_energy_ev: float | None = Field(
         default=None, description="Of a minimum that was given with its bonds, relaxed"
     )
+    is_entrance: bool = Field(
+        default=False,
+        description="Whether a gas meets it on its way down, still whole. Its minimum on the "
+        "surface is then the step's pieces, even if a lower barrier lies before them",
+    )
 
 
 class DFTPoint(Record):

@@ -21,6 +21,7 @@ from hessflow.readers.reactions.steps import Side
 from hessflow.schemas.confirmation import CONFIRMS, SET_UP, confirmed_name, is_gas, scale_of_lattice
 from hessflow.schemas.document import Document
 from hessflow.schemas.flags import Flag
+from hessflow.schemas.saddle import SaddleDocument
 from hessflow.schemas.vibration import VibrationDocument
 from hessflow.store import ResultStore
 
@@ -190,6 +191,8 @@ def _flags(
     if species.phase is Phase.TRANSITION_STATE:
         # Its bonds are half broken, so only the mode tells which step it belongs to.
         flags = [flag for flag in flags if flag not in (Flag.DISSOCIATED, Flag.BOND_FORMED)]
+        if isinstance(own.document, SaddleDocument) and own.document.search.is_entrance:
+            flags = [flag for flag in flags if flag is not Flag.DESORBED]
         ours, theirs = (each.modes().displacements[0].ravel() for each in (own.document, result))
         if abs(ours @ theirs) < SAME_MODE * np.linalg.norm(ours) * np.linalg.norm(theirs):
             flags.append(Flag.OTHER_END_POINTS)

@@ -5,7 +5,7 @@ lower than that crossing. So the guesses first relax there, on the frozen slab, 
 cheapest. The best then climb to their saddles, and only the lowest of those get a free surface.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -45,6 +45,7 @@ RIDGE_CURVATURE, YET_TO_CLIMB = (
 SAME_POSE = 0.15  # Å, in any distance of `poses`
 
 CLIMBS, MOST_FREED = 12, 10  # at once on the frozen slab, and in all on the free one
+MOST_STRAYED = 3  # that are climbed again
 FROZEN_FMAX, NEARLY_THERE = 0.05, 0.3  # eV/Å
 FROZEN_STEPS, FIRST_FREE_STEPS, FREE_STEPS = 25, 4, 80
 HOPELESS = 1.5  # eV above what was hoped for
@@ -108,10 +109,31 @@ class Paths:
         Those with a ``known`` energy are passed over, and the others' are added to it.
         """
         for first in range(0, len(self.crossings), CLIMBS):
-            for climb in self._freed(self._tops(self.crossings[first : first + CLIMBS]), fmax):
-                if all(abs(climb.energy - energy) > SAME_SADDLE for energy in known):
-                    known.append(climb.energy)
-                    yield climb.trajectory
+            tops = self._tops(self.crossings[first : first + CLIMBS])
+            yield from _unknown(self._freed(tops, fmax), known)
+
+    def saddles_that_were_passed(self, fmax: float, known: list[float]) -> Iterator[Frames]:
+        """As `saddles`, for when none of those was the step's.
+
+        As the surface gives way, a climb can slip over a low top, on to a fragment's hop. So it is
+        taken back to where the coordinate is typical, with the surface as it has become.
+        """
+        strayed = [c for c in self.climbs if c.space is self.space and c.max_force < fmax]
+        strayed = sorted(strayed, key=lambda climb: climb.energy)[:MOST_STRAYED]
+        held = [Restraint(each.coordinate, self.space.adsorbate) for each in strayed]
+        descents = [
+            self.space.descent(climb.positions, LONGEST_STEP / 2, restraint)
+            for climb, restraint in zip(strayed, held, strict=True)
+        ]
+        self.space.advance(descents, FROZEN_FMAX, FROZEN_STEPS)
+        climbs = [
+            Climb(self.space, descent.positions, restraint.coordinate)
+            for descent, restraint in zip(descents, held, strict=True)
+        ]
+        self.climbs += climbs
+        results_of(partial(climb.run, fmax, FREE_STEPS) for climb in climbs)
+        finished = [each for each in climbs if each.max_force < fmax and not each.is_lost]
+        yield from _unknown(sorted(finished, key=lambda climb: climb.energy), known)
 
     def _screened(self, guesses: list[Guess]) -> list[Crossing]:
         crossings = []
@@ -178,6 +200,13 @@ class Paths:
                 gain = max(gain, top.energy - climb.energy)
             begun.sort(key=_lowest)
             finished.sort(key=lambda climb: climb.energy)
+
+
+def _unknown(climbs: Iterable[Climb], known: list[float]) -> Iterator[Frames]:
+    for climb in climbs:
+        if all(abs(climb.energy - energy) > SAME_SADDLE for energy in known):
+            known.append(climb.energy)
+            yield climb.trajectory
 
 
 def _lowest(climb: Climb) -> float:

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 from ase import Atoms
 
-from hessflow.arrays import Floats
 from hessflow.methods.adsorption.screening import Screening
 from hessflow.methods.saddle.attempts import Attempt
 from hessflow.methods.saddle.calculation import SaddleCalculation, SearchResult
+from hessflow.methods.saddle.entrance import Entrance
+from hessflow.methods.saddle.from_gas import FromGas, Top
 from hessflow.methods.saddle.guesses import Guess, hopping_guesses, reacting_guesses
 from hessflow.methods.saddle.paths import Paths, enough_starts
 from hessflow.methods.saddle.reaction import Reaction, moving_atoms
@@ -21,7 +23,8 @@ from hessflow.methods.system import System, provenance
 from hessflow.methods.together import clock
 from hessflow.potentials import Potential
 from hessflow.schemas.document import id_of
-from hessflow.schemas.saddle import EndPoints, SaddleDocument
+from hessflow.schemas.flags import Flag
+from hessflow.schemas.saddle import EndPoints, Frames, SaddleDocument
 from hessflow.schemas.saddle_search import SaddleSearch, SaddleSearchSettings, StepSide
 from hessflow.schemas.single_point import SinglePointDocument
 from hessflow.schemas.vibration import Kind, RelaxSettings
@@ -36,9 +39,6 @@ from hessflow.structures.species import species_of
 MOST_REJECTED = 10  # saddles, before a search gives up
 CLEARLY_LOWER = 0.1  # eV
 MINIMA, MINIMA_WINDOW = 12, 2.0  # among which a hop's start is looked for, and their span in eV
-DROPS = 4  # of a gas molecule onto the surface
-FAR, NEAR = 3.5, 1.2  # Å above a saddle's place: where a molecule is free, and where it is let go
-NO_BARRIER = 0.03  # eV above the free molecule
 
 REJECTIONS = {
     None: "had a second unstable mode, or none",
@@ -53,13 +53,6 @@ class Found(NamedTuple):
 
     search: SaddleSearch
     saddles: list[SaddleDocument]
-
-
-class _Gas(NamedTuple):
-    """A molecule's ``energy`` far above the slab, and ``positions`` (pose, atom, 3) near it."""
-
-    energy: float
-    positions: Floats
 
 
 def is_hop(reactants: StepSide, products: StepSide) -> bool:
@@ -106,6 +99,7 @@ class StepCalculation:
         self._home: str | None = None  # the site that a hop leaves
         self._rejected, self._known = Counter[str](), list[float]()
         self._starts, self._paths, self._doubtful = 0, list[Paths](), list[Attempt]()
+        self._top = Top(None)
         found, free = self._search()
         saddles = [self._document(attempt) for attempt in found]
         calls = self._paths[0].space.force_calls if self._paths else 0
@@ -139,13 +133,8 @@ class StepCalculation:
         if is_hop(*self.sides):
             return self._with_doubtful(self._follow(self._hopping())), None
         found = self._follow(self._reacting(0))
-        if gas := self._free_gas():
-            level = gas.energy + NO_BARRIER
-            if found and found[0].energy < level:
-                return found, None
-            # A saddle above the gas is a true one, but the molecule may not need to cross it.
-            if any(each.energy < level for each in self._doubtful) or self._falls_apart(gas):
-                return [], gas.energy
+        if entrance := self._entrance():
+            return self._from_the_gas(found, entrance)
         return self._with_doubtful(found or self._follow(self._reacting(1))), None
 
     def _with_doubtful(self, found: list[Attempt]) -> list[Attempt]:
@@ -180,12 +169,16 @@ class StepCalculation:
 
     def _follow(self, guesses: list[Guess]) -> list[Attempt]:
         """Return the lowest sound saddles that these guesses lead to."""
-        if not guesses or self._rejected.total() == MOST_REJECTED:
+        if not guesses or self._rejected.total() >= MOST_REJECTED:
             return []
         self._starts += len(guesses)
         space = self._paths[0].space if self._paths else self._space_for(guesses[0])
         self._paths.append(Paths(space, space.positions, self._substrate, guesses))
-        found = islice(self._verified(self._paths[-1]), self.settings.keep)
+        paths, fmax = self._paths[-1], self.settings.saddle.fmax
+        for search in paths.saddles, paths.saddles_that_were_passed:
+            saddles = self._verified(paths, search(fmax, self._known))
+            if found := list(islice(saddles, self.settings.keep)):
+                break
         return sorted(found, key=lambda attempt: attempt.energy)
 
     def _space_for(self, guess: Guess) -> SearchSpace:
@@ -195,9 +188,9 @@ class StepCalculation:
         moving = moving_atoms(self._system, self.settings.saddle.freeze_slab)
         return SearchSpace(self.potential, atoms, moving, indices)
 
-    def _verified(self, paths: Paths) -> Iterator[Attempt]:
+    def _verified(self, paths: Paths, climbs: Iterator[Frames]) -> Iterator[Attempt]:
         fmax, intended = self.settings.saddle.fmax, IntendedStep(joins=self._joins)
-        for trajectory in paths.saddles(fmax, self._known):
+        for trajectory in climbs:
             checked = verify(paths.space, trajectory.positions[-1], fmax, intended)
             attempt = Attempt(trajectory, checked)
             if not checked.verdict.verified:
@@ -207,7 +200,7 @@ class StepCalculation:
                 self._doubtful.append(attempt)
             else:
                 yield attempt
-            if self._rejected.total() == MOST_REJECTED:
+            if self._rejected.total() >= MOST_REJECTED:
                 break
 
     def _document(self, attempt: Attempt) -> SaddleDocument:
@@ -217,7 +210,11 @@ class StepCalculation:
         source = f"{self.sides[0]} -> {self.sides[1]} on {self.slab.source or self.slab.formula}"
         calculation = SaddleCalculation(reaction, self.potential, self.settings.saddle)
         made = calculation.document(space, result, source)
-        return made.model_copy(update={"search": made.search.model_copy(update={"start": "names"})})
+        is_entrance = self._top.is_entrance and attempt is self._top.saddle
+        flags = [flag for flag in made.flags if not (is_entrance and flag is Flag.DESORBED)]
+        flags += [Flag.ENTRANCE_BARRIER] * self._top.is_too_low
+        search = made.search.model_copy(update={"start": "names", "is_entrance": is_entrance})
+        return made.model_copy(update={"search": search, "flags": flags})
 
     def _joins(self, initial: Atoms, final: Atoms) -> bool:
         """Whether these two minima are the step's reactants and its products."""
@@ -241,25 +238,33 @@ class StepCalculation:
             name_site(atoms, indices) or "", elements
         )
 
-    def _free_gas(self) -> _Gas | None:
+    def _from_the_gas(
+        self, found: list[Attempt], entrance: Entrance
+    ) -> tuple[list[Attempt], float | None]:
+        """As `_search`, given the saddles that were ``found`` where a gas's bond breaks."""
+        tests = [partial(self._is, side) for side in sorted(self.sides, key=lambda s: not s.is_gas)]
+        gas = FromGas(self._paths[0], entrance, tests[0], tests[1], self.sides[0].is_gas)
+        fmax, free = self.settings.saddle.fmax, ([], entrance.gas_energy)
+        easy = [each for each in [*found, *self._doubtful] if each.energy < gas.level]
+        if not easy and gas.falls_apart():
+            return free
+        top = gas.top(next(iter(easy or found), None), fmax)
+        if not top.saddle and (found := self._follow(self._reacting(1))):
+            top = gas.top(found[0], fmax)
+        self._top = top
+        if top.is_entrance and top.saddle:
+            return free if top.saddle.energy < gas.level else ([top.saddle], None)
+        if easy and not top.is_too_low:
+            return (found, None) if found and found[0] is easy[0] else free
+        return self._with_doubtful(found), None
+
+    def _entrance(self) -> Entrance | None:
         """Lift the best guesses off the slab, if the step adsorbs a molecule from the gas."""
         gases = [side for side in self.sides if side.is_gas]
         if len(gases) != 1 or not self._paths:
             return None
-        space, crossings = self._paths[0].frozen, self._paths[0].crossings[:DROPS]
-        lifted = [space.descent(c.descent.positions + FAR * c.guess.up, 0.1) for c in crossings]
-        space.advance(lifted, 0.05, 30)
-        if not (whole := [n for n, each in enumerate(lifted) if self._is(gases[0], each.atoms)]):
-            return None
-        lowered = [lifted[n].positions - (FAR - NEAR) * crossings[n].guess.up for n in whole]
-        return _Gas(float(min(lifted[n].energy for n in whole)), np.array(lowered))
-
-    def _falls_apart(self, gas: _Gas) -> bool:
-        """Whether the molecule becomes the step's other side as it comes down, with no barrier."""
-        (other,), space = (side for side in self.sides if not side.is_gas), self._paths[0].frozen
-        drops = [space.descent(each, 0.1) for each in gas.positions]
-        space.advance(drops, 0.01, 60, lambda drop: drop.energy > gas.energy + NO_BARRIER)
-        return any(each.energy < gas.energy and self._is(other, each.atoms) for each in drops)
+        entrance = Entrance(self._paths[0], self._substrate, partial(self._is, gases[0]))
+        return None if entrance.gas_energy is None else entrance
 
 
 def _is_of_the_slab(space: SearchSpace, attempt: Attempt) -> bool:
