@@ -98,7 +98,7 @@ class Entrance:
         """Lift the molecule from a ``minimum`` (moving atom, 3) into the gas."""
         start = minimum[self._space.in_adsorbate]
         far, _, up = min(self._poses, key=lambda pose: np.linalg.norm(pose[1] - start))
-        way = self._scan(start, up, (far - start).mean(axis=0) @ up, np.inf)
+        way = self._scan(start, up, (far - start).mean(axis=0) @ up)
         return Way(way.positions[::-1], way.energies[::-1], up)
 
     def let_go(self, ways: Sequence[Way]) -> list[Atoms]:
@@ -118,17 +118,23 @@ class Entrance:
         free.run(fmax, FREE_STEPS, way.height + HOPELESS)
         return free
 
-    def _scan(self, positions: Floats, heading: Floats, length: float, ceiling: float) -> Way:
+    def _scan(
+        self, positions: Floats, heading: Floats, length: float, ceiling: float | None = None
+    ) -> Way:
+        """Step the height; with a ``ceiling`` in eV, only until the molecule breaks or is there."""
         points, energies = [], []
         for _ in range(max(round(length / STRIDE), 0) + 1):
             held = Restraint(self._height_above(positions, heading), self._frozen.adsorbate)
             descent = self._frozen.descent(positions, 0.15, held)
             self._frozen.advance([descent], SCAN_FMAX, STEPS_PER_POINT)
-            points.append(descent.positions)
-            energies.append(descent.energy)
-            if descent.energy > ceiling or not self._is_whole(descent.atoms):
+            is_broken = not self._is_whole(descent.atoms)
+            # A weak bond may break as it is lifted; it is then carried on as it was.
+            is_carried = is_broken and ceiling is None
+            points.append(positions if is_carried else descent.positions)
+            energies.append(descent.initial_energy if is_carried else descent.energy)
+            if ceiling is not None and (is_broken or descent.energy > ceiling):
                 break
-            positions = descent.positions + STRIDE * heading
+            positions = points[-1] + STRIDE * heading
         return Way(np.array(points), np.array(energies), -heading)
 
     def _height_above(self, positions: Floats, up: Floats) -> Hop:
