@@ -19,15 +19,9 @@ from hessflow.structures.bonds import (
     is_transition_metal,
     slack,
 )
-from hessflow.structures.groups import (
-    MANY,
-    SAME_LAYER,
-    SMALLEST_LIGAND,
-    Catalyst,
-    Group,
-    Role,
-)
+from hessflow.structures.groups import SMALLEST_LIGAND, Catalyst, Group, Role
 from hessflow.structures.indices import format_indices, is_fixed
+from hessflow.structures.solid import MANY, SAME_LAYER
 from hessflow.structures.solvent import find_solvent
 from hessflow.structures.species import formula_named
 
