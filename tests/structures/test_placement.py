@@ -60,7 +60,11 @@ def test_copies_by_symmetry_have_one_pose():
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("C2H4O", "sum formula"), ("methanol", "not a chemical formula"), ("{%s}" % ("C" * 40), "")],
+    [
+        ("C2H4O", "sum formula"),
+        ("wood spirit", "not a chemical formula"),
+        ("{%s}" % ("C" * 40), ""),
+    ],
 )
 def test_names_that_cannot_be_built(name, cause):
     with pytest.raises(SettingsError, match=cause or "limit|cannot build"):

@@ -18,6 +18,7 @@ from ase.formula import Formula
 
 from hessflow.errors import SettingsError, action
 from hessflow.structures.bonds import find_bonds
+from hessflow.structures.common_names import with_formulas
 from hessflow.structures.condensed import LONGEST, readings, spellings
 from hessflow.structures.skeleton import (
     VALENCE,
@@ -176,7 +177,7 @@ def _pieces(name: str) -> list[str]:
     """Split a name at its + signs, and drop the stars that mark molecules as adsorbed."""
     if len(name) > LONGEST_NAME:
         raise SettingsError(f"{name[:20]}… is over the limit of {LONGEST_NAME} characters")
-    text = re.sub(r"(\{[^{}]*\})|[*\s]", r"\1", name)
+    text = re.sub(r"(\{[^{}]*\})|[*\s]", r"\1", with_formulas(name))
     return re.findall(r"(?:^|\+)((?:\{[^{}]*\}|[^+])*)", text)
 
 

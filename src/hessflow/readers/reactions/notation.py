@@ -29,6 +29,7 @@ from hessflow.readers.reactions.steps import (
     sites_in,
     standard_name,
 )
+from hessflow.structures.common_names import with_formulas
 from hessflow.structures.species import formula_named
 
 MOST_ATOMS = 1000
@@ -246,7 +247,7 @@ def _term(text: str, brackets: list[str], naming: Callable[[str], str]) -> Side:
         if text
         else "a species is missing beside a + or an arrow"
     )
-    if not (term := TERM.fullmatch(re.sub(r" ?\+ ?", "+", text))):
+    if not (term := TERM.fullmatch(re.sub(r" ?\+ ?", "+", with_formulas(text)))):
         raise unreadable
     count = Fraction(term[1] or 1)
     stars, *other_stars = [*filter(None, term.group("before", "between", "after"))] or [""]

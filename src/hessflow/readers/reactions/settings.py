@@ -25,6 +25,7 @@ from hessflow.readers.reactions.steps import (
     free_site,
     species_in,
 )
+from hessflow.structures.common_names import with_formulas
 from hessflow.structures.species import formula_named
 
 UNITS = {
@@ -105,7 +106,7 @@ def _add_for_site(values: dict[str, Any], keyword: str, text: str) -> None:
 
 
 def _add_for_species(values: dict[str, Any], keyword: str, text: str) -> None:
-    named = KEY.match(text)
+    named = KEY.match(text := with_formulas(text))
     assert named is not None
     key, rest = setting_key(named["key"] or ""), as_on_keyboard(text[named.end() :])
     if keyword == "pressure":
