@@ -6,8 +6,8 @@ from ase.optimize import BFGS
 
 from hessflow import Flag, SaddleSearchMaker, load_potential, run
 from hessflow.analysis.reactions.transition_states import ends_of
-from hessflow.methods.relax import BoundAsCalculator
 from hessflow.methods.rechecks import rechecked_fields
+from hessflow.methods.relax import BoundAsCalculator
 from hessflow.methods.saddle.from_gas import FromGas
 
 SEVENNET = "sevennet:7net-0"

@@ -14,11 +14,15 @@ from hessflow.methods.saddle.paths import Paths
 from hessflow.methods.saddle.space import SAME_PLACE
 from hessflow.methods.saddle.verify import IntendedStep, relax_to_minima, verify
 from hessflow.methods.together import results_of
+from hessflow.physics.mode_rules import ModeRule
+from hessflow.physics.thermo import vibrations
 from hessflow.schemas.saddle import Frames
+from hessflow.schemas.vibration import Kind, modes_of
 
 NO_BARRIER = 0.03  # eV above the free molecule
 SAME_WELL = 0.1  # eV; a molecule that comes this near to a minimum's energy has reached it
 MOST_CLIMBS = 3
+USUAL_TEMPERATURE = 600.0  # K, of a reaction that needs a gas to break
 
 Test = Callable[[Atoms], bool]
 
@@ -86,7 +90,8 @@ class FromGas:
         height = max(self.level, breaking.energy)
         if barred := self._routes_over(breaking, height):
             early = self._lowest_saddle(barred + self._direct, fmax)
-            if early and early.energy > height:
+            # Of two saddles in a row, a tight one may limit the rate though a loose one is higher.
+            if early and early.energy > height and self._gibbs(early) > self._gibbs(breaking):
                 return Top(early, is_entrance=True)
             return Top(breaking, is_too_low=early is None)
         if breaking.energy > self.level:  # it is a true saddle, but the gas may get round it
@@ -138,6 +143,14 @@ class FromGas:
                 minima = Frames(positions=ends, energies_ev=self._space.evaluate(ends).energies)
                 return Attempt(climb.trajectory, checked._replace(minima=minima))
         return None
+
+    def _gibbs(self, saddle: Attempt) -> float:
+        """Return a saddle's harmonic free energy at a usual temperature, in eV."""
+        positions = saddle.trajectory.positions[-1]
+        own = self._space.of_adsorbate(positions)
+        hessian = own.hessian(positions[self._space.in_adsorbate])
+        frequencies = modes_of(hessian, own.atoms, Kind.TRANSITION_STATE).frequencies_cm
+        return saddle.energy + vibrations(frequencies[1:], USUAL_TEMPERATURE, ModeRule.FLOOR).gibbs
 
     def _lands(self, up: Floats, outer: Atoms, inner: Atoms) -> bool:
         """Whether the molecule comes down from one minimum to the other, whole or in its pieces."""
