@@ -42,7 +42,7 @@ def replay(system, step, forces, guide):
         return forces[number]
 
     axes = Stencil.of(system.atoms[system.indices], [Operation(np.eye(3), np.arange(count))], False)
-    matrix = guided_hessian(forces_at, guide, axes, step)
+    matrix = guided_hessian(forces_at, guide, axes, step).matrix
     hessians = (
         Hessian.of(matrix, energy_ev=0, forces=forces[0]),
         from_differences(Evaluation(np.zeros(len(forces)), forces), step),

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +24,8 @@ from hessflow import (
     run_confirmation,
     run_study,
 )
-from hessflow.errors import SettingsError
+from hessflow.errors import RunError, SettingsError
+from hessflow.flows.confirm import ConfirmationPlan
 from hessflow.schemas.document import Document
 from hessflow.schemas.flags import Flag
 from hessflow.schemas.geometry import Geometry
@@ -344,3 +346,24 @@ def test_on_the_dft_workers_of_a_launchpad(cli, before, confirmed, mongod):
     assert [row["after"]["turnover_per_s"]["NO"] for row in rows] == pytest.approx(
         list(expected), 1e-3
     )
+
+
+@pytest.mark.parametrize("side_by_side", [False, True])
+def test_a_budget_holds_when_states_take_longer_and_nothing_is_lost(
+    before, confirmed, monkeypatch, side_by_side
+):
+    calls, calculate = [], stand_in.OtherEMT.calculate
+    monkeypatch.setattr(stand_in.OtherEMT, "calculate", lambda *a: calls.append(calculate(*a)))
+    monkeypatch.setattr("hessflow.jobs.guided.USUAL_CALLS", defaultdict(lambda: 1))
+    monkeypatch.setattr("hessflow.jobs.guided.USUAL_SLAB_CALLS", 1)
+    if side_by_side:  # as workers would, with every job tried twice
+        for job in 2 * list(EVERYTHING.make(STEPS, before, budget=15).jobs):
+            with pytest.raises(RunError, match="budget is spent"):
+                run(job, before)
+    else:
+        assert not run_confirmation(STEPS, EVERYTHING, before, budget=15).errors
+    assert 10 <= len(calls) <= 15
+    with open_store(before) as store:
+        first, plan = len(calls), ConfirmationPlan(EVERYTHING, STEPS, store, {})
+        assert plan.run(None, lambda _: None) == len(calls) - first
+    assert len(calls) == confirmations(confirmed)["dft_calls"].sum()

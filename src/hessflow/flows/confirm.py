@@ -25,14 +25,20 @@ from hessflow.flows.consent import check_consent
 from hessflow.flows.lattice import Lattices, scales_of
 from hessflow.jobs.calculator import CalculatorSinglePointMaker
 from hessflow.jobs.guided import GuidedSlabMaker
+from hessflow.jobs.inputs import ALLOWANCE
+from hessflow.methods.guided.calls import BUDGET_SPENT
 from hessflow.readers.reactions import Phase, Reactions, Species
 from hessflow.schemas.confirmation import has_set_up
 from hessflow.schemas.document import Document, id_of
 from hessflow.schemas.flags import Flag
+from hessflow.schemas.method import Method
 from hessflow.store import ResultStore
 from hessflow.store.opening import StoreOrLocation, using_store
+from hessflow.store.rows import PART_OF
 
 logger = logging.getLogger(__name__)
+
+FEWEST_TO_GO_ON = 3  # DFT calls that are expected of a state that has had its usual number
 
 
 @dataclass
@@ -92,7 +98,8 @@ class ConfirmationMaker(Maker):
             As for `reaction_kinetics`.
         budget
             The DFT calls to spend. States are taken in order of their effect while the calls that
-            they are expected to need, with their gases and clean slab, fit in it.
+            they are expected to need, with their gases and clean slab, fit in it. Each job gets
+            a share of it, and stops there; a later flow goes on from its last call.
 
         Returns
         -------
@@ -107,7 +114,8 @@ class ConfirmationMaker(Maker):
 class Task(NamedTuple):
     """One DFT job, the ``id`` of the result that it confirms, and its expected ``calls``.
 
-    It is for a ``species`` on the ``surface`` of that number.
+    It is for a ``species`` on the ``surface`` of that number. Its calls are stored under its
+    ``account``, and some may have been ``paid`` for by an earlier run.
     """
 
     name: str
@@ -116,6 +124,12 @@ class Task(NamedTuple):
     calls: int
     species: Species
     surface: int
+    account: str
+    paid: int
+
+    def allow(self, calls: int | None) -> None:
+        """Limit the job to so many more calls."""
+        self.job.metadata[ALLOWANCE] = [self.account, None if calls is None else self.paid + calls]
 
 
 Report = Callable[[Task], None]
@@ -180,8 +194,9 @@ class ConfirmationPlan:
     def run(self, budget: int | None, report: Report) -> int:
         """Run the tasks here, and rank the rest again after each. Return the calls spent."""
 
-        def calculate(tasks: list[Task]) -> Outcomes:
+        def calculate(tasks: list[Task], left: int | None) -> Outcomes:
             report(task := tasks[0])
+            task.allow(left)
             try:
                 run(task.job, self._store)
             except Exception as error:  # a third-party calculator may raise anything
@@ -201,7 +216,7 @@ class ConfirmationPlan:
         from hessflow.engines.campaign.status import wait_for
         from hessflow.engines.campaign.submit import submit
 
-        def calculate(tasks: list[Task]) -> Outcomes:
+        def calculate(tasks: list[Task], _: int | None) -> Outcomes:
             submissions = submit([task.job for task in tasks], self._store, opened, category)
             for task in tasks:
                 report(task)
@@ -211,16 +226,22 @@ class ConfirmationPlan:
         with open_launchpad(launchpad, self._store.location) as opened:
             return self._in_rounds(budget, calculate)
 
-    def _in_rounds(self, budget: int | None, calculate: Callable[[list[Task]], Outcomes]) -> int:
+    def _in_rounds(
+        self, budget: int | None, calculate: Callable[[list[Task], int | None], Outcomes]
+    ) -> int:
         left, spent, known = budget, 0, set(self._calls())
         while tasks := within(self.due(), left):
-            outcomes = calculate(tasks)
+            outcomes = calculate(tasks, left)
             self.refresh()
             spent += sum(calls for id, calls in self._calls().items() if id not in known)
             known |= set(self._calls())
             for task, error in outcomes:
+                spent += self._paid(task.account) - task.paid  # a result takes over its calls
+                if error and BUDGET_SPENT in error:
+                    logger.warning("%s is not finished: %s", task.name, BUDGET_SPENT)
+                    continue
                 if error:
-                    spent += task.calls  # as nothing tells how many it made
+                    spent += 1  # the call that failed
                 elif not self.confirmation.dft[task.surface].found[task.species]:
                     error = "its settings do not mix with those of the other DFT results"
                 elif self._is_due(task.species, self.confirmation.dft[task.surface]):
@@ -276,16 +297,33 @@ class ConfirmationPlan:
             name = f"{name if species.has_slab else 'the clean slab ' + name} on {where}"
         scale = self._scales[dft.potential]
         job, calls = confirming_job(self._maker, species, dft.potential, scale, name)
-        return Task(name, self._id(species, dft), job, calls, species, surface)
+        id, maker = self._id(species, dft), self._maker
+        settings = self._set_up, scale, maker.guide, maker.fmax, maker.max_steps
+        paid = self._paid(account := id_of([id, *settings]))
+        calls = max(calls - paid, min(calls, FEWEST_TO_GO_ON))
+        return Task(name, id, job, calls, species, surface, account, paid)
+
+    def _paid(self, account: str) -> int:
+        """Return the DFT calls that an unfinished calculation has made."""
+        query = {PART_OF: {"$gte": ""}, "output.account": account}
+        rows = self._store.collection.find(query, ["output.method"])
+        methods = (Method.model_validate_json(row["output"]["method"]) for row in rows)
+        return sum(self._model in (None, method.model) for method in methods)
 
 
 def within(groups: list[list[Task]], budget: int | None) -> list[Task]:
-    """Return the tasks of the first groups, for as long as their expected calls fit the budget."""
+    """Return the tasks of the first groups, for as long as their expected calls fit the budget.
+
+    It is shared among their jobs in proportion, so that they keep to it even side by side.
+    """
     if budget is not None and budget < 0:
         raise SettingsError(f"{setting('budget')} must be 0 or more DFT calls, not {budget}")
     totals = np.cumsum([sum(task.calls for task in group) for group in groups])
     count = len(groups) if budget is None else int((totals <= budget).sum())
-    return [task for group in groups[:count] for task in group]
+    tasks = [task for group in groups[:count] for task in group]
+    for task in tasks:
+        task.allow(budget and budget * task.calls // int(totals[count - 1]))
+    return tasks
 
 
 def run_confirmation(

@@ -9,18 +9,18 @@ from jobflow import Maker, job
 from hessflow import defaults
 from hessflow.jobs.inputs import ResultJob, job_config, named, slab_argument
 from hessflow.jobs.results import Output, potential_for_job, result
+from hessflow.jobs.settings import RelaxesSlabs
 from hessflow.methods.clean_slab import CleanSlabCalculation
 from hessflow.methods.lattice import fitted
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
 from hessflow.schemas.single_point import SinglePointDocument
-from hessflow.schemas.vibration import RelaxSettings
 from hessflow.structures.facets import Facet
 
 
 @dataclass
-class CleanSlabMaker(Maker):
+class CleanSlabMaker(RelaxesSlabs, Maker):
     """Make jobs that relax a slab's free atoms and store its energy, as a single point.
 
     Parameters
@@ -37,10 +37,6 @@ class CleanSlabMaker(Maker):
     def __post_init__(self) -> None:
         self.potential = str(PotentialName.parse(self.potential))
         self.settings()
-
-    def settings(self) -> RelaxSettings:
-        """The Maker's fields, checked, as the result records them."""
-        return RelaxSettings.checked(fmax=self.fmax, max_steps=self.max_steps, freeze_slab=False)
 
     def make(
         self,

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jobflow import Maker, job
+from jobflow import CURRENT_JOB, Maker, job
 
 from hessflow import defaults
 from hessflow.errors import SettingsError
 from hessflow.jobs.calculator import single_point_maker
 from hessflow.jobs.inputs import (
+    ALLOWANCE,
     ResultJob,
     adsorbate_argument,
     job_config,
@@ -17,6 +18,7 @@ from hessflow.jobs.inputs import (
     structure_argument,
 )
 from hessflow.jobs.results import Output, join_shares, potential_for_job, stored_result
+from hessflow.jobs.settings import RelaxesSlabs, TakesHessians
 from hessflow.methods.guided.calculation import (
     USUAL_CALLS,
     USUAL_SLAB_CALLS,
@@ -24,17 +26,18 @@ from hessflow.methods.guided.calculation import (
     GuidedVibrationCalculation,
     stencil_of,
 )
+from hessflow.methods.guided.calls import Allowance
 from hessflow.methods.system import AdsorbateChoice, System
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
 from hessflow.schemas.single_point import SinglePointDocument
-from hessflow.schemas.vibration import RelaxSettings, VibrationDocument, VibrationSettings
+from hessflow.schemas.vibration import VibrationDocument
 from hessflow.structures.indices import Selection, is_fixed
 
 
 @dataclass
-class GuidedDFTMaker(Maker):
+class GuidedDFTMaker(TakesHessians, Maker):
     """Make jobs that take a DFT Hessian in fewer calls, with a potential as the guide.
 
     The structure is an adsorbate, a transition state or a gas. Every number is DFT's.
@@ -69,13 +72,6 @@ class GuidedDFTMaker(Maker):
     def __post_init__(self) -> None:
         self.dft, self.guide = _checked(self.dft), str(PotentialName.parse(self.guide))
         self.settings()
-
-    def settings(self) -> VibrationSettings:
-        """The Maker's fields, checked, as the result records them."""
-        relax = RelaxSettings.checked(
-            fmax=self.fmax, max_steps=self.max_steps, freeze_slab=self.freeze_slab
-        )
-        return VibrationSettings.checked(step=self.step, relax=relax if self.relax else None)
 
     def make(
         self,
@@ -114,13 +110,13 @@ class GuidedDFTMaker(Maker):
         system = System.of(as_atoms(structure), adsorbate, self.transition_state)
         code, guide = self.dft.code_for(system.atoms), potential_for_job(self.guide)
         calculation = GuidedVibrationCalculation(
-            system, self.settings(), code, guide, stored_result, self.leave_ridge
+            system, self.settings(), code, guide, stored_result, self.leave_ridge, _allowance()
         )
         return join_shares(calculation, [], source, labels, system.slab)
 
 
 @dataclass
-class GuidedSlabMaker(Maker):
+class GuidedSlabMaker(RelaxesSlabs, Maker):
     """Make jobs that relax a clean slab with DFT and store its energy, as a single point.
 
     Parameters
@@ -138,10 +134,6 @@ class GuidedSlabMaker(Maker):
     def __post_init__(self) -> None:
         self.dft, self.guide = _checked(self.dft), str(PotentialName.parse(self.guide))
         self.settings()
-
-    def settings(self) -> RelaxSettings:
-        """The Maker's fields, checked."""
-        return RelaxSettings.checked(fmax=self.fmax, max_steps=self.max_steps, freeze_slab=False)
 
     def make(
         self,
@@ -162,8 +154,16 @@ class GuidedSlabMaker(Maker):
     def relax(self, structure: Any, source: str | None, labels: list[str]) -> Output:
         atoms = as_atoms(structure)
         code, guide = self.dft.code_for(atoms), potential_for_job(self.guide)
-        calculation = GuidedSlabCalculation(atoms, self.settings(), code, guide, stored_result)
+        calculation = GuidedSlabCalculation(
+            atoms, self.settings(), code, guide, stored_result, _allowance()
+        )
         return join_shares(calculation, [], source, labels)
+
+
+def _allowance() -> Allowance | None:
+    """What `confirm` allows the running job."""
+    given = CURRENT_JOB.job.metadata.get(ALLOWANCE)
+    return Allowance(*given) if given else None
 
 
 def _checked(dft: Any) -> Maker:

@@ -13,6 +13,8 @@ from hessflow.structures.facets import Facet, is_facet_name
 from hessflow.structures.indices import as_selection
 
 MOST_JOBS = 200  # for one calculation; a launch slows with the size of its workflow
+# In a job's metadata: the DFT calls that it may make. It is the same work whatever they are.
+ALLOWANCE = "hessflow_allowance"
 
 D = TypeVar("D", covariant=True)
 

@@ -16,13 +16,13 @@ from hessflow.jobs.inputs import (
     structure_argument,
 )
 from hessflow.jobs.results import Output, potential_for_job, result
+from hessflow.jobs.settings import TakesHessians
 from hessflow.methods.system import AdsorbateChoice
 from hessflow.methods.vibration import VibrationCalculation
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.document import label_pairs
 from hessflow.schemas.geometry import as_atoms
 from hessflow.schemas.vibration import (
-    RelaxSettings,
     VibrationDocument,
     VibrationSettings,
 )
@@ -30,7 +30,7 @@ from hessflow.structures.indices import Selection
 
 
 @dataclass
-class MLVibrationMaker(Maker):
+class MLVibrationMaker(TakesHessians, Maker):
     """Make jobs that store the Hessian of an adsorbate, a transition state or a gas.
 
     Parameters
@@ -66,13 +66,10 @@ class MLVibrationMaker(Maker):
         self.settings()
 
     def settings(self) -> VibrationSettings:
-        """The Maker's fields, checked, as the result records them."""
+        """The Maker's fields, checked. Only `refine` optimises a transition state."""
         if self.relax and self.transition_state:
             raise SettingsError("relaxing would slide a transition state downhill; choose one")
-        relax = RelaxSettings.checked(
-            fmax=self.fmax, max_steps=self.max_steps, freeze_slab=self.freeze_slab
-        )
-        return VibrationSettings.checked(step=self.step, relax=relax if self.relax else None)
+        return super().settings()
 
     def make(
         self,

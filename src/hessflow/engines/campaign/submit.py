@@ -24,6 +24,7 @@ from hessflow.engines.campaign.ownership import Owner
 from hessflow.engines.campaign.task import adopt
 from hessflow.engines.subjects import Subject
 from hessflow.errors import SettingsError
+from hessflow.jobs.inputs import ALLOWANCE
 from hessflow.store import ResultStore, open_store
 from hessflow.store.mongodb import journalled
 from hessflow.store.opening import StoreOrLocation, open_configured_store
@@ -151,6 +152,8 @@ def _key(workflow: Workflow, identity: str | None) -> str:
             "workers cannot import a job that is defined in the submitting script; "
             "move it to a module on their PYTHONPATH"
         )
+    for entry in described:
+        entry["metadata"] = {k: v for k, v in entry["metadata"].items() if k != ALLOWANCE}
     text = json.dumps([identity, described], sort_keys=True, default=str)
     ids = dict.fromkeys(id for job in jobs for id in (job.uuid, *job.hosts))
     for number, id in enumerate(ids):

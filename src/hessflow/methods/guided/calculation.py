@@ -7,12 +7,14 @@ from functools import partial
 
 import numpy as np
 from ase import Atoms
+from ase.geometry import get_distances
 
 from hessflow.arrays import Floats, Ints
 from hessflow.errors import SettingsError
-from hessflow.methods.guided.calls import Call, PaidCalls
-from hessflow.methods.guided.hessian import Stencil, guided_hessian
+from hessflow.methods.guided.calls import Allowance, Call, PaidCalls
+from hessflow.methods.guided.hessian import Measured, Stencil, guided_hessian
 from hessflow.methods.guided.relaxation import GuidedRelaxation
+from hessflow.methods.guided.same_step import has_other_bonds, is_another_hop
 from hessflow.methods.system import Checkpoint, System, content_key
 from hessflow.methods.verdicts import set_up_flags
 from hessflow.methods.vibration import vibration_document
@@ -55,6 +57,8 @@ class GuidedVibrationCalculation:
         Looks a result up by its id.
     leave_ridge
         If the relaxation ends with an imaginary mode too many, go on once from further down it.
+    allowance
+        What the calls are charged to, and how many may be made.
     """
 
     def __init__(
@@ -65,8 +69,10 @@ class GuidedVibrationCalculation:
         guide: Potential,
         stored: ResultLookup,
         leave_ridge: bool = False,
+        allowance: Allowance | None = None,
     ) -> None:
         self.system, self.settings, self.code, self.guide = system, settings, code, guide
+        self._allowance = allowance
         self._leave_ridge = leave_ridge and settings.relax is not None
         name = "guided off ridges" if self._leave_ridge else "guided"
         work = name, settings.model_dump(), guide.signature(system.atoms)
@@ -76,10 +82,12 @@ class GuidedVibrationCalculation:
         """Make the calls that the ``checkpoint`` lacks, and assemble the document."""
         atoms, indices = self.system.atoms, self.system.indices
         self.guide.bind(atoms, indices)  # it may refuse an element: before DFT is paid
-        with _paying(self.code, checkpoint) as paid:
+        with _paying(self.code, checkpoint, self._allowance) as paid:
             document = self._from(atoms, paid, source)
-            if self._leave_ridge and (start := _beside_its_ridge(document)):
-                document = self._from(start, paid, source)
+            if off_ridge := self._leave_ridge and _beside_its_ridge(document):
+                document = self._from(off_ridge, paid, source)
+        if _has_wandered(document, may_move=bool(off_ridge)):
+            return document.model_copy(update={"flags": [*document.flags, Flag.OTHER_STEP]})
         return document
 
     def _from(self, start: Atoms, paid: PaidCalls, source: str | None) -> VibrationDocument:
@@ -93,12 +101,13 @@ class GuidedVibrationCalculation:
             end = paid.at(start.positions)
         system = replace(system, atoms=_moved(start, end))
         before, stencil = len(paid.made), stencil_of(system, end.forces)
-        hessian = self._hessian(paid, system.atoms, end, stencil)
+        measured = self._measure(paid, system.atoms, end, stencil)
+        hessian = Hessian.of(measured.matrix, energy_ev=end.energy, forces=end.forces[indices])
 
         displaced = _steps(list(paid.made.values())[before:], len(system.atoms))
         counts = {
             "directions": len(stencil.directions),
-            "second_sides": len(displaced.energies_ev) - len(stencil.directions),
+            "second_sides": measured.second_sides,
             "symmetry_operations": len(stencil.operations),
         }
         displacements = Displacements(
@@ -119,20 +128,22 @@ class GuidedVibrationCalculation:
             source=source,
             provenance=paid.provenance(),
         )
-        return document.model_copy(update={"flags": document.flags + set_up_flags(paid.method)})
+        flags = document.flags + set_up_flags(paid.method)
+        flags += [Flag.ASYMMETRIC_HESSIAN] * measured.is_noisy
+        return document.model_copy(update={"flags": list(dict.fromkeys(flags))})
 
-    def _hessian(self, paid: PaidCalls, atoms: Atoms, centre: Call, stencil: Stencil) -> Hessian:
+    def _measure(self, paid: PaidCalls, atoms: Atoms, centre: Call, stencil: Stencil) -> Measured:
         indices = self.system.indices
+        watched = indices + _distant_atoms(atoms, indices, centre.forces)
 
         def forces_at(shifts: Floats) -> Floats:
             positions = centre.positions.copy()
             positions[indices] += shifts
-            return paid.at(positions).forces[indices]
+            return paid.at(positions).forces[watched]
 
         assert self.settings.step is not None
         guide = self.guide.bind(atoms, indices)
-        matrix = guided_hessian(forces_at, guide, stencil, self.settings.step)
-        return Hessian.of(matrix, energy_ev=centre.energy, forces=centre.forces[indices])
+        return guided_hessian(forces_at, guide, stencil, self.settings.step)
 
 
 class GuidedSlabCalculation:
@@ -145,16 +156,17 @@ class GuidedSlabCalculation:
         code: DFTCode,
         guide: Potential,
         stored: ResultLookup,
+        allowance: Allowance | None = None,
     ) -> None:
         self.atoms, self.settings = with_oc20_tags(atoms, []), settings
-        self.code, self.guide = code, guide
+        self.code, self.guide, self._allowance = code, guide, allowance
         work = SinglePointDocument.TYPE, "guided", settings.model_dump(), guide.signature(atoms)
         self.id = code.result_id(partial(content_key, atoms, *work), stored)
 
     def run(self, checkpoint: Checkpoint, source: str | None) -> SinglePointDocument:
         """Make the calls that the ``checkpoint`` lacks, and assemble the document."""
         moving, flags, guidance = np.flatnonzero(~is_fixed(self.atoms)), [], None
-        with _paying(self.code, checkpoint) as paid:
+        with _paying(self.code, checkpoint, self._allowance) as paid:
             if len(moving):
                 end, relaxation, guidance = _relax(
                     paid, self.guide, self.atoms, moving, self.settings, Kind.MINIMUM
@@ -185,6 +197,27 @@ def stencil_of(system: System, forces: Floats | None = None) -> Stencil:
     return Stencil.of(system.atoms[system.indices], operations, is_gas)
 
 
+def _distant_atoms(atoms: Atoms, vibrating: list[int], forces: Floats) -> list[int]:
+    """Return the further half of the other atoms, of those whose ``forces`` the code reports."""
+    others = np.setdiff1d(np.flatnonzero(forces.any(axis=1)), vibrating)
+    if not len(others):
+        return []
+    places = atoms.positions[others], atoms.positions[vibrating]
+    distances = get_distances(*places, atoms.cell, atoms.pbc)[1].min(axis=1)
+    return others[distances >= np.median(distances)].tolist()
+
+
+def _has_wandered(document: VibrationDocument, may_move: bool) -> bool:
+    """Whether a search ended on the saddle of another step than it started on."""
+    is_saddle = document.kind is Kind.TRANSITION_STATE and document.frequencies_cm[0] < 0
+    if not (is_saddle and document.relaxation):
+        return False
+    start, saddle = document.relaxation.initial_geometry.to_atoms(), document.geometry.to_atoms()
+    indices, mode = document.adsorbate_indices, document.modes().displacements[0]
+    has_moved = not may_move and is_another_hop(start, saddle, indices)
+    return has_moved or has_other_bonds(start, saddle, indices, mode)
+
+
 def _beside_its_ridge(document: VibrationDocument) -> Atoms | None:
     """Return a start further down a result's unwanted modes, if it has any and calls are left."""
     relax, flags = document.settings.relax, set(document.flags)
@@ -202,9 +235,11 @@ def _beside_its_ridge(document: VibrationDocument) -> Atoms | None:
 
 
 @contextmanager
-def _paying(code: DFTCode, checkpoint: Checkpoint) -> Iterator[PaidCalls]:
+def _paying(
+    code: DFTCode, checkpoint: Checkpoint, allowance: Allowance | None
+) -> Iterator[PaidCalls]:
     try:
-        yield PaidCalls(code, checkpoint)
+        yield PaidCalls(code, checkpoint, allowance)
     finally:
         code.finish()
 

@@ -5,10 +5,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hessflow.arrays import Floats
+from hessflow.errors import RunError
 from hessflow.methods.system import Checkpoint, run_provenance
 from hessflow.potentials.dft import DFTCode
 from hessflow.schemas.document import Provenance, id_of
 from hessflow.schemas.method import Method
+
+BUDGET_SPENT = "its share of the budget is spent; its DFT calls are kept, so it can go on later"
+
+
+class Allowance(NamedTuple):
+    """The ``account`` that a calculation's calls are stored under, and the ``most`` it may have.
+
+    That counts the calls of earlier runs, so a job that is started again gets no more.
+    """
+
+    account: str
+    most: int | None
 
 
 class Call(NamedTuple):
@@ -20,7 +33,7 @@ class Call(NamedTuple):
 
 
 class PaidCalls:
-    """A DFT ``code`` whose calls are kept in a ``checkpoint``.
+    """A DFT ``code`` whose calls are kept in a ``checkpoint``, and limited by any ``allowance``.
 
     Attributes
     ----------
@@ -28,8 +41,11 @@ class PaidCalls:
         By name and in order, the calls that were asked for, whoever ran them.
     """
 
-    def __init__(self, code: DFTCode, checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, code: DFTCode, checkpoint: Checkpoint, allowance: Allowance | None = None
+    ) -> None:
         self._code, self._checkpoint, self._parts = code, checkpoint, checkpoint.load()
+        self._account, self._most = allowance or (None, None)
         self.made: dict[str, Call] = {}
 
     def at(self, positions: Floats, name: str | None = None) -> Call:
@@ -45,6 +61,8 @@ class PaidCalls:
         if name not in self._parts:
             self._parts = self._checkpoint.load()  # the same work may have been submitted twice
         if name not in self._parts:
+            if self._most is not None and len(self._parts) >= self._most:
+                raise RunError(BUDGET_SPENT)
             self._checkpoint.add({name: self._calculate(positions)})
             self._parts = self._checkpoint.load()
         part = self._parts[name]
@@ -73,5 +91,6 @@ class PaidCalls:
             "forces": forces.tolist(),
             "seconds": seconds,
             "method": self._code.method.model_dump_json(),
+            "account": self._account,
             "folder": self._code.folder,
         }

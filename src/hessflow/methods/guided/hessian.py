@@ -24,6 +24,11 @@ SLIGHT = 0.05  # less than this of a direction is left over from an inexact symm
 CERTAIN = 0.3  # eV/Å²; an asymmetry well above this shows how much of the correction is right
 # Of one atom. The axes come first; between them lie directions whose images span more.
 TRIED = np.array([*np.eye(3), (2, 0, 1), (0, 2, 1), (1, 1, 0), (2, 2, 1), (2, -2, 1), (1, 2, 2)])
+LONG_STEP = 0.04  # Å; both ways, it has a tenth of the noise of one usual step
+NOISE_TOLERANCE = 0.0015  # eV in G; a standard deviation, so half of TOLERANCE
+MEDIAN_LENGTH = 1.54  # of a vector whose three components have a standard deviation of 1
+TOO_NOISY = 0.005  # eV in G, if long steps leave this much
+FAR_RESPONSE = 0.04  # eV/Å²; distant atoms may truly respond by this much
 MIXTURES = 60  # random directions of all atoms, among which the most telling are taken
 
 
@@ -79,6 +84,15 @@ class Stencil(NamedTuple):
         misfits = _without(self.rigid, found) - given @ self.solve(responses).T
         return misfits.T @ (given / (given**2).sum(axis=1, keepdims=True))
 
+    def leverage(self, weights: Floats) -> Floats:
+        """Return the variance of Σ ``weights`` × matrix, from unit noise on each response."""
+        size = len(weights)
+        given = _images(self.operations, self.directions)
+        by_image = np.linalg.pinv(given, rcond=1e-4).T @ _without(self.rigid, weights)
+        turns = _images(self.operations, np.eye(size)).reshape(-1, size, size)
+        slopes = np.einsum("odj,oij->di", by_image.reshape(len(turns), -1, size), turns)
+        return (slopes**2).sum(axis=1)
+
     def spanned_by(self, chosen: Mask) -> Floats:
         """Return the projector on the ``chosen`` directions and their images."""
         images = _images(self.operations, self.directions[chosen])
@@ -86,62 +100,146 @@ class Stencil(NamedTuple):
         return rows.T @ rows
 
 
+class Measured(NamedTuple):
+    """A guided Hessian.
+
+    Attributes
+    ----------
+    matrix
+        (3n, 3n) in eV/Å², not symmetrised.
+    second_sides
+        How many directions were displaced both ways.
+    is_noisy
+        Whether the noise in DFT's forces spoils it all the same.
+    """
+
+    matrix: Floats
+    second_sides: int = 0
+    is_noisy: bool = False
+
+
+class _Differences:
+    """DFT's responses along a stencil's directions, less the guide's error in the same.
+
+    Attributes
+    ----------
+    responses, errors
+        DFT's, and the guide's error, (direction, atom, 3) in eV/Å².
+    own
+        The guide's one-sided responses.
+    is_central
+        For each direction, whether it has been displaced both ways.
+    """
+
+    def __init__(
+        self,
+        forces_at: Callable[[Floats], Floats],
+        guide: BoundPotential,
+        directions: Floats,
+        step: float,
+    ) -> None:
+        self._forces_at, self._guide = forces_at, guide
+        self._directions, self._step = directions, step
+        shifts = step * np.concatenate([np.zeros_like(directions[:1]), directions, -directions])
+        predicted = guide.evaluate(guide.positions + shifts).forces
+        forwards, backwards = np.split(predicted[1:], 2)
+        self.own = (predicted[0] - forwards) / step
+        self._central = (backwards - forwards) / (2 * step)
+        self.errors = self.own - self._central
+        self._centre = forces_at(shifts[0])
+        self._all = np.array([self._centre - forces_at(step * each) for each in directions]) / step
+        self.is_central = np.zeros(len(directions), dtype=bool)
+        self._spans = np.full(len(directions), step)  # Å between the two ends of each difference
+        # Symmetry leaves a lone atom no spare number, but distant atoms should hardly respond.
+        self._noise = max(self._scatter(self._all) ** 2 - FAR_RESPONSE**2, 0) ** 0.5 * step
+
+    @property
+    def responses(self) -> Floats:
+        return self._all[:, : self._directions.shape[1]]
+
+    @property
+    def noise(self) -> Floats:
+        """In each direction's response, in eV/Å²."""
+        return self._noise / self._spans
+
+    @property
+    def can_lengthen(self) -> Mask:
+        return self._spans <= 2 * self._step
+
+    def add_second_side(self, number: int) -> None:
+        shift = self._step * self._directions[number]
+        self._all[number] += (self._forces_at(-shift) - self._centre) / self._step
+        self._all[number] /= 2
+        self.errors[number], self.is_central[number] = 0, True
+        self._spans[number] = 2 * self._step
+
+    def lengthen(self, number: int) -> None:
+        """Measure a direction again, both ways by a long step; that also shows the true noise."""
+        step = max(LONG_STEP, 2 * self._step)
+        shifts = np.multiply.outer([step, -step], self._directions[number])
+        forwards, backwards = map(self._forces_at, shifts)
+        response = (backwards - forwards) / (2 * step)
+        self._noise = self._scatter(response - self._all[number]) * self._spans[number]
+        forwards, backwards = self._guide.evaluate(self._guide.positions + shifts).forces
+        self.errors[number] = (backwards - forwards) / (2 * step) - self._central[number]
+        self._all[number], self.is_central[number] = response, True
+        self._spans[number] = 2 * step
+
+    def _scatter(self, responses: Floats) -> float:
+        """The standard deviation of a component on the distant atoms; a few large ones aside."""
+        sizes = np.linalg.norm(responses[..., self._directions.shape[1] :, :], axis=-1)
+        return float(np.median(sizes)) / MEDIAN_LENGTH if sizes.size else 0.0
+
+
 def guided_hessian(
     forces_at: Callable[[Floats], Floats], guide: BoundPotential, stencil: Stencil, step: float
-) -> Floats:
+) -> Measured:
     """Measure a Hessian with as few calls as its accuracy allows.
 
     Parameters
     ----------
     forces_at
-        DFT's forces (n, 3) in eV/Å on the vibrating atoms, when they are shifted by (n, 3) Å.
+        DFT's forces in eV/Å when the vibrating atoms are shifted by (n, 3) Å: on those, and then on
+        any distant atoms, which show the noise.
     guide
-        Bound to those atoms, where the Hessian is taken.
+        Bound to the vibrating atoms, where the Hessian is taken.
     stencil, step
         The directions, and the displacement along each in Å.
-
-    Returns
-    -------
-    array
-        (3n, 3n) in eV/Å², not symmetrised.
     """
     directions, size = stencil.directions, guide.positions.size
     if not len(directions):  # a free atom
-        return np.zeros((size, size))
-    shifts = step * np.concatenate([np.zeros_like(directions[:1]), directions, -directions])
-    predicted = guide.evaluate(guide.positions + shifts).forces
-    forwards, backwards = np.split(predicted[1:], 2)
-    errors = (2 * predicted[0] - forwards - backwards) / (2 * step)
-    centre = forces_at(shifts[0])
-    responses = np.array([centre - forces_at(step * each) for each in directions]) / step
+        return Measured(np.zeros((size, size)))
+    found = _Differences(forces_at, guide, directions, step)
     # A guide that is too soft is as much too harmonic, and an unrelated one counts for little.
-    own = (predicted[0] - forwards) / step
-    trust = np.vdot(responses, own) / (np.vdot(own, own) + CERTAIN**2)
-    trust = _trust(stencil.solve(responses), stencil.solve(errors), trust)
+    trust = np.vdot(found.responses, found.own) / (np.vdot(found.own, found.own) + CERTAIN**2)
+    trust = _trust(stencil.solve(found.responses), stencil.solve(found.errors), trust)
 
     # Only DFT's difference from the guide is made symmetric, since a structure is only nearly so.
     model = trust * guide.hessian(guide.positions, step).matrix
     model = _without(stencil.rigid, _without(stencil.rigid, model).T)
     expected = (directions.reshape(-1, size) @ model).reshape(directions.shape)
-    is_central = np.zeros(len(directions), dtype=bool)
     while True:
-        corrections = trust * errors * ~is_central[:, None, None]
-        differences = responses - corrections - expected
+        differences = found.responses - trust * found.errors - expected
         matrix, forbidden = model + stencil.solve(differences), stencil.forbidden(differences)
-        sure = stencil.spanned_by(is_central)
+        sure = stencil.spanned_by(found.is_central)
         unsure = np.eye(size) - sure
         asymmetry = (matrix.T - matrix) @ unsure
         matrix += sure @ asymmetry
         asymmetry += forbidden @ unsure
-        doubts = _doubts(matrix, asymmetry, guide.atoms.numbers[guide.moving], len(stencil.rigid))
+        slopes = _gibbs_slopes(matrix, guide.atoms.numbers[guide.moving], len(stencil.rigid))
+        by_noise = stencil.leverage(slopes) * found.noise**2
+        doubts = ((slopes * asymmetry) ** 2).sum(axis=0)
         # Among stiff modes it would not matter to G, but it would flag the result as noisy.
         doubts += TOLERANCE**2 * (abs(unsure @ asymmetry) > LARGE_ASYMMETRY).sum(axis=0)
-        if is_central.all() or doubts.sum() ** 0.5 < TOLERANCE:
-            return matrix + (forbidden - forbidden.T) / 2  # so that noise is still flagged
-        worst = np.argmax(np.where(is_central, -1, directions.reshape(-1, size) ** 2 @ doubts))
-        responses[worst] += (forces_at(-step * directions[worst]) - centre) / step
-        responses[worst] /= 2
-        is_central[worst] = True
+        if (curable := by_noise * found.can_lengthen).sum() ** 0.5 > NOISE_TOLERANCE:
+            found.lengthen(int(curable.argmax()))
+        elif not found.is_central.all() and doubts.sum() ** 0.5 >= TOLERANCE:
+            blame = np.where(found.is_central, -1, directions.reshape(-1, size) ** 2 @ doubts)
+            found.add_second_side(int(blame.argmax()))
+        else:
+            matrix += (forbidden - forbidden.T) / 2  # so that noise is still flagged
+            is_noisy = bool(by_noise.sum() ** 0.5 > TOO_NOISY)
+            return Measured(matrix, int(found.is_central.sum()), is_noisy)
 
 
 def _trust(one_sided: Floats, errors: Floats, expected: float) -> float:
@@ -154,8 +252,8 @@ def _trust(one_sided: Floats, errors: Floats, expected: float) -> float:
     return float(np.clip(fitted, 0, 1.5))
 
 
-def _doubts(matrix: Floats, errors: Floats, numbers: Ints, rigid_motions: int) -> Floats:
-    """Return each column's part in the variance of G (eV²), if the matrix has such ``errors``."""
+def _gibbs_slopes(matrix: Floats, numbers: Ints, rigid_motions: int) -> Floats:
+    """Return how G changes with each element of the matrix, in Å²."""
     weights = np.repeat(atomic_masses[numbers] ** -0.5, 3)
     squares, modes = np.linalg.eigh((matrix + matrix.T) / 2 * np.outer(weights, weights))
     internal = np.argsort(abs(squares))[rigid_motions:]
@@ -163,7 +261,7 @@ def _doubts(matrix: Floats, errors: Floats, numbers: Ints, rigid_motions: int) -
     energies = np.hypot(WAVENUMBER * abs(squares[internal]) ** 0.5, SOFTEST) * units.invcm
     by_energy = 0.5 / np.tanh(energies / (2 * units.kB * defaults.TEMPERATURE))
     by_square = by_energy * (WAVENUMBER * units.invcm) ** 2 / (2 * energies)
-    return ((modes * by_square @ modes.T * errors) ** 2).sum(axis=0)
+    return modes * by_square @ modes.T
 
 
 def _spanning(groups: list[Floats], operations: list[Operation], rigid: Floats) -> Floats:
