@@ -33,7 +33,7 @@ def test_each_name_is_one_molecule_that_can_be_built():
 def test_names_serve_in_steps_settings_and_selections():
     named, spelt = (
         read_reactions(
-            "pressure {0} = 0.1\n{0}(g) + 2* -> {1}* + H*\n2{1}_t -> 2 {1}*".format(*each)
+            "pressure {0} = 0.1\n{0}(g) + 2* -> {1}* + H*\n{1}_t + * -> {1}* + *_t".format(*each)
         )
         for each in (("formic acid", "Formate"), ("HCOOH", "HCOO"))
     )
