@@ -10,6 +10,10 @@ from hessflow.dashboard.source import Source
 
 TOKEN = "0123456789abcdef"
 PATIENCE = 90_000  # ms, for a loaded machine
+CONTROLS_ARE_AS_SERVED = """[...document.forms].flatMap((form) => [...form]).every((each) =>
+    each.type === "checkbox" ? each.checked === each.defaultChecked
+    : !each.options ? each.value === (each.defaultValue ?? each.value)
+    : each.selectedIndex === Math.max(0, [...each.options].findIndex((o) => o.defaultSelected)))"""
 
 expect.set_options(timeout=PATIENCE)
 

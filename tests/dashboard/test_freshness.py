@@ -1,6 +1,7 @@
 """No page outlives what it shows: after a change, an outage, a restart, or Back."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -17,16 +18,10 @@ from hessflow.store.collection import Collection
 from hessflow.store.mongodb import MongoCollection
 from hessflow.store.sqlite import SQLiteCollection
 from tests.campaigns import wait_until
-from tests.dashboard.browsing import TOKEN, follow
+from tests.dashboard.browsing import CONTROLS_ARE_AS_SERVED, TOKEN, follow
 from tests.dashboard.study import client_of, listed_ids, page_of, words
 
 NAMES = ["O fcc", "O hcp", "N fcc", "O2", "slab"]
-# Each control's value, beside the one that the server wrote
-CONTROLS = """() => [...document.forms].flatMap((form) => [...form.elements]).map((each) =>
-    each.type === "checkbox" ? [each.checked, each.defaultChecked]
-    : each.options
-    ? [each.selectedIndex, Math.max(0, [...each.options].findIndex((o) => o.defaultSelected))]
-    : [each.value, each.defaultValue ?? each.value])"""
 
 
 def labelled(document, *pairs):
@@ -174,6 +169,10 @@ def test_an_open_page_says_what_has_happened_and_recovers(visit, site, problems,
 
 def test_after_back_every_control_is_as_its_page_was_served(visit, study, documents):
     page, tried = visit(study[0]), set()
+    # Drawing takes most of the time, and has no part in this.
+    page.route(
+        re.compile(r"(?<!/page)\.js$"), lambda route: route.fulfill(content_type="text/javascript")
+    )
     paths = [route.path for route in PAGES.values() if "<" not in route.path]
     for path in (*paths, f"/system/{documents['O2'].id}"):
         page.goto(path)
@@ -187,9 +186,9 @@ def test_after_back_every_control_is_as_its_page_was_served(visit, study, docume
         with page.expect_navigation():
             page.locator("form select[name]:has(option + option)").last.select_option(index=1)
         page.go_back()
-        page.wait_for_function(f"() => ({CONTROLS})().every(([shown, served]) => shown === served)")
+        page.wait_for_function(f"() => {CONTROLS_ARE_AS_SERVED}")
         page.wait_for_timeout(100)  # in which a browser might yet restore them
-        assert all(shown == served for shown, served in page.evaluate(CONTROLS)), path
+        assert page.evaluate(CONTROLS_ARE_AS_SERVED), path
         tried.add(path)
     assert {"/results", "/accuracy", "/reactions"} < tried
 
