@@ -20,8 +20,9 @@ docs: .venv/demo.installed
 dashboard: .venv/demo.installed
 	$(BIN)/hessflow dashboard --store hessflow.db
 
+# Three processes keep two cores busy, since many tests wait for a worker or a server.
 test: .venv/test.installed services browser
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: .venv/test.installed
 	$(BIN)/pytest -n 2 --dist loadfile -p tests.quick -q -rfE $(ARGS)

@@ -79,3 +79,9 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if needs_a_service(item)])
     items[:] = [item for item in items if not needs_a_service(item)]
+
+
+def pytest_collectreport(report):
+    """pytest would leave a skipped file half imported, for other files to import from."""
+    if report.skipped:
+        sys.modules.pop(report.nodeid.removesuffix(".py").replace("/", "."), None)
