@@ -109,7 +109,11 @@ class MongoCollection(Collection):
             }
 
         try:
-            sample = [{"$sample": {"size": 100}}, {"$match": ANY_RESULT}, {"$project": {"_id": 1}}]
+            sample: list[Row] = [
+                {"$sample": {"size": 100}},
+                {"$match": ANY_RESULT},
+                {"$project": {"_id": 1}},
+            ]
             ids = sorted(row["_id"] for row in self._rows.aggregate(sample))
             limits = ["", *ids[:: len(ids) // _SCANS + 1][1:], "\U0010ffff"]
             with ThreadPoolExecutor(_SCANS) as pool:

@@ -193,7 +193,7 @@ def _exception(firework: _Row, launch: _Row) -> _Row:
 
 
 def _potential(firework: _Row) -> str | None:
-    task = next(iter(firework["spec"].get("_tasks", ())), {})
+    task: _Row = next(iter(firework["spec"].get("_tasks", ())), {})
     maker = task.get("job", {}).get("function", {}).get("@bound") or {}
     return next(
         (maker[name] for name in _POTENTIAL_FIELDS if isinstance(maker.get(name), str)), None
