@@ -6,7 +6,7 @@ from typing import Any
 
 from pandas import DataFrame, Series
 
-from hessflow.analysis.figures.diagram import COLOURS
+from hessflow.analysis.figures.diagram import COLOURS, MOST_WITH_VALUES
 from hessflow.analysis.figures.kinetics import LEAST_COVERAGE, Curves, short_step
 from hessflow.analysis.kinetics.model import alone
 from hessflow.analysis.kinetics.results import ReactionKinetics
@@ -17,7 +17,7 @@ from hessflow.dashboard.diagram import DASHES, target
 from hessflow.dashboard.plots import Figure, Trace, axis, figure, text
 from hessflow.readers.reactions.steps import Side
 
-BAR_HEIGHT = 11  # pixels
+BAR_HEIGHT = 13  # pixels
 FEWEST_ROWS = 4  # of bars, so that a lone one is not as high as the plot
 MOST_TICKS = 6
 
@@ -88,7 +88,11 @@ class KineticsPlots:
 
     def control_bars(self) -> Figure:
         """Draw the rate control of all surfaces at the first condition."""
-        return self._bars(self._curves.rate_control(self.kinetics.steps), _control_axis())
+        steps = self.kinetics.steps
+        ends = [0, 1, *steps["rate_control"].dropna()]
+        room = 0.2 * (max(ends) - min(ends))  # for the value beside a negative bar
+        across = _control_axis() | {"range": [min(ends) - room, max(ends)]}
+        return self._bars(self._curves.rate_control(steps), across)
 
     def _along(self) -> dict[str, Any]:
         column = self._curves.axis
@@ -134,7 +138,7 @@ class KineticsPlots:
                     "x": values.tolist(),
                     "y": [text(typeset(name)) for name in table],
                     "text": [f"{each:z.2g}".replace("-", "−") for each in values],
-                    "textposition": "outside",
+                    "textposition": "outside" if len(tables) <= MOST_WITH_VALUES else "none",
                     "textfont": {"size": 10},
                     "constraintext": "none",
                     "cliponaxis": False,
@@ -149,7 +153,9 @@ class KineticsPlots:
         height = max(200, 70 + rows * (BAR_HEIGHT * len(tables) + 10))
         up = axis("", type="category", range=[rows - 0.5, -0.5], ticklabelstandoff=6)
         margin = {"l": 10, "r": 40, "t": 8, "b": 10}
-        return figure(traces, across, up, height=height, showlegend=True, margin=margin)
+        drawn = figure(traces, across, up, height=height, showlegend=True, margin=margin)
+        drawn["layout"]["legend"]["xref"] = "container"  # long labels would leave it one column
+        return drawn
 
     def _targets(self, surface: str, name: str) -> list[Any]:
         """Return what a click on a state or a step opens, at each condition."""

@@ -30,6 +30,7 @@ from hessflow.errors import SettingsError, worded_for
 from hessflow.flows.study_progress import RecordedPlan, Stage, StudyProgress
 from hessflow.readers.reactions import Mechanism, Species
 from hessflow.readers.reactions.settings import KEYWORDS
+from hessflow.readers.reactions.steps import kinds_of_site, written_in
 from hessflow.schemas.study import StudyRecord
 from hessflow.store.activity import Activity
 from hessflow.store.rows import in_lists
@@ -65,7 +66,10 @@ def _content(view: _View) -> Page:
     with view.source.store() as whole, worded_for(wording):
         store = NarrowedStore.of(whole)
         plan = RecordedPlan(form.record, store, **form.conditions)
-        store.keep_to(each.clean.geometry.to_atoms().symbols for each in plan.slabs if each.clean)
+        clean = [each.clean for each in plan.slabs if each.clean]
+        store.keep_to(each.geometry.to_atoms().symbols for each in clean)
+        if kinds_of_site(written_in(plan.steps)) == [""]:  # other kinds may be on other slabs
+            store.keep_to_slabs(each.formula for each in clean)
         progress = StudyProgress(plan, view.activity)
         page = _standings(progress) | {
             "conditions": {"temperature": f"{form.asked.temperature:g}", "rule": form.asked.rule},
