@@ -40,6 +40,7 @@ def test_each_row_is_its_reaction(store, found, kelvin, rule):
     assert [row.rank for row in sound] == [1, 2, 3, 4]
     assert table["delta_g_ev"].dropna().is_monotonic_increasing
     for row in sound:
+        assert row.site == store.get(row.id).site
         step = f"{row.reaction}[id={row.id}]"
         expected = first_row(step, store, temperature=kelvin, rule=rule)
         assert row.delta_g_ev == pytest.approx(expected["delta_g_standard_ev"], abs=1e-9)

@@ -36,7 +36,7 @@ Summaries = dict[str, list[Any]]
 
 FIELDS = (
     *("id", "kind", "formula", "adsorbate", "adsorbate_formula", "method"),
-    *("energy_ev", "flags", "label_pairs"),
+    *("energy_ev", "flags", "label_pairs", "site"),
 )
 COLUMNS = (
     *("rank", "id", "adsorbate", "site", "reaction", "delta_e_ev", "delta_g_ev"),
@@ -50,6 +50,7 @@ class Minimum(NamedTuple):
 
     id: str
     adsorbate: str
+    site: str
     energy_ev: float | None
     is_flagged: bool
     label: str
@@ -61,12 +62,12 @@ class SlabIndex:
     def __init__(self, summaries: Summaries) -> None:
         self._minima: dict[tuple[str, str], list[Minimum]] = defaultdict(list)
         self.gases: set[str] = set()
-        for id, kind, formula, name, own, method, energy, flags, labels in zip(
+        for id, kind, formula, name, own, method, energy, flags, labels, site in zip(
             *map(summaries.__getitem__, FIELDS), strict=True
         ):
             if kind == "minimum":
                 label = values_by_name(labels).get("surface", [""])[-1] if labels else ""
-                found = Minimum(id, name, energy, bool(flags), label)
+                found = Minimum(id, name, site, energy, bool(flags), label)
                 self._minima[_slab_formula(formula, own), method].append(found)
             elif kind == "gas":
                 self.gases.add(name)
@@ -248,6 +249,7 @@ def ranking_of(
     energies.choose_gases([standard_name(g.removesuffix("(g)")) for g in wanted if g], index.gases)
     table = DataFrame(list(energies.rows()), columns=COLUMNS)
     table = table.astype(dict.fromkeys(COLUMNS[5:8], float))
+    table["site"] = table["id"].map({each.id: each.site for each in minima})  # slow to work out
     order = table.assign(is_out=table["relative_gibbs_ev"].isna())
     keys = ["is_out", "delta_g_ev", "adsorbate", "relative_gibbs_ev", "id"]
     table = table.loc[order.sort_values(keys).index].reset_index(drop=True)
@@ -359,7 +361,7 @@ class _Energies:
                 own = candidates.get(document.id)
                 flags = [*(own or document).flags, *(f for _, each, _ in used for f in each.flags)]
                 row: dict[str, Any] = {"id": document.id, "adsorbate": str(species)}
-                row |= {"site": document.site, "flags": list(dict.fromkeys(map(str, flags)))}
+                row["flags"] = list(dict.fromkeys(map(str, flags)))
                 if own and own.id in gibbs:
                     row["relative_gibbs_ev"] = gibbs[own.id] - min(gibbs.values())
                 if own and own.id in gibbs and used:

@@ -20,8 +20,8 @@ from hessflow.dashboard.source import Source
 from hessflow.dashboard.urls import Thermal, asked, system_url
 from hessflow.dashboard.wording import number
 
-MOST_READ = 50  # results, unless all are asked for; each takes some milliseconds
-MOST_MARKS = 30
+MOST_READ = 40  # results, unless all are asked for; each takes some milliseconds
+MOST_MARKS = 24
 ROW_HEIGHT = 24  # pixels
 ON_THE_SLAB = "#333333"  # whose atoms are light on a dark page too
 
