@@ -33,8 +33,8 @@ def has_other_bonds(start: Atoms, saddle: Atoms, adsorbate: list[int], mode: Flo
         rates = ((motion[pairs.second] - motion[pairs.first]) * pairs.vectors).sum(axis=1)
         return _bonds(pairs.select(abs(rates) > REACTING * pairs.distances))
 
-    meant = _stretched(start, adsorbate, PLAINLY)
-    meant = _bonds(meant.select(~_are_hydrogen_bonds(start, meant)))
+    stretched = _stretched(start, adsorbate, PLAINLY)
+    meant = _bonds(stretched.select(~_are_hydrogen_bonds(start, stretched)))
     has_dropped = bool(meant) and meant.isdisjoint(reacting(POSSIBLY))
     return has_dropped or not reacting(PLAINLY) <= _bonds(_stretched(start, adsorbate, BEGUN))
 
