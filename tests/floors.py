@@ -17,7 +17,7 @@ TEST_TOOLS = ["pytest", "hypothesis", "mpmath", "sympy", "lxml", "playwright", "
 QUIET = ["-o", "filterwarnings=", "--disable-warnings"]  # old versions use what is now deprecated
 
 # The other extras' packages raise some floors, so these are first tried without them.
-ENVIRONMENTS = {"base": ["dashboard"], "extras": ["sevennet", "fairchem", "vasp", "saddle"]}
+ENVIRONMENTS = {"base": ["dashboard", "saddle"], "extras": ["sevennet", "fairchem", "vasp"]}
 
 USED_BY = {
     "base": {
@@ -28,13 +28,14 @@ USED_BY = {
         "physics/test_isotope_names.py": "periodictable",
         "analysis/test_typesetting.py": "tabulate",
         "cli/test_arguments.py": "typer",
-        "cli/test_commands.py": "lazy-loader rich",
+        "cli/test_first_use.py": "lazy-loader rich",
         "dashboard/test_numbers.py": "flask plotly",
         "dashboard/test_serving.py": "waitress",
         "jobs/test_adsorb.py": "ase greenlet scipy",
         "engines/test_broken_nodes.py": "psutil",
         "engines/test_submit.py": "jobflow monty",
-        "engines/test_recovery.py": "fireworks",
+        "engines/test_failures.py": "fireworks",
+        "methods/saddle/test_inputs.py": "sella",
         "methods/test_together.py": "threadpoolctl",
         "physics/kinetics/test_steady_state.py": "numpy scipy",
         "store/test_embedded.py": "maggma mongomock-ng pydash",
@@ -49,7 +50,6 @@ USED_BY = {
         ),
         "potentials/test_fairchem.py::test_frequencies_match_ase_vibrations": "fairchem-core",
         "jobs/vasp/test_makers.py::test_the_command": "atomate2 pymatgen",
-        "methods/saddle/test_inputs.py": "sella",
         "structures/test_placement.py": "rdkit",  # older ones were built for NumPy 1 alone
     },
 }
