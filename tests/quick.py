@@ -23,8 +23,8 @@ def leave_out(reason):
 def leave_out_slow_starts(event, arguments):
     if event == "import" and arguments[0] in SLOW_TO_IMPORT:
         leave_out(f"imports {arguments[0]}")
-    if event == "subprocess.Popen" and Path(arguments[0]).parent == Path(sys.executable).parent:
-        leave_out("starts another Python")
+    if event == "subprocess.Popen" and Path(arguments[0]).is_relative_to(sys.prefix):
+        leave_out("starts Python or a DFT code")
 
 
 class Shares:

@@ -232,6 +232,6 @@ def test_the_command_ends_with_the_turnovers(study, cli):
     Path("steps.txt").write_text("\n".join(CYCLE))
     same = f"reactions steps.txt --surface '{PLATINUM}' --surface '{COPPER}' --store study.db"
     assert cli(f"{line} --json").rows == cli(f"{same} --json").rows
-    failing = cli(f"{line} '{UNBUILT}' 'O*[mine=1] -> O*' --json")
+    failing = cli(f"{line} 'O(g) + * -> TS -> O*' 'O*[mine=1] -> O*' --json")
     assert failing.status == 1
     assert [row["step"] for row in failing.rows if "error" in row] == ["4", "4", "5", "5"]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from ase.build import fcc100, molecule
 from ase.calculators.emt import EMT
+from ase.calculators.espresso import EspressoTemplate
 
 from hessflow import (
     CalculatorSinglePointMaker,
@@ -43,7 +44,22 @@ def calls(monkeypatch, tmp_path):
     return lambda: len((tmp_path / "calls").read_text())
 
 
-def test_quantum_espresso_agrees_with_ase_vibrations(tmp_path):
+@pytest.fixture
+def each_input_once(monkeypatch):
+    """pw.x takes seconds, and gives the same output for the same input."""
+    execute, outputs = EspressoTemplate.execute, {}
+
+    def once(self, folder, profile):
+        given, output = Path(folder, self.inputname).read_text(), Path(folder, self.outputname)
+        if given not in outputs:
+            execute(self, folder, profile)
+            outputs[given] = output.read_text()
+        output.write_text(outputs[given])
+
+    monkeypatch.setattr(EspressoTemplate, "execute", once)
+
+
+def test_quantum_espresso_agrees_with_ase_vibrations(tmp_path, each_input_once):
     if not dft_codes.QE.is_dir():
         missing("Quantum ESPRESSO; `make test` installs it")
     atoms = with_adsorbate(fcc100("Al", (1, 1, 1), vacuum=3.5), "H", 1.1, "bridge")
