@@ -18,6 +18,7 @@ import numpy as np
 
 from hessflow.analysis.kinetics.cantera import cantera_mechanism
 from hessflow.analysis.kinetics.catmap import catmap_model
+from hessflow.physics.kinetics.bistability import other_turnovers
 from hessflow.physics.kinetics.steady_state import steady_states
 from tests.analysis.kinetics.methanol import methanol_energies, methanol_model
 from tests.analysis.kinetics.peers import catmap_steady_state, unpack_catmap
@@ -71,6 +72,8 @@ def main(catmap=None):
     energies = methanol_energies(model, temperatures, hydrogen.ravel())
     found, ours = timed(steady_states, model.network, energies)
     print(f"hessflow {ours:8.2f} s   {found.converged.sum()} of {len(temperatures)} converged")
+    _, search = timed(other_turnovers, model.network, energies, found)
+    print(f"and      {search:8.2f} s   to look for second steady states, which the others do not")
 
     fitted = np.linspace(450, 650, 21)
     text, _ = cantera_mechanism(

@@ -55,6 +55,7 @@ def print_turnovers(result: ReactionKinetics) -> None:
         _text("surface", "surface"),
         *(_text(n, n) if n == "method" else condition_column(n) for n in varying),
         Column(f"turnover of {result.product} /s", turnover, "right"),
+        _number("if covered first", "other_turnover_per_s", ".2e"),
         _text("error mostly from", "error_mostly_from"),
         _number("Ea/eV", "apparent_activation_ev", "z.3f"),
         _text("controlling step", "controlling_step"),

@@ -56,16 +56,23 @@ class KineticsPlots:
             results = [leaders.get((name, x), {}) for x in rows[self._curves.axis]]
             notes = ["".join(f"\ndepends most on {typeset(s)}" for s in own) for own in results]
             symbols = ["circle-open" if each < 0 else "circle" for each in turnovers]
+            targets = [target(each, **self._settings) for each in results]
             traces.append(
                 self._line(name, name, turnovers.tolist(), colour, notes)
                 | {
                     "y": turnovers.abs().where(turnovers != 0).tolist(),
                     "marker": {"size": 6, "symbol": symbols},
-                    "customdata": [target(each, **self._settings) for each in results],
+                    "customdata": targets,
                 }
             )
+            if (others := rows["other_turnover_per_s"].abs()).any():
+                title = f"{name}, if covered first"
+                line = self._line(name, title, others.tolist(), colour, [""] * len(rows))
+                line["line"]["dash"], line["marker"] = "dot", {"size": 6, "symbol": "x"}
+                traces.append(line | {"customdata": targets, "showlegend": False})
         title = f"turnover of {typeset(self.kinetics.product)} / s⁻¹"
-        up = axis(title, **_powers_of_ten(self.kinetics.summary["turnover_per_s"].abs()))
+        drawn = self.kinetics.summary[["turnover_per_s", "other_turnover_per_s"]].stack()
+        up = axis(title, **_powers_of_ten(drawn.abs()))
         return figure(traces, self._along(), up, showlegend=True)
 
     def coverages(self, surface: str) -> Figure:

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 from ase import units
+from ase.build import molecule
 from numpy.testing import assert_allclose
 
 from hessflow import (
+    Flag,
+    ReferencesMaker,
     SettingsError,
     VibrationDocument,
     compute_missing,
@@ -13,6 +16,7 @@ from hessflow import (
     open_store,
     reaction_energies,
     reaction_kinetics,
+    run,
 )
 from hessflow.physics.kinetics import steady_state
 from hessflow.schemas.calibration import Adjustment, Calibration, HeldOut
@@ -280,3 +284,24 @@ def test_the_command(metals, cli, tmp_path):
     assert all(word in (tmp_path / "t.tex").read_text() for word in ("coverage", "reversibility"))
     assert "wrote m-energies.txt" in printed.err
     assert "m.yaml exists" in cli(f"{line} --export m.yaml").err
+
+
+def test_a_second_steady_state_is_flagged_and_continues_the_poisoned_branch(tmp_path):
+    steps = ["N2(g) + * -> N2*", "O2(g) + 2* -> 2 O*", "N2* + O* -> ^0.3eV -> N2O(g) + 2*"]
+    with open_store(tmp_path / "oxidation.db") as store:
+        clean = slab("Pt", free_layers=0)
+        relaxed(covered("O", "fcc", clean), store)
+        relaxed(covered(molecule("N2")[::-1], "ontop", clean), store)
+        run(ReferencesMaker("emt").make(steps, clean), store)
+        options = {"temperature": 500, "allow": list(Flag)}
+        first, second, third = reaction_energies(steps, store, **options).steps["delta_g_ev"]
+        # The energies of CO oxidation on a platinum metal
+        shifts = {"N2*": -0.8 - first, "O*": (-1.2 - second) / 2}
+        options["correction"] = shifts | {"N2O": -1.5 - third + sum(shifts.values())}
+        pressures = {"N2": [1e-7, 0.1, 100], "O2": 1}
+        summary = reaction_kinetics(steps, store, pressure=pressures, **options).summary
+    assert ["bistable" in flags for flags in summary["flags"]] == [False, True, False]
+    _, burning, poisoned = summary["turnover_per_s"]
+    # While it poisons the surface, the order in that gas is −2.
+    assert summary["other_turnover_per_s"][1] == pytest.approx(poisoned * 1e6, rel=0.01)
+    assert burning > 1e6 * summary["other_turnover_per_s"][1]

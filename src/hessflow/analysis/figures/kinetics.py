@@ -147,6 +147,7 @@ def _plot_turnovers(axes: Axes, along: Series, rows: DataFrame, colour: str, nam
     marker = "o" if len(rows) <= MOST_MARKERS else ""
     axes.plot(along, size, marker=marker, markersize=4, color=colour, label=typeset(name))
     axes.plot(along, size.where(turnover < 0), "o", markersize=4, color=colour, mfc="white")
+    axes.plot(along, rows["other_turnover_per_s"].abs(), ":x", markersize=4, color=colour)
     if len(rows) > 1:
         axes.fill_between(along, size / factor, size * factor, color=colour, alpha=0.15, lw=0)
     else:
@@ -158,8 +159,16 @@ def _label_turnovers(axes: Axes, result: ReactionKinetics) -> None:
     if (turnovers.abs() > 0).any():
         axes.set_yscale("log")
     axes.set_ylabel(f"turnover of {typeset(result.product)} / s⁻¹", **TEXT)
-    if (turnovers < 0).any():
-        axes.set_title("hollow: it is used, not made", loc="left", **TEXT)
+    axes.set_title(turnover_key(result), loc="left", **TEXT)
+
+
+def turnover_key(result: ReactionKinetics) -> str:
+    """Explain the special markers that a plot of these turnovers has."""
+    shown = {
+        "hollow: it is used, not made": result.summary["turnover_per_s"] < 0,
+        "crosses: if covered first": result.summary["other_turnover_per_s"].notna(),
+    }
+    return "; ".join(text for text, rows in shown.items() if rows.any())
 
 
 def _draw_volcano(axes: Axes, result: ReactionKinetics, adsorbate: str) -> None:

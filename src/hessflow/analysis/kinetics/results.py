@@ -16,6 +16,7 @@ from hessflow.analysis.export import records
 from hessflow.analysis.kinetics.model import KineticModel, alone, element_counts
 from hessflow.analysis.kinetics.surface import (
     ASSUMED_RATE,
+    BISTABLE,
     NOT_CONVERGED,
     POISONED,
     SurfaceKinetics,
@@ -37,6 +38,7 @@ from hessflow.store import StoreArgument, accepts_location
 EXPLAINED = results.EXPLAINED | {
     NOT_CONVERGED: "The surface never settled; it may oscillate.",
     POISONED: "An adsorbate that cannot leave at these pressures has filled the sites.",
+    BISTABLE: "There is a second steady state, in which a surface stays if it starts covered.",
     ASSUMED_RATE: "A step that controls the rate has no barrier of its own, only an upper limit.",
 }
 
@@ -88,6 +90,7 @@ class ReactionKinetics:
             return {
                 "product": self.product,
                 "turnover_per_s": surface.solution.turnovers[:, self.product_index],
+                "other_turnover_per_s": surface.other_turnovers[:, self.product_index],
                 "turnover_error_factor": factor,
                 "error_mostly_from": _largest(errors, states),
                 "apparent_activation_ev": surface.apparent_activation(self.product_index),

@@ -10,11 +10,13 @@ from hessflow.analysis.kinetics.model import KineticModel, alone
 from hessflow.analysis.reactions.energies import SurfaceEnergies
 from hessflow.analysis.reactions.rates import NO_BARRIER, UPPER_LIMIT, given_barrier, rate_constants
 from hessflow.arrays import Floats
+from hessflow.physics.kinetics.bistability import other_turnovers
 from hessflow.physics.kinetics.network import Energies
 from hessflow.physics.kinetics.steady_state import steady_states
 from hessflow.readers.reactions import Species
 
 NOT_CONVERGED, POISONED, ASSUMED_RATE = "not_converged", "poisoned", "assumed_rate"  # flags
+BISTABLE = "bistable"
 NOTABLE_CONTROL = 0.1
 NEGLIGIBLE_CONTROL = 1e-3
 TEMPERATURE_STEP = 1e-5  # relative, for the slopes of the free energies
@@ -45,6 +47,11 @@ class SurfaceKinetics:
     def coverages(self) -> Floats:
         """(condition, species): the fraction that each takes of its kind of site."""
         return self.solution.amounts / self.model.network.full
+
+    @cached_property
+    def other_turnovers(self) -> Floats:
+        """(condition, gas): in a second steady state, which a covered surface stays in; or NaN."""
+        return other_turnovers(self.model.network, self.inputs, self.solution)
 
     def inputs_at(self, temperatures: Floats) -> Energies:
         """Return the solver's energies at other temperatures, and at the first pressures."""
@@ -137,6 +144,7 @@ class SurfaceKinetics:
         own = {
             NOT_CONVERGED: ~found.converged,
             POISONED: ~found.turnovers.any(axis=1) & (free < 1e-50).any(axis=1),
+            BISTABLE: np.isfinite(self.other_turnovers[:, gas]),
             ASSUMED_RATE: (abs(found.step_control[:, gas]) * is_limit > NOTABLE_CONTROL).any(
                 axis=1
             ),

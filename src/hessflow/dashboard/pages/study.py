@@ -11,6 +11,7 @@ from typing import Any
 from flask import request
 
 from hessflow.analysis.figures.diagram import COLOURS
+from hessflow.analysis.figures.kinetics import turnover_key
 from hessflow.analysis.kinetics.confirmation import Confirmation
 from hessflow.analysis.kinetics.results import ReactionKinetics
 from hessflow.analysis.reactions.candidates import Candidate
@@ -177,7 +178,7 @@ def _add_kinetics(page: Page, study: Study, form: StudyForm, store: NarrowedStor
                 "title": title,
                 "caption": _caption(kinetics, without=column),
                 "turnovers": plots.turnovers(),
-                "runs_backwards": (plots.kinetics.summary["turnover_per_s"] < 0).any(),
+                "key": turnover_key(plots.kinetics),
                 "flags": plots.flags(),
                 "coverages": plots.coverages(detailed),
                 "rate_control": plots.rate_control(detailed),

@@ -66,16 +66,29 @@ def steady_states(network: Network, energies: Energies) -> SteadyStates:
     SteadyStates
         Amounts, rates and their sensitivities.
     """
+    parts = [_from_clean(network, energies.at(s)) for s in batches(network, len(energies.tops))]
+    return SteadyStates(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def batches(network: Network, conditions: int) -> list[slice]:
+    """Split so many conditions into batches whose balances fit in memory."""
     species, steps = network.surface_change.shape
     size = max(1, TABLE_SIZE // (species * (species + steps)))
-    starts = range(0, len(energies.tops), size)
-    batches = [_batch(network, energies.at(slice(start, start + size))) for start in starts]
-    return SteadyStates(*map(np.concatenate, zip(*batches, strict=True)))
+    return [slice(start, start + size) for start in range(0, conditions, size)]
 
 
-def _batch(network: Network, energies: Energies) -> SteadyStates:
+def settled(network: Network, energies: Energies, state: Floats) -> SteadyStates:
+    """Return the steady states that these ln(amount) are close to, where they are stable."""
     balances = Balances(network, energies.log_rate_constants(network))
-    pending = everywhere = np.arange(len(energies.tops))
+    everywhere, converged = np.arange(len(state)), np.zeros(len(state), dtype=bool)
+    balances.leave_out(everywhere, state < LOG_ZERO / 2)
+    converged[_refine(balances, everywhere, state)] = True
+    return _described(balances, energies, state, converged)
+
+
+def _from_clean(network: Network, energies: Energies) -> SteadyStates:
+    balances = Balances(network, energies.log_rate_constants(network))
+    pending = np.arange(len(energies.tops))
     state, converged = np.zeros_like(energies.surface), np.zeros(len(pending), dtype=bool)
     for stride, sweeps in PASSES:
         transient = Transient(balances, pending, stride)
@@ -83,6 +96,14 @@ def _batch(network: Network, energies: Energies) -> SteadyStates:
         state[pending], converged[pending] = transient.state, False
         converged[_refine(balances, pending[transient.arrived], state)] = True
         pending = pending[transient.is_close_call | ~converged[pending]]
+    return _described(balances, energies, state, converged)
+
+
+def _described(
+    balances: Balances, energies: Energies, state: Floats, converged: Mask
+) -> SteadyStates:
+    """Add the rates and their control to some solutions of the balances."""
+    everywhere = np.arange(len(state))
     final = balances.linearised(everywhere, state, state, np.full(len(state), LOG_FOREVER), True)
     converged &= balances.orientation(everywhere, final.jacobian) > 0
     with np.errstate(all="ignore"):  # a turnover may be zero, and a failed row anything
