@@ -160,9 +160,7 @@ class KineticsPlots:
         height = max(200, 70 + rows * (BAR_HEIGHT * len(tables) + 10))
         up = axis("", type="category", range=[rows - 0.5, -0.5], ticklabelstandoff=6)
         margin = {"l": 10, "r": 40, "t": 8, "b": 10}
-        drawn = figure(traces, across, up, height=height, showlegend=True, margin=margin)
-        drawn["layout"]["legend"]["xref"] = "container"  # long labels would leave it one column
-        return drawn
+        return figure(traces, across, up, height=height, showlegend=True, margin=margin)
 
     def _targets(self, surface: str, name: str) -> list[Any]:
         """Return what a click on a state or a step opens, at each condition."""
