@@ -14,7 +14,7 @@ demo: .venv/demo.installed
 
 .PHONY: docs
 docs: .venv/demo.installed
-	$(BIN)/pip install --quiet --editable ".[docs]"
+	$(UV_INSTALL) .venv --editable ".[docs]"
 	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . site
 
 dashboard: .venv/demo.installed
