@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import pytest
+from fireworks import FWorker
 
-from hessflow import open_store, run_study
+from hessflow import StudyMaker, open_store, run_study, submit
+from hessflow.engines.campaign.launchpad import open_launchpad
 from tests.campaigns import kill, start, states, wait_until
 
 SLAB = "Pt(111) 2x2x2"
@@ -43,3 +45,14 @@ def test_it_fans_out_survives_a_kill_and_queues_an_added_step_alone(
         assert queued.steps[column].tolist() == pytest.approx(
             local.steps[column].tolist(), 1e-3, 1e-4
         )
+
+
+def test_workers_get_the_slab_and_the_gases_before_any_search(uri):
+    """Until those are stored, the study's page has no result, and resubmitting repeats all."""
+    maker = StudyMaker("emt")
+    submit(maker.make(STEPS, SLAB, uri), uri, uri, category="gpu")
+    submit(maker.make("N2(g) + 2* -> 2 N*", SLAB, uri), uri, uri, category="gpu")
+    with open_launchpad(uri, uri) as launchpad:
+        taken = [launchpad.checkout_fw(FWorker(category="gpu"), ".")[0] for _ in range(6)]
+        has_search = [bool(launchpad.get_wf_by_fw_id(fw.fw_id).links[fw.fw_id]) for fw in taken]
+    assert has_search == [False] * 3 + [True] * 3

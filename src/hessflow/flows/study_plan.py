@@ -139,8 +139,9 @@ class Plan:
 
     def work(self) -> list[Job | Flow]:
         """Return what is lacking or, once nothing is, the jobs that may mend doubtful results."""
-        if tasks := [*self.first_tasks(), *self.searches()]:
-            return [task.make() for task in tasks]
+        first = [_ahead_in_the_queue(task.make()) for task in self.first_tasks()]
+        if work := [*first, *(task.make() for task in self.searches())]:
+            return work
         return [
             flow
             for each in self.to_mend()
@@ -397,6 +398,13 @@ def _named(slabs: Any) -> dict[str, Any]:
     if not named:
         raise SettingsError("there is no surface; name one, like Pt(111)")
     return named
+
+
+def _ahead_in_the_queue(work: Job | Flow) -> Job | Flow:
+    """A launchpad takes its newest job first, but no search counts as done without its slab."""
+    for job in (each for each, _ in work.iterflow()) if isinstance(work, Flow) else [work]:
+        job.config.manager_config = job.config.manager_config | {"_priority": 1}
+    return work
 
 
 def _widened(maker: AdsorptionMaker) -> AdsorptionMaker:
