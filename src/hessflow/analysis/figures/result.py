@@ -170,7 +170,13 @@ def _draw_map(axes: Axes, found: MapPicture) -> None:
     axes.plot(*found.lost.T, "x", color="red", markersize=4)
     for site, point, energy in found.minima:
         axes.plot(*point, "o", color="white", markeredgecolor="black", markersize=5)
-        axes.annotate(f"{site} {energy:.2f}", point, (0, 7), textcoords="offset points", **LABEL)
+        axes.annotate(
+            f"{site} {energy:.2f}",
+            (point[0], point[1]),
+            (0, 7),
+            textcoords="offset points",
+            **LABEL,
+        )
     axes.add_patch(Polygon(found.cell, fill=False, edgecolor="white", linestyle="--"))
     axes.set(xlim=x[[0, -1]], ylim=y[[0, -1]], xlabel="x / Å", ylabel="y / Å", aspect=1)
 

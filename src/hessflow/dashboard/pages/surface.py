@@ -82,7 +82,7 @@ def _described(row: Row) -> str:
     energy = f"{number(row['relative_gibbs_ev'], '.2f')} eV above its lowest"
     if row["rank"]:
         energy = f"ΔG° = {number(row['delta_g_ev'], '.2f')} eV"
-    parts = row["site"], row["relative_gibbs_ev"] is not None and energy, *row["flags"]
+    parts = row["site"], None if row["relative_gibbs_ev"] is None else energy, *row["flags"]
     return text(f"{row['number']}. {typeset(row['adsorbate'])}: {', '.join(filter(None, parts))}")
 
 
@@ -113,7 +113,9 @@ def _sites_figure(ranking: AdsorbateRanking, rows: list[Row]) -> Figure | None:
     if not (found := slab and SitePicture.of(slab, [documents[row["id"]] for row in rows])):
         return None
     thin = {"color": ON_THE_SLAB, "width": 1}
-    to_marks = [[found.sites[id], mark, (np.nan, np.nan)] for id, mark in found.marks.items()]
+    to_marks = [
+        np.array([found.sites[id], mark, (np.nan, np.nan)]) for id, mark in found.marks.items()
+    ]
     traces = [
         guide(*found.cell[[0, 1, 2, 3, 0]].T.tolist(), line=thin | {"dash": "dash"}),
         guide(*np.reshape(to_marks, (-1, 2)).T.round(3).tolist(), line=thin),

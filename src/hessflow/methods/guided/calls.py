@@ -45,7 +45,8 @@ class PaidCalls:
         self, code: DFTCode, checkpoint: Checkpoint, allowance: Allowance | None = None
     ) -> None:
         self._code, self._checkpoint, self._parts = code, checkpoint, checkpoint.load()
-        self._account, self._most = allowance or (None, None)
+        self._account: str | None = allowance.account if allowance else None
+        self._most: int | None = allowance.most if allowance else None
         self.made: dict[str, Call] = {}
 
     def at(self, positions: Floats, name: str | None = None) -> Call:

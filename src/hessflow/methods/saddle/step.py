@@ -244,7 +244,7 @@ class StepCalculation:
         """As `_search`, given the saddles that were ``found`` where a gas's bond breaks."""
         tests = [partial(self._is, side) for side in sorted(self.sides, key=lambda s: not s.is_gas)]
         gas = FromGas(self._paths[0], entrance, tests[0], tests[1], self.sides[0].is_gas)
-        fmax, free = self.settings.saddle.fmax, ([], entrance.gas_energy)
+        fmax, free = self.settings.saddle.fmax, (list[Attempt](), entrance.gas_energy)
         easy = [each for each in [*found, *self._doubtful] if each.energy < gas.level]
         if not easy and gas.falls_apart():
             return free
