@@ -83,6 +83,10 @@ def test_the_numbers_are_those_of_kinetics(studied):
     states = expected(pressure={"N2": 2.0265, "O2": free["x"]}).states
     own = states[(states["surface"] == COPPER) & (states["state"] == free["name"])]
     assert free["y"] == pytest.approx(own["coverage"].tolist(), rel=1e-9, abs=0)
+    orders = figure_titled(page, f"Reaction orders on {COPPER} against temperature")["data"]
+    gases = expected(temperature=copper["x"]).gases.query("surface == @COPPER")
+    assert [each["name"] for each in orders] == ["O₂", "N₂", "NO"]
+    assert orders[1]["y"] == pytest.approx(gases.query("gas == 'N2'")["reaction_order"].tolist())
     targets = [
         each for f in figures_of(page) for t in f["data"] for each in t.get("customdata", ())
     ]

@@ -9,7 +9,7 @@ from pandas import DataFrame, Series
 from hessflow.analysis.figures.diagram import COLOURS, MOST_WITH_VALUES
 from hessflow.analysis.figures.kinetics import LEAST_COVERAGE, Curves, short_step
 from hessflow.analysis.kinetics.model import alone
-from hessflow.analysis.kinetics.results import ReactionKinetics
+from hessflow.analysis.kinetics.results import ReactionKinetics, gas_name
 from hessflow.analysis.reactions.levels import results_in
 from hessflow.analysis.reactions.results import condition_title
 from hessflow.analysis.typesetting import typeset
@@ -35,6 +35,7 @@ class KineticsPlots:
         self._energies = dict(zip(self._summaries, kinetics.energies.surfaces, strict=True))
         model = kinetics.model
         self._sides: dict[str, Side] = {str(each): alone(each) for each in model.species}
+        self._sides |= {gas_name(each): alone(each) for each in model.gases}
         for step in model.steps:
             top = alone(step.transition_state) if step.transition_state else {}
             self._sides[short_step(str(step))] = step.reactants | top | step.products
@@ -86,6 +87,12 @@ class KineticsPlots:
         """Draw the steps that control one surface's turnover."""
         values = self._curves.rate_control(_on(surface, self.kinetics.steps))[surface]
         return figure(self._lines(surface, values), self._along(), _control_axis(), showlegend=True)
+
+    def orders(self, surface: str) -> Figure:
+        """Draw the order of one surface's turnover in each gas."""
+        values = self._curves.orders(_on(surface, self.kinetics.gases))[surface]
+        up = axis("reaction order", zeroline=True)
+        return figure(self._lines(surface, values), self._along(), up, showlegend=True)
 
     def coverage_bars(self) -> Figure:
         """Draw the largest coverages of all surfaces at the first condition."""

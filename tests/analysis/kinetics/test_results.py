@@ -249,13 +249,17 @@ def test_surfaces_stand_side_by_side(metals):
     assert source == "0.5 O2"
     assert_allclose(table["binding_energy_ev"], adsorption / 2)
 
-    arrhenius, volcano, coverages, control, *_ = kinetics_figure(result, "O*").axes
+    arrhenius, volcano, coverages, control, *others = kinetics_figure(result, "O*").axes
     copper = result.summary.query("surface == 'Cu'")["turnover_per_s"]
     assert_allclose(arrhenius.lines[0].get_xydata(), np.c_[[2, 1 / 0.7], copper])
     assert_allclose(volcano.lines[0].get_xdata(), np.sort(adsorption[::2] / 2))
     assert [line.get_label() for line in coverages.lines] == ["*", "N*", "O*"]
     assert control.lines[-2].get_label() == "N* + O* → NO(g) + 2*"
     assert len(kinetics_figure(alone).axes) == 4
+    orders = others[-len(METALS)]
+    assert (orders.get_title("left"), orders.lines[0].get_label()) == ("Cu", "N₂")
+    nitrogen = result.gases.query("surface == 'Cu' and gas == 'N2'")["reaction_order"]
+    assert_allclose(orders.lines[0].get_xydata(), np.c_[[500, 700], nitrogen])
 
 
 def test_the_command_computes_the_gases_and_the_slab(cli, tmp_path):

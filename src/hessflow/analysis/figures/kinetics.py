@@ -1,4 +1,4 @@
-"""Turnovers, coverages and rate control of several surfaces, drawn side by side."""
+"""Turnovers, coverages, rate control and orders of several surfaces, drawn side by side."""
 
 import re
 import textwrap
@@ -73,6 +73,10 @@ class Curves:
         steps = steps.assign(reaction=steps["reaction"].map(short_step))
         return _notable(steps, self, "reaction", "rate_control", LEAST_CONTROL)
 
+    def orders(self, gases: DataFrame) -> dict[str, DataFrame]:
+        """Return each curve's reaction orders along its axis, by gas."""
+        return _notable(gases, self, "gas", "reaction_order", 0)
+
 
 def short_step(equation: str) -> str:
     """Return a step with one arrow, for a legend."""
@@ -81,6 +85,8 @@ def short_step(equation: str) -> str:
 
 def kinetics_figure(result: ReactionKinetics, binding: str | None = None) -> Figure:
     """Draw the turnovers of all surfaces, and below them each one's coverages and rate control.
+
+    A scan also has each surface's reaction orders.
 
     Parameters
     ----------
@@ -97,8 +103,10 @@ def kinetics_figure(result: ReactionKinetics, binding: str | None = None) -> Fig
     curves = Curves.of(result)
     is_scan = result.summary[curves.axis].nunique() > 1
     count = len(curves.split(result.summary)) if is_scan else 1
-    figure = Figure(figsize=(2 * PANEL[0], (1 + count) * PANEL[1]), layout="constrained")
-    panels = figure.subplots(1 + count, 2)
+    rows = 1 + count + ((count + 1) // 2 if is_scan else 0)  # the orders stand two in a row
+    figure = Figure(figsize=(2 * PANEL[0], rows * PANEL[1]), layout="constrained")
+    grid = figure.add_gridspec(rows, 2)
+    panels = np.reshape([figure.add_subplot(grid[n]) for n in range(2 + 2 * count)], (-1, 2))
     _draw_turnovers(panels[0, 0], result, curves, is_scan)
     if binding:
         _draw_volcano(panels[0, 1], result, binding)
@@ -108,7 +116,13 @@ def kinetics_figure(result: ReactionKinetics, binding: str | None = None) -> Fig
     coverages, controls = curves.coverages(result.states), curves.rate_control(result.steps)
     _draw_details(panels[1:, 0], coverages, is_scan, "coverage")
     _draw_details(panels[1:, 1], controls, is_scan, "degree of rate control")
-    for axes in panels[1:, 1]:
+    signed = list(panels[1:, 1])
+    if is_scan:
+        places = [grid[panels.size + n] for n in range(count)] if count > 1 else [grid[-1, :]]
+        orders = np.array([figure.add_subplot(each) for each in places])
+        _draw_details(orders, curves.orders(result.gases), is_scan, "reaction order")
+        signed += list(orders)
+    for axes in signed:
         (axes.axhline if is_scan else axes.axvline)(0, color="0.85", linewidth=0.6, zorder=0)
     lowest = min(each.min().min() for each in coverages.values())
     if lowest >= 0:  # not NaN, as when nothing converged

@@ -182,6 +182,7 @@ def _add_kinetics(page: Page, study: Study, form: StudyForm, store: NarrowedStor
                 "flags": plots.flags(),
                 "coverages": plots.coverages(detailed),
                 "rate_control": plots.rate_control(detailed),
+                "orders": plots.orders(detailed),
                 "own_flags": plots.flags(detailed),
             }
             page["scans"].append(scan)
