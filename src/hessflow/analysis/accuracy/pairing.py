@@ -305,5 +305,6 @@ def _usable(results: pd.DataFrame, tolerated: set[Flag]) -> tuple[pd.DataFrame, 
         newest = sound.sort_values("created").drop_duplicates("key", keep="last")
     # NumPy sorts text of a fixed width several times faster than pandas sorts objects.
     kept = results.loc[newest.index[newest["key"].to_numpy(str).argsort()]]
-    excluded = Counter("flagged " + fault[fault != ""]) + Counter(repeated=len(sound) - len(kept))
+    excluded = Counter(f"flagged {flag}" for flag in fault[fault != ""])
+    excluded += Counter(repeated=len(sound) - len(kept))
     return kept.reset_index(drop=True), dict(excluded)
