@@ -93,7 +93,7 @@ def run_python(code, namespace):
             exec(compile(code, "example", "exec"), namespace)
         except Exception:
             raise ExampleError(f"{code}{output.getvalue()}{traceback.format_exc()}") from None
-    return output.getvalue()
+    return re.sub(r"(?m)^\[\d+/\d+\] .*\n", "", output.getvalue())  # a study's progress
 
 
 def run_examples(blocks, home):

@@ -23,6 +23,7 @@ from .analysis.kinetics.results import ReactionKinetics as ReactionKinetics
 from .analysis.kinetics.results import reaction_kinetics as reaction_kinetics
 from .analysis.lookup import look_up as look_up
 from .analysis.lookup import lookup_table as lookup_table
+from .analysis.reactions.export import export_reactions as export_reactions
 from .analysis.reactions.results import ReactionEnergies as ReactionEnergies
 from .analysis.reactions.results import reaction_energies as reaction_energies
 from .analysis.reactions.study import Study as Study

@@ -56,9 +56,7 @@ def study(
     destination: Destination,
 ) -> None:
     """Find every gas, site and saddle that some steps need, and give their energies and rates."""
-    from hessflow.flows.study import StudyMaker, run_study
-    from hessflow.jobs.adsorb import AdsorptionMaker
-    from hessflow.jobs.saddle_search import SaddleSearchMaker
+    from hessflow.flows.study import run_study, study_maker
 
     settings, named = given.settings(), options.parse_labels(labels)
     potential, *others = settings.pop("method")
@@ -67,11 +65,7 @@ def study(
     if diagram and destination.submit:
         raise SettingsError("--diagram needs the results; leave it out with --submit")
     check_output(diagram, FIGURES, overwrite)
-    maker = StudyMaker(
-        potential,
-        adsorption_maker=AdsorptionMaker(potential, starts=starts, freeze_slab=freeze_slab),
-        saddle_maker=SaddleSearchMaker(potential, starts=starts, freeze_slab=freeze_slab),
-    )
+    maker = study_maker(potential, starts, freeze_slab)
     settings |= {"name": name, "labels": named}
     if destination.submit:
         flow = maker.make(given.sources, slabs, destination.store, **settings)
@@ -90,7 +84,7 @@ def study(
     if diagram and result.energies:
         from hessflow.analysis.figures.diagram import free_energy_diagram
 
-        save_figure(free_energy_diagram(result.energies[0]), diagram)
+        save_figure(free_energy_diagram(result), diagram)
     _point_to_the_dashboard(destination)
     raise Exit(1 if result.problems else 0)
 
@@ -123,7 +117,7 @@ def print_study(result: "Study") -> None:
 def report_problems(result: "Study") -> None:
     """Say which steps lack something, and why."""
     for each in result.problems:
-        report_error(f"on {each.surface}, step {each.step}, {each.reaction}: {each.error}")
+        report_error(str(each))
 
 
 def _rows(result: "Study") -> "list[Row]":
@@ -145,8 +139,7 @@ def showing_progress() -> "Iterator[Callable[[Progress], None]]":
 
     def report(now: "Progress") -> None:
         collect_garbage()
-        left = f"; about {_duration(now.seconds_left)} left" if now.seconds_left else ""
-        note(f"[{now.done}/{now.total}] {now.name}{left}")
+        note(str(now))
 
     try:
         # Calculators that print must not spoil the JSON on standard output.
@@ -155,9 +148,3 @@ def showing_progress() -> "Iterator[Callable[[Progress], None]]":
     except KeyboardInterrupt:
         report_error("interrupted; finished results are stored, so run this again to go on")
         raise Exit(130) from None
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -1,6 +1,7 @@
 """From steps and surfaces to every gas, site and saddle that they need."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -106,6 +107,15 @@ class StudyMaker(Maker):
             return Flow(work, name=self.name)
 
 
+def study_maker(potential: str, starts: int | None, freeze_slab: bool) -> StudyMaker:
+    """Return a Maker whose searches for sites and for saddles share these settings."""
+    return StudyMaker(
+        potential,
+        adsorption_maker=AdsorptionMaker(potential, starts=starts, freeze_slab=freeze_slab),
+        saddle_maker=SaddleSearchMaker(potential, starts=starts, freeze_slab=freeze_slab),
+    )
+
+
 class Progress(NamedTuple):
     """The calculation that has just ended, how many are ``done`` of how many, and a forecast."""
 
@@ -113,6 +123,16 @@ class Progress(NamedTuple):
     done: int
     total: int
     seconds_left: float | None
+
+    def __str__(self) -> str:
+        left = f"; about {_duration(self.seconds_left)} left" if self.seconds_left else ""
+        return f"[{self.done}/{self.total}] {self.name}{left}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def run_study(
@@ -123,7 +143,9 @@ def run_study(
     *,
     name: str | None = None,
     labels: Mapping[str, object] | None = None,
-    report: Callable[[Progress], None] = lambda _: None,
+    starts: int | None = None,
+    freeze_slab: bool = False,
+    report: Callable[[Progress], None] | None = None,
     **options: Any,
 ) -> Study:
     """Calculate all that a mechanism lacks on some surfaces, and return its energies and rates.
@@ -134,27 +156,37 @@ def run_study(
         As for `StudyMaker.make`.
     method
         The potential's name or, for other settings, a `StudyMaker`.
+    starts, freeze_slab
+        The most starts of each search, and whether the relaxed clean slab is held rigid.
     report
-        Is called as each calculation ends.
+        Is called as each calculation ends. Without it, a line for each goes to standard error, and
+        steps that lack something and states on unexpected sites are logged as warnings.
 
     Returns
     -------
     Study
         The energies and rates, and the steps for which something was not found.
     """
-    maker = StudyMaker(method) if isinstance(method, str) else method
+    if not isinstance(method, str) and (starts is not None or freeze_slab):
+        raise SettingsError("set starts and freeze_slab in the StudyMaker's own Makers")
+    maker = study_maker(method, starts, freeze_slab) if isinstance(method, str) else method
     with using_store(store, create=True) as results:
         plan = Plan(maker, reactions, slabs, results, labels, options)
         first = _first_tasks(plan)  # bad input is refused before the study is recorded
         log = RunLog(results, record_study(plan, name, is_submitted=False).id)
         with log.alive():
-            _calculate(plan, first, log, report)
+            _calculate(plan, first, log, report or (lambda now: print(now, file=sys.stderr)))
             _mend(plan)
         _warn_of_twins(plan)
         for surface in plan.surfaces:
             for doubt in surface.doubts.values():
                 logger.warning("on %s, %s", surface.name, doubt)
-        return evaluate_study(plan.steps, plan.surfaces, results, plan.options)
+        study = evaluate_study(plan.steps, plan.surfaces, results, plan.options)
+    if report is None:
+        sites = [note for each in study.energies for note in each.site_notes]
+        for line in [*sites, *study.problems]:
+            logger.warning("%s", line)
+    return study
 
 
 def _first_tasks(plan: Plan) -> list[Task]:

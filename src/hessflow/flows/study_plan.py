@@ -271,7 +271,12 @@ class Plan:
         for each in records:
             is_alike = isinstance(each, AdsorptionSearch) and each.species == name
             if is_alike and each.settings in suffices and self._has_all(each.minimum_ids, slab):
-                self._note_empty_sites(slab, each)
+                if each.minimum_ids:
+                    self._note_empty_sites(slab, each)
+                else:
+                    alike = (s for s in self._species if s.phase is Phase.ADSORBED)
+                    for own in (s for s in alike if adsorbate_name(s.name) == name):
+                        slab.failures[own] = each.why_empty
                 return None
         search = partial(maker.make_on, name, labels=slab.labels)
         make, cost = partial(self._on_slab, slab, search), SITES_COST * _atoms_in(name)

@@ -7,9 +7,10 @@ from typing import Any
 from jobflow import Flow, JobConfig, Maker, OutputReference, Response, job
 
 from hessflow import defaults
+from hessflow.errors import SettingsError
 from hessflow.jobs.clean_slab import CleanSlabMaker
 from hessflow.jobs.inputs import ResultFlow, ResultJob, job_config
-from hessflow.jobs.results import Output, potential_for_job, result, stored_result
+from hessflow.jobs.results import Output, database, potential_for_job, result, stored_result
 from hessflow.methods.adsorption.calculation import AdsorptionCalculation, Found
 from hessflow.potentials.names import PotentialName
 from hessflow.schemas.adsorption import AdsorptionSearch, AdsorptionSettings
@@ -109,6 +110,10 @@ class AdsorptionMaker(Maker):
         potential = potential_for_job(self.potential, self.tuned)
         calculation = AdsorptionCalculation(name, slab, potential, self.settings())
         search, minima = _stored(calculation.id) or calculation.run()
+        if not minima:
+            if store := database():  # a failed job has no output, and the search would be repeated
+                store.save(search)
+            raise SettingsError(search.why_empty)
         jobs = [store_minimum(each.model_dump_json(), labels) for each in minima]
         outputs = [each.output for each in jobs]
         record = store_search(search.model_dump_json(), [each.id for each in outputs])

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from hessflow.errors import setting
 from hessflow.schemas.document import Provenance, Stored
 from hessflow.schemas.fields import Record
 from hessflow.schemas.vibration import VibrationSettings
@@ -32,7 +33,19 @@ class AdsorptionSearch(Stored):
     minimum_ids: list[str] = Field(description="Lowest first")
     starts: int
     dropped: dict[str, int] = Field(description="How many starts earned each flag, by its name")
+    products: dict[str, int] = Field({}, description="How many starts reacted to each of these")
     provenance: Provenance
+
+    @property
+    def why_empty(self) -> str:
+        """What to tell the user if it found no minimum."""
+        products = sorted(self.products.items(), key=lambda each: -each[1])
+        became = " and ".join(f"{name} ({count}×)" for name, count in products[:3])
+        return (
+            f"{self.species} reacted from all {self.starts} starts, to {became}, so "
+            "this potential may have no such state on this surface; try another potential, or "
+            f"search further with {setting('starts')}"
+        )
 
     @property
     def created_at(self) -> datetime:

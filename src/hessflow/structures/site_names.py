@@ -22,6 +22,7 @@ _SIZES = {"top": 1, "bridge": 2, "long-bridge": 2, "fcc": 3, "hcp": 3}  # in ato
 
 # Of a distance, over the sum of the two covalent radii
 SURELY_BINDS, MAY_BIND = 1.1, 1.25
+LONG_BOND = 1.2  # between two non-metals, which is 1.58 Å for O–O
 ALSO_BINDS = 1.16  # between those, within this many times the same atom's shortest
 TO_H = 1.3  # Å; the longest bond of C, N or O to H
 
@@ -65,7 +66,7 @@ def site_key(description: str) -> str:
     SettingsError
         If it describes no site.
     """
-    return _key(_read(description))
+    return _key(bondings_in(description))
 
 
 def site_keys(name: str, slab_elements: Sequence[str]) -> list[str]:
@@ -73,7 +74,7 @@ def site_keys(name: str, slab_elements: Sequence[str]) -> list[str]:
 
     A description may leave out the elements or the edge, and call fcc and hcp hollow.
     """
-    bondings = _read(name)
+    bondings = bondings_in(name)
     if len(slab_elements) == 1:  # which the name does not repeat
         only = tuple(slab_elements)
         bondings = [each._replace(elements=only * _SIZES.get(each.shape, 0)) for each in bondings]
@@ -81,7 +82,8 @@ def site_keys(name: str, slab_elements: Sequence[str]) -> list[str]:
     return sorted({_key([_vaguer(each, *omitted) for each in bondings]) for omitted in omissions})
 
 
-def _read(description: str) -> list[Bonding]:
+def bondings_in(description: str) -> list[Bonding]:
+    """Return how each atom binds, from a site's name or the user's description of it."""
     bondings = []
     for part in re.split(r"[+&]", description):
         part = re.sub(r"(?i)\b(long|short|on)[\s_-]+", r"\1", part)
@@ -109,8 +111,11 @@ def binding_contacts(atoms: Atoms, adsorbate: Sequence[int]) -> Pairs:
     shortest = np.full(len(atoms), np.inf)
     np.minimum.at(shortest, pairs.first, stretch)
     binds = stretch < (ALSO_BINDS * shortest[pairs.first]).clip(SURELY_BINDS, MAY_BIND)
-    is_hydrogen = atoms.numbers[pairs.first] == 1
-    on_nonmetal = binds & is_hydrogen & ~is_metal(atoms)[pairs.second]
+    is_hydrogen, is_nonmetal = atoms.numbers[pairs.first] == 1, ~is_metal(atoms)
+    # By covalent radii a bond to a cation is short, and would hide a peroxide's O–O beside it.
+    covalent = is_nonmetal[pairs.first] & is_nonmetal[pairs.second]
+    binds |= covalent & ~is_hydrogen & (atoms.numbers[pairs.second] > 1) & (stretch < LONG_BOND)
+    on_nonmetal = binds & is_hydrogen & is_nonmetal[pairs.second]
     binds &= on_nonmetal | ~np.isin(pairs.first, pairs.first[on_nonmetal])  # an OH is no bridge
     if (binds & ~is_hydrogen).any() and (binds & is_hydrogen).any():
         # The H of a C–H bond may lean on the surface, but it is the C that holds the molecule.

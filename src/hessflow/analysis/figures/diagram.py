@@ -16,6 +16,7 @@ from matplotlib.lines import Line2D
 from pandas import DataFrame, concat
 
 from hessflow.analysis.reactions.results import ReactionEnergies
+from hessflow.analysis.reactions.study import Study
 from hessflow.analysis.typesetting import typeset
 from hessflow.arrays import Floats
 from hessflow.errors import SettingsError
@@ -246,21 +247,21 @@ def _exchange(text: str) -> str:
     return f" {typeset(text)}".rstrip().replace(" + ", "\n+ ").replace(" - ", "\n− ")
 
 
-def free_energy_diagram(*results: ReactionEnergies) -> Figure:
+def free_energy_diagram(*results: ReactionEnergies | Study) -> Figure:
     """Draw the free energy along a pathway.
 
     Parameters
     ----------
     *results
-        From `reaction_energies`, all for the same steps. Each surface, method and condition is one
-        curve.
+        From `run_study` or `reaction_energies`, all for the same steps. Each surface, method and
+        condition is one curve. A study's incomplete surfaces are left out if another is complete.
 
     Returns
     -------
     matplotlib.figure.Figure
         With free energies in eV, at the partial pressures. A long pathway goes on in more rows.
     """
-    layout = Layout.of(*results)
+    layout = Layout.of(*(each.found()[0] if isinstance(each, Study) else each for each in results))
     names, rows = [name for name, _ in layout.curves], layout.rows
     width = max(4.5, CHARACTER * layout.width + 0.8)
     figure = Figure(figsize=(width, 1.2 + ROW_HEIGHT * len(rows)), layout="constrained")

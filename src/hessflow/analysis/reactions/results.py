@@ -19,6 +19,7 @@ from hessflow.analysis.reactions.energies import (
 )
 from hessflow.analysis.reactions.energy_scales import suits_a_gas
 from hessflow.analysis.reactions.experiment import SOURCE
+from hessflow.analysis.reactions.holds import unusual_holds
 from hessflow.analysis.reactions.levels import level_table
 from hessflow.analysis.reactions.options import ReactionOptions
 from hessflow.analysis.reactions.overall import disagreements, overall_table
@@ -71,7 +72,12 @@ class ReactionEnergies:
         The steps, each once: one that a pathway takes twice is still one reaction.
     surfaces : list of SurfaceEnergies
         The energies behind the tables, for each surface and method.
+    lacks_steps : bool
+        Whether these are only some of a study's steps. Unless they make a cycle, they then have no
+        limiting potential, since a step that is lacking may set it.
     """
+
+    lacks_steps = False
 
     def __init__(self, steps: list[Step], surfaces: list[SurfaceEnergies]) -> None:
         self._steps, self.surfaces, self._options = steps, surfaces, surfaces[0].options
@@ -102,6 +108,8 @@ class ReactionEnergies:
     def overall(self) -> DataFrame:
         """Each route's overall reaction beside experiment, and its limiting potential in V."""
         steps = self.distinct_steps
+        if self.lacks_steps and not self.routes:
+            return DataFrame()
         return self._joined([overall_table(steps, self.routes, each) for each in self.surfaces])
 
     @cached_property
@@ -173,7 +181,19 @@ class ReactionEnergies:
             step.lacks_its_barrier for step in self.distinct_steps
         ):
             advice.append("Write a barrier of your own between the arrows, like -> ^0.26eV ->.")
+        if holds := [hold for each in self.surfaces for hold in unusual_holds(each)]:
+            example = f"{holds[0].species}[site={holds[0].usual_site}]"
+            advice.append(f"To use another state than the lowest, name its site, like {example}.")
         return advice
+
+    @property
+    def site_notes(self) -> list[str]:
+        """The adsorbates on a compound that are not on the others' site, or are on its anions."""
+        return [
+            f"On {name}, {hold.how}"
+            for each, (name, _) in zip(self.surfaces, self.names, strict=True)
+            for hold in unusual_holds(each)
+        ]
 
     @property
     def caption_notes(self) -> list[str]:
@@ -186,7 +206,7 @@ class ReactionEnergies:
         ]
         if "potential_v" in self.conditions:
             notes += self._notes_on_the_electrode()
-        notes += self._notes_on_slabs_and_gases()
+        notes += self._notes_on_slabs_and_gases() + self.site_notes
         models = set(self.steps["rate_model"])
         notes += [f"{model}: {meaning}" for model, meaning in LIMITS.items() if model in models]
         if read := self._names_read():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
+from ase import units
 from pandas import DataFrame
 
 from hessflow.analysis.reactions.adsorption_scale import REFERENCE_GASES
@@ -40,6 +41,10 @@ def state_table(steps: Sequence[Step], energies: SurfaceEnergies) -> DataFrame:
     table = []
     for row, each in enumerate(species):
         choice = energies.choices[each]
+        own_gibbs = choice.gibbs
+        if each.is_liquid:  # whose result is that of its vapour at 1 bar
+            pressures = energies.standard_pressure(each)[first]
+            own_gibbs = own_gibbs + units.kB * np.array(temperatures) * np.log(pressures)
         for column, number in enumerate(choice.chosen.tolist()):
             used = choice.candidates[number]
             assert isinstance(used.document, VibrationDocument)
@@ -52,8 +57,8 @@ def state_table(steps: Sequence[Step], energies: SurfaceEnergies) -> DataFrame:
                     "id": used.id,
                     "temperature_k": temperatures[column],
                     "energy_ev": choice.energy[column],
-                    "gibbs_correction_ev": choice.gibbs[column] - choice.energy[column],
-                    "gibbs_ev": choice.gibbs[column],
+                    "gibbs_correction_ev": own_gibbs[column] - choice.energy[column],
+                    "gibbs_ev": own_gibbs[column],
                     "formation_energy_ev": formation[row, column],
                     "formation_gibbs_ev": gibbs[row, column],
                     "frequencies_cm": frequencies,

@@ -1,6 +1,6 @@
 """The results of a study: on each surface, all the steps that its stored results allow."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -37,6 +37,9 @@ class Problem(NamedTuple):
     step: str
     reaction: str
     error: str
+
+    def __str__(self) -> str:
+        return f"on {self.surface}, step {self.step}, {self.reaction}: {self.error}"
 
 
 @dataclass
@@ -112,7 +115,29 @@ class Study:
     @property
     def steps(self) -> DataFrame:
         """The table of `ReactionEnergies.steps`, for all surfaces."""
-        return concat([each.steps for each in self.energies] or [DataFrame()], ignore_index=True)
+        return _stacked(each.steps for each in self.energies)
+
+    @property
+    def states(self) -> DataFrame:
+        """Each species' site, formation energy, G and frequencies, on all surfaces."""
+        return _stacked(each.states for each in self.energies)
+
+    @property
+    def overall(self) -> DataFrame:
+        """Each surface's overall reactions, limiting potential, limiting step and overpotential."""
+        return _stacked(each.overall for each in self.energies)
+
+    @property
+    def notes(self) -> list[str]:
+        """The standard states and settings, and what to know about the numbers."""
+        return list(dict.fromkeys(note for each in self.energies for note in each.notes))
+
+    def found(self) -> list[ReactionEnergies]:
+        """Return ``energies``, or raise a `SettingsError` with the ``problems`` if it is empty."""
+        if not self.energies:
+            lines = ["no step has all its results:", *map(str, self.problems)]
+            raise SettingsError("\n  ".join(lines))
+        return self.energies
 
     @cached_property
     def kinetics(self) -> "ReactionKinetics":
@@ -148,6 +173,10 @@ class Study:
         return ReactionKinetics(usual.model, energies, usual.product)
 
 
+def _stacked(tables: Iterable[DataFrame]) -> DataFrame:
+    return concat([each for each in tables if not each.empty] or [DataFrame()], ignore_index=True)
+
+
 def evaluate_study(
     steps: list[Step], surfaces: list[StudiedSurface], store: ResultStore, options: ReactionOptions
 ) -> Study:
@@ -173,6 +202,7 @@ def evaluate_study(
         evaluated.append(id := surface.result_on_it(kept, store, options))
         if id:
             partial.append(_evaluated(kept, [id], store, options))
+            partial[-1].lacks_steps = len(kept) < len(steps)
     complete = _evaluated(steps, whole, store, options) if whole else None
     found = [*filter(None, [complete]), *partial]
     return Study(found, problems, complete, _by_surface(found, surfaces, evaluated))

@@ -127,7 +127,7 @@ def _standings(progress: StudyProgress) -> Page:
 def _add_energies(page: Page, study: Study) -> None:
     """Surfaces that have the same levels share a diagram, even if some lack a saddle."""
     page |= {"results": study.energies, "complete": list(filter(None, [study.complete]))}
-    page["notes"] = list(dict.fromkeys(note for each in study.energies for note in each.notes))
+    page["notes"] = study.notes
     alike = defaultdict[str, list[ReactionEnergies]](list)
     for result in study.energies:
         sides = repr([(step.reactants, step.products) for step in result.pathway])

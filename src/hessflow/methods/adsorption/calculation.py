@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hessflow.errors import SettingsError, setting
+from hessflow.errors import SettingsError
 from hessflow.methods.adsorption.screening import Screening
 from hessflow.methods.hessian import probe_imaginary_modes
 from hessflow.methods.relax import Descent
@@ -27,7 +27,7 @@ PUSHES = 2  # off a ridge, before a state is given up
 
 
 class Found(NamedTuple):
-    """The record of a search, and its ``minima``, lowest first."""
+    """The record of a search, and its ``minima``, lowest first; none if every start reacted."""
 
     search: AdsorptionSearch
     minima: list[VibrationDocument]
@@ -72,15 +72,11 @@ class AdsorptionCalculation:
         assert settings.vibrations.relax
         screening = Screening(substrate, numbers, self.potential, settings.vibrations.relax)
         minima = self._verified(screening, screening.minima(starts, settings.keep, settings.window))
-        if not minima:
-            raise SettingsError(
-                f"{self.name} reacted from all {len(starts)} starts, so this potential may have "
-                f"no such state on this surface; look further with {setting('starts')}"
-            )
         calls = screening.force_calls + sum(each.provenance.force_calls for each in minima)
         cost = provenance(self.potential, calls, clock() - started, "rdkit")
         # Each minimum bears an equal part, so that the costs of all results add up.
-        calls, seconds = calls // len(minima), cost.compute_seconds / len(minima)
+        parts = len(minima) or 1
+        calls, seconds = calls // parts, cost.compute_seconds / parts
         part = cost.model_copy(update={"force_calls": calls, "compute_seconds": seconds})
         # Nobody chose its start, so it has left no site.
         shared = {"provenance": part, "left_site": False}
@@ -96,6 +92,7 @@ class AdsorptionCalculation:
             minimum_ids=[each.id for each in minima],
             starts=len(starts),
             dropped={flag.value: count for flag, count in screening.dropped.items()},
+            products=dict(screening.products),
             provenance=cost,
         )
         return Found(search, minima)

@@ -74,6 +74,8 @@ class Screening:
         Of the adsorbate's atoms.
     dropped
         How many starts earned each flag.
+    products
+        How many starts reacted to each set of molecules.
     """
 
     def __init__(
@@ -82,7 +84,7 @@ class Screening:
         self.substrate, self.numbers = substrate, numbers
         self.potential, self.settings = potential, settings
         self.indices = list(range(len(substrate.atoms), len(substrate.atoms) + len(numbers)))
-        self.dropped = Counter[Flag]()
+        self.dropped, self.products = Counter[Flag](), Counter[str]()
         self._bound: list[BoundPotential] = []
         self._species = ""
 
@@ -192,6 +194,7 @@ class Screening:
     def _fault(self, descent: Descent) -> Flag | None:
         species = species_of(descent.atoms[self.indices])
         if species != self._species:
+            self.products[species] += 1
             is_broken = species.count("+") > self._species.count("+")
             return Flag.DISSOCIATED if is_broken else Flag.BOND_FORMED
         if has_left_surface(descent.atoms, self.indices, any_piece=True):
