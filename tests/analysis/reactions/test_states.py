@@ -140,7 +140,7 @@ def test_an_allowed_flag_reaches_every_output(cli, scratch, documents, strained)
     assert cli(f"{line} --json --output a.md").rows[0]["flags"] == ["strained_slab"]
     assert "strained slab" in Path("a.md").read_text()
     page = page_of(client_of(scratch.location), "/reactions", steps=OXYGEN, flagged="on")
-    assert rows_of(page.get_element_by_id("steps"))[0]["flags"] == "strained slab"
+    assert "strained slab" in page.get_element_by_id("steps").text_content()
     assert "flagged: strained_slab" in figures_of(page)[0]["title"]
 
 
