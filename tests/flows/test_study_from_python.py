@@ -120,12 +120,13 @@ def test_a_state_that_an_oxide_holds_in_another_way_is_named(positions, said):
     usual, odd = result(upright), result(positions)
     with open_store("oxide.db") as store:
         store.save(result(upright, "N2"), usual, changed(odd, usual.energy_ev - odd.energy_ev - 1))
-        lowest, named = (
+        lowest, on_top, named = (
             reaction_energies([f"{name} -> {name}", "N2* -> N2*"], store, allow=list(Flag))
-            for name in ("O2*", "O2*[site=top Pt]")
+            for name in ("O2*", "O2*[site=top]", "O2*[site=top Pt]")
         )
     (note,) = lowest.site_notes
     assert note.endswith(f"{said}; its energy on top Pt differs by +1.00 eV.")
     assert note in lowest.caption_notes
     assert "O2*[site=top Pt]" in lowest.advice[-1]
+    assert on_top.site_notes or "top O" not in said
     assert not named.site_notes

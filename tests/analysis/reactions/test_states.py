@@ -26,7 +26,7 @@ from tests.analysis.reactions.surfaces import (
     relaxed,
     slab,
 )
-from tests.dashboard.study import client_of, figures_of, page_of, rows_of
+from tests.dashboard.study import client_of, figures_of, page_of
 from tests.methods.saddle.systems import refine
 from tests.systems import emt_relaxed
 

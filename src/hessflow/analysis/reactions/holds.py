@@ -39,7 +39,8 @@ def unusual_holds(energies: SurfaceEnergies) -> Iterator[UnusualHold]:
     counts = Counter(_site(each) for each in used.values() if not _oddity(each))
     common = max(counts, key=lambda site: (counts[site], site.startswith("top")), default=None)
     for species, state in used.items():
-        is_named = species.selectors or energies.resolver.kinds.definitions[species.site] != ANY
+        is_open = set(species.selectors) <= {("site", "top")}  # which a lattice O has too
+        is_named = not is_open or energies.resolver.kinds.definitions[species.site] != ANY
         if is_named or _site(state) == common:
             continue
         oddity = _oddity(state) or "is on another site than the other adsorbates"
