@@ -84,8 +84,9 @@ def test_flows_with_references_powerups_and_dynamic_jobs(uri, calculators):
     flow = Flow([relaxed, refined, last])
     flow.update_maker_kwargs({"fmax": 1e-4}, class_filter=MLVibrationMaker)
     submit(flow, uri)
-    finish(worker(uri, "--category", "ml"))
+    log = finish(worker(uri, "--category", "ml"))
     assert states(uri) == {"done": 4}
+    assert log.index(") started") < log.index(") done")  # a long job is no silence
     with open_store(uri) as store:
         assert store.job_store.get_output(last.uuid) == pytest.approx(446.3, abs=0.1)
 

@@ -103,6 +103,7 @@ class HessflowTask(JobFiretask):
 
     def run_task(self, fw_spec: dict[str, Any]) -> FWAction:
         name = f"job {self.fw_id} ({self['job'].name})"
+        logger.info("%s started", name)
         keep_ids_unique(self.launchpad)
         try:
             # A failure is kept for the command line to show.
