@@ -40,7 +40,7 @@ class AdsorptionSearch(Stored):
     def why_empty(self) -> str:
         """What to tell the user if it found no minimum."""
         products = sorted(self.products.items(), key=lambda each: -each[1])
-        became = " and ".join(f"{name} ({count}×)" for name, count in products[:3])
+        became = " and ".join(name for name, _ in products[:3])
         return (
             f"{self.species} reacted from all {self.starts} starts, to {became}, so "
             "this potential may have no such state on this surface; try another potential, or "

@@ -26,7 +26,7 @@ from tests.analysis.reactions.surfaces import (
     relaxed,
     slab,
 )
-from tests.dashboard.study import client_of, figures_of, page_of
+from tests.dashboard.study import client_of, page_of
 from tests.methods.saddle.systems import refine
 from tests.systems import emt_relaxed
 
@@ -141,7 +141,7 @@ def test_an_allowed_flag_reaches_every_output(cli, scratch, documents, strained)
     assert "strained slab" in Path("a.md").read_text()
     page = page_of(client_of(scratch.location), "/reactions", steps=OXYGEN, flagged="on")
     assert "strained slab" in page.get_element_by_id("steps").text_content()
-    assert "flagged: strained_slab" in figures_of(page)[0]["title"]
+    assert "flagged: strained_slab" in page.xpath("//plot-card/@data-conditions")[0]
 
 
 def test_a_site_label_does_not_follow_an_adsorbate_that_slid_off(scratch, documents):
