@@ -49,7 +49,7 @@ USED_BY = {
             "sevenn numba numpy filelock"
         ),
         "potentials/test_fairchem.py::test_frequencies_match_ase_vibrations": "fairchem-core",
-        "jobs/vasp/test_makers.py::test_the_command": "atomate2 pymatgen",
+        "jobs/vasp/test_makers.py::test_the_command": "atomate2 emmet-core pymatgen",
         "structures/test_placement.py": "rdkit",  # older ones were built for NumPy 1 alone
     },
 }
