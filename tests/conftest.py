@@ -30,7 +30,7 @@ from hypothesis import settings
 from hessflow import open_store
 from hessflow.potentials import cache
 from tests.command_line import cli  # noqa: F401
-from tests.mongod import Mongod
+from tests.mongod import serving
 from tests.needs import missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -88,11 +88,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def mongod(tmp_path_factory):
-    if not shutil.which("mongod"):
-        missing("mongod; `make test` installs it")
-    server = Mongod(tmp_path_factory.mktemp("mongod"))
-    yield server
-    server.kill()
+    yield from serving(tmp_path_factory.mktemp("mongod"))
 
 
 @pytest.fixture(params=["embedded", "mongodb"])

@@ -8,11 +8,22 @@ from urllib.parse import quote
 
 from pymongo import MongoClient
 
+from tests.needs import missing
+
 
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def serving(folder):
+    """The body of a fixture."""
+    if not shutil.which("mongod"):
+        missing("mongod; `make test` installs it")
+    server = Mongod(folder)
+    yield server
+    server.kill()
 
 
 class Mongod:

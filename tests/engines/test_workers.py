@@ -22,6 +22,7 @@ from hessflow.engines.campaign.supervisor import process_environments
 from hessflow.errors import SettingsError
 from tests.campaigns import distinct_jobs, finish, kill, run_under_fire, start, states, wait_until
 from tests.engines.dynamic import highest_frequency, refine
+from tests.mongod import serving
 from tests.systems import gold_on_aluminium, on_platinum
 
 CALCULATOR = "ase:ase.calculators.emt.EMT"
@@ -39,6 +40,12 @@ TESTED_ELSEWHERE = {
     "ReferencesMaker",
     "SellaRefineMaker",
 }
+
+
+@pytest.fixture(scope="module")
+def mongod(tmp_path_factory):
+    """Some tests restart it, which would reopen the databases of all other files' tests."""
+    yield from serving(tmp_path_factory.mktemp("mongod"))
 
 
 def worker(uri, *options, **environment):
