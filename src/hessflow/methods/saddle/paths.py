@@ -50,6 +50,7 @@ FROZEN_FMAX, NEARLY_THERE = 0.05, 0.3  # eV/Å
 FROZEN_STEPS, FIRST_FREE_STEPS, FREE_STEPS = 25, 4, 80
 HOPELESS = 1.5  # eV above what was hoped for
 MORE_GAIN = 1.5  # times what the surface has given so far, is what it may give under another
+MORE_THAN_ONE_GAIN = 2.2  # the same, while it has given under only one; a step's edge gave 1.9
 WORTHWHILE = 0.015  # eV; a saddle that would be lower by less is not followed
 SAME_SADDLE = 0.001  # eV
 
@@ -177,13 +178,14 @@ class Paths:
     def _freed(self, tops: list[Climb], fmax: float) -> Iterator[Climb]:
         """Let the surface give way, always under whichever saddle may turn out lowest."""
         begun, finished = list[Climb](), list[Climb]()
-        gain = 0.0  # the most that the surface has given so far, in eV
+        gains = list[float]()  # what the surface has given under each, in eV
         del tops[MOST_FREED:]
         while tops or begun or finished:
+            gain = max([0, *gains]) * (MORE_GAIN if len(gains) > 1 else MORE_THAN_ONE_GAIN)
             hopes = [
                 finished[0].energy - WORTHWHILE if finished else np.inf,
                 _lowest(begun[0]) if begun else np.inf,
-                tops[0].energy - MORE_GAIN * gain - 2 * WORTHWHILE if tops else np.inf,
+                tops[0].energy - gain - 2 * WORTHWHILE if tops else np.inf,
             ]
             if (stage := np.argmin(hopes)) == 0:
                 yield finished.pop(0)
@@ -197,7 +199,7 @@ class Paths:
                 begun.append(climb := Climb(self.space, positions, top.coordinate))
                 self.climbs.append(climb)
                 climb.run(fmax, FIRST_FREE_STEPS)
-                gain = max(gain, top.energy - climb.energy)
+                gains.append(top.energy - climb.energy)
             begun.sort(key=_lowest)
             finished.sort(key=lambda climb: climb.energy)
 
