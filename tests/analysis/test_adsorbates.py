@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from ase.build import fcc111
+from ase.build import fcc111, molecule
 
 from hessflow import list_surfaces, open_store, rank_adsorbates
 from hessflow.analysis.adsorbates import SlabIndex, ranking_of
@@ -65,6 +65,13 @@ def test_without_references_only_sites_compare(store, found, references, with_ra
     assert (hcp - fcc, min(fcc, hcp)) == pytest.approx((hop, 0))
 
 
+def test_an_elements_own_gas_is_its_reference(store, found):
+    store.save(*found.values())
+    relaxed(molecule("NO"), store)
+    assert "NO(g)" in ranked(store, found, reference_gases="NO").references
+    assert set(ranked(store, found).references) == {"*", "H2(g)", "N2(g)", "O2(g)"}
+
+
 def test_other_methods_slabs_and_isotopes_stay_out(store, found):
     heavy = found["H fcc"].geometry.to_atoms()
     heavy.set_masses([*heavy.get_masses()[:-1], 2.014])
@@ -98,6 +105,18 @@ def test_the_command_lists_and_ranks(cli, found):
     assert (row["surface"], row["results"], row["flagged"]) == ("Pt8", 5, 1)
     rows = cli("surfaces Pt8 -T 500 --store results.db --json").rows
     assert [row["delta_g_ev"] for row in rows[:4]] == expected["delta_g_ev"].tolist()[:4]
+
+
+def test_a_molecule_that_leans_is_marked_where_its_name_says(store, found):
+    store.save(found["O fcc"])
+    atoms = found["O fcc"].geometry.to_atoms(constrained=False)
+    towards_a_hollow = atoms.cell[:2].sum(axis=0) / np.linalg.norm(atoms.cell[:2].sum(axis=0))
+    atoms.positions[8] = atoms.positions[4] + 0.8 * towards_a_hollow + (0, 0, 1.85)
+    leaning = changed(found["O fcc"], geometry=Geometry.from_atoms(atoms))
+    assert leaning.site == "top"
+    picture = SitePicture.of(ranked(store, found).surface.slab, [leaning])
+    top = picture.positions[picture.positions[:, 2] > -1, :2]
+    assert np.linalg.norm(top - picture.sites[leaning.id], axis=1).min() < 0.05
 
 
 @pytest.mark.parametrize("seed", range(3))

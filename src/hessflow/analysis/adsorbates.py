@@ -315,10 +315,11 @@ class _Energies:
         """Take each gas that cannot be made from those before it, and that this method has."""
         elements = {*atoms_in(dict.fromkeys(self._surface.results, ONE)), "H"}  # O* is H2O less H2
 
-        def precedence(name: str) -> tuple[int, int, str]:
+        def precedence(name: str) -> tuple[int, int, int, str]:
             atoms = atoms_in({_gas(name): ONE})
             size = int(sum(atoms.values()))  # a lone atom is nobody's reference
-            return (*REFERENCE_GASES, name).index(name), size if size > 1 else 1000, name
+            usual = (*REFERENCE_GASES, name).index(name)
+            return usual, size if size > 1 else 1000, len(atoms), name  # O2 before NO
 
         fitting = [name for name in stored if elements.issuperset(atoms_in({_gas(name): ONE}))]
         chosen: dict[Species, tuple[Candidate, float]] = {}

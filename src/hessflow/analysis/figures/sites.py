@@ -72,14 +72,21 @@ class SitePicture:
 
 
 def _site(document: VibrationDocument, slab: Slab) -> Floats | None:
-    """Return the middle of its binding atoms (3,) in the frame of ``slab``."""
+    """Return the middle (3,) of the atoms that it is bound to, in the frame of ``slab``.
+
+    Its height is the adsorbate's. A molecule that leans is marked where its site's name says.
+    """
     atoms, inside = document.geometry.to_atoms(constrained=False), document.adsorbate_indices
     whole, under = Slab.of(atoms, None), np.delete(np.arange(len(atoms)), inside)
     own = replace(whole, numbers=whole.numbers[under], positions=whole.positions[under])
     if (partners := own.partners_in(slab)) is None:
         return None
-    binding = whole.positions[np.unique(binding_contacts(atoms, inside).first).tolist() or inside]
-    middle = binding[0] + _shortest(binding - binding[0], slab).mean(axis=0)
+    bonds = binding_contacts(atoms, inside)
+    binding = whole.positions[bonds.first.tolist() or inside]
+    places = binding[0] + _shortest(binding - binding[0], slab)
+    if len(bonds.first):
+        places += _shortest(whole.positions[bonds.second] - binding, slab) * (1, 1, 0)
+    middle = places.mean(axis=0)
     vectors = _shortest(middle - own.positions, slab)
     nearest = np.linalg.norm(vectors, axis=1).argmin()
     return slab.positions[partners[nearest]] + vectors[nearest] * (1, 1, 0)
