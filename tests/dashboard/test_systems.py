@@ -12,15 +12,22 @@ from ase.io import read
 
 from hessflow import open_store
 from hessflow.analysis.accuracy.comparison import interval_text
+from hessflow.analysis.conditions import Conditions
 from hessflow.analysis.cpes import minima_of
-from hessflow.analysis.paths import _between, path_of
+from hessflow.analysis.details import result_lines
+from hessflow.analysis.paths import _between, path_of, sides_of
+from hessflow.analysis.table import summarise
 from hessflow.schemas.document import Document
+from hessflow.schemas.geometry import Geometry
+from tests.analysis.reactions.surfaces import changed
 from tests.dashboard.study import client_of, figures_of, page_of, words
 
 
 def test_an_isotope_is_named_everywhere(client, cli, study, documents):
     id = documents["heavy"].id
-    assert words(page_of(client, f"/system/{id}").find(".//h1")).startswith("D* ")
+    page = page_of(client, f"/system/{id}")
+    assert words(page.find(".//h1")).startswith("D* ")
+    assert "only extxyz and traj hold the isotopes" in words(page)
     assert page_of(client, "/results").xpath(f"//a[contains(@href, '{id}')]/text()")[0] == "D*"
     assert "atom 8 is D (2.014 amu)" in cli(f"show {id} --store '{study[0]}'").out
 
@@ -29,6 +36,23 @@ def test_a_saddle_without_descents_names_and_links_its_sides(client, documents):
     sides = page_of(client, f"/system/{documents['N N'].id}").get_element_by_id("sides")
     assert words(sides).startswith("N* + N* ⇌ N₂* These are where the reaction mode leads")
     assert sides.xpath(".//a/@href") == [f"/system/{documents['N fcc'].id}"] * 2
+
+
+def test_a_saddles_sides_have_its_isotopes(documents):
+    atoms = documents["N N"].geometry.to_atoms()
+    atoms.set_masses([*atoms.get_masses()[:-1], 15.0001])
+    heavy = changed(documents["N N"], geometry=Geometry.from_atoms(atoms))
+    apart, joined = map(str, sides_of(heavy))
+    assert (apart, joined) == ("N* + ¹⁵N*", "N2[¹⁵N1]*")
+
+
+def test_a_gas_of_the_step_that_is_still_bound_is_called_a_precursor(documents):
+    def lines(source):
+        saddle = changed(documents["N N"], source=source)
+        return dict(result_lines(saddle, summarise(saddle, Conditions())))
+
+    assert lines("N2(g) -> N+N on Pt")["precursor"] == "N2* lies between this saddle and N2(g)"
+    assert "precursor" not in lines("N2 -> N+N on Pt")
 
 
 @pytest.mark.parametrize("has_band", [True, False])

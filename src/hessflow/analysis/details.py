@@ -206,6 +206,11 @@ def _side_lines(document: VibrationDocument) -> Lines:
     names = (f"{side} ({side.site})" if side.site else str(side) for side in sides)
     evidence = ", judging by the reaction mode" if sides[0].energy_ev is None else ""
     yield "joins", " and ".join(names) + evidence
+    # A search for a step with a gas also accepts a descent that ends with that gas still bound.
+    named = (document.source or "").replace("+", " ").split()
+    for each in sorted({each for side in sides for each in side.adsorbed}):
+        if f"{each.name}(g)" in named:
+            yield "precursor", f"{each.written} lies between this saddle and {each.name}(g)"
 
 
 def _bond_changes(document: SaddleDocument) -> str:

@@ -7,19 +7,27 @@ import numpy as np
 from ase import Atoms
 from ase.data import covalent_radii
 
-from hessflow.analysis.reactions.transition_states import ends_of
+from hessflow.analysis.reactions.transition_states import ends_by_mode
 from hessflow.arrays import Floats, Mask
+from hessflow.physics.isotopes import isotopologue
 from hessflow.schemas.saddle import EndPoints, SaddleDocument
 from hessflow.schemas.vibration import Kind, VibrationDocument
 from hessflow.structures.changes import detached_pieces
 from hessflow.structures.neighbours import Lattice
 from hessflow.structures.site_names import name_site
-from hessflow.structures.species import species_of
+from hessflow.structures.species import molecules_in
 
 SPACING = 0.08  # Å that an atom moves from one frame to the next, at most
 MOST_FRAMES = 120
 BONDED = 1.3  # times the sum of two covalent radii
 _CORRECTIONS = 20
+
+
+class Molecule(NamedTuple):
+    """One molecule's standard ``name``, and how a step would write it, with its isotopes."""
+
+    name: str
+    written: str
 
 
 class Side(NamedTuple):
@@ -28,19 +36,18 @@ class Side(NamedTuple):
     Attributes
     ----------
     adsorbed, gases
-        Their names.
+        Those on the surface, and those that have left it.
     site, energy_ev
         Where the adsorbed ones are, and the total energy; None unless a search descended there.
     """
 
-    adsorbed: list[str]
-    gases: list[str]
+    adsorbed: list[Molecule]
+    gases: list[Molecule]
     site: str | None = None
     energy_ev: float | None = None
 
     def __str__(self) -> str:
-        names = [f"{name}*" for name in self.adsorbed] + [f"{name}(g)" for name in self.gases]
-        return " + ".join(names)
+        return " + ".join(each.written for each in self.adsorbed + self.gases)
 
 
 class ReactionPath(NamedTuple):
@@ -73,16 +80,24 @@ def sides_of(document: VibrationDocument) -> list[Side]:
         return [_side(atoms, document.adsorbate_indices, energy) for atoms, energy in ends]
     if document.kind is not Kind.TRANSITION_STATE or not (document.frequencies_cm < 0).any():
         return []
-    return [Side(end.split("+"), []) for end in ends_of(document)]
+    return [Side(_molecules(end, "*"), []) for end in ends_by_mode(document)[1]]
 
 
 def _side(atoms: Atoms, adsorbate: list[int], energy: float) -> Side:
     gases = detached_pieces(atoms, adsorbate)
     bound = sorted(set(adsorbate).difference(*gases))
-    adsorbed = species_of(atoms[bound]).split("+") if bound else []
+    adsorbed = _molecules(atoms[bound], "*") if bound else []
     slab = np.delete(np.arange(len(atoms)), adsorbate).tolist()
     site = name_site(atoms[bound + slab], range(len(bound))) if bound else None
-    return Side(adsorbed, [species_of(atoms[gas]) for gas in gases], site, energy)
+    free = [each for gas in gases for each in _molecules(atoms[gas], "(g)")]
+    return Side(adsorbed, free, site, energy)
+
+
+def _molecules(atoms: Atoms, mark: str) -> list[Molecule]:
+    return [
+        Molecule(name, (isotopologue(name, own.numbers, own.get_masses()) or name) + mark)
+        for name, own in molecules_in(atoms)
+    ]
 
 
 def path_of(document: SaddleDocument) -> ReactionPath | None:

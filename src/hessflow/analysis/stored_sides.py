@@ -25,14 +25,14 @@ def results_on_side(
     That is the very minimum that the search descended to, or else the molecule's lowest alone.
     """
     if side.energy_ev is not None and not side.gases:
-        whole = _stored("+".join(side.adsorbed), Kind.MINIMUM, saddle, store, side.energy_ev)
+        name = "+".join(each.name for each in side.adsorbed)
+        whole = _stored(name, Kind.MINIMUM, saddle, store, side.energy_ev)
         if same := next((each for each in whole if each.site == side.site), None):
             return [(str(side), same)]
-    molecules = [(name, "*", Kind.MINIMUM) for name in side.adsorbed]
-    molecules += [(name, "(g)", Kind.GAS) for name in side.gases]
     return [
-        (name + mark, next(_stored(name, kind, saddle, store), None))
-        for name, mark, kind in molecules
+        (each.written, next(_stored(each.name, kind, saddle, store), None))
+        for kind, molecules in ((Kind.MINIMUM, side.adsorbed), (Kind.GAS, side.gases))
+        for each in molecules
     ]
 
 

@@ -94,6 +94,20 @@ BACKBONE_VALENCE = {"C": 4, "N": 3, "S": 4}
 
 def species_of(molecule: Atoms) -> str:
     """Return the standard name of these atoms' bond graph. Bonds to a slab play no part."""
+    return name_of_bonds(tuple(molecule.symbols), _graph_of(molecule))
+
+
+def molecules_in(atoms: Atoms) -> list[tuple[str, Atoms]]:
+    """Return the molecules that `species_of` joins by +, each with its name, in that order."""
+    pieces = [frozenset([atom]) for atom in range(len(atoms))]
+    for first, second in _graph_of(atoms):
+        joined = pieces[first] | pieces[second]
+        pieces = [joined if atom in joined else own for atom, own in enumerate(pieces)]
+    molecules = (atoms[sorted(each)] for each in dict.fromkeys(pieces))
+    return sorted(((species_of(each), each) for each in molecules), key=lambda each: each[0])
+
+
+def _graph_of(molecule: Atoms) -> frozenset[Bond]:
     bonds = find_bonds(molecule)
     bonds = bonds.select(np.argsort(bonds.distances))
     edges, taken = [], set[int]()
@@ -102,7 +116,7 @@ def species_of(molecule: Atoms) -> str:
         if pair[0] != pair[1] and not hydrogens & taken:  # an H keeps only its shortest bond
             edges.append(pair)
             taken |= hydrogens
-    return name_of_bonds(tuple(molecule.symbols), frozenset(edges))
+    return frozenset(edges)
 
 
 @lru_cache(maxsize=4096)

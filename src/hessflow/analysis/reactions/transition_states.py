@@ -52,16 +52,24 @@ def ends_of(document: VibrationDocument) -> list[str]:
     indices = document.adsorbate_indices
     if sides := descents_of(document):
         return sorted(species_of(atoms[indices]) for atoms in sides)
-    molecule = document.geometry.to_atoms(constrained=False)[indices]
-    mode, start = document.modes().displacements[0], molecule.get_positions()
+    return ends_by_mode(document)[0]
+
+
+def ends_by_mode(document: VibrationDocument) -> tuple[list[str], list[Atoms]]:
+    """Return the names, as `ends_of` does, and the adsorbate where the reaction mode leads."""
+    molecule = document.geometry.to_atoms(constrained=False)[document.adsorbate_indices]
+    mode = document.modes().displacements[0]
     stretch = np.linalg.norm(mode[:, None] - mode, axis=2).max()
 
-    def reached(push: float) -> str:
-        molecule.positions = start + push * mode / (stretch or 1)
-        return species_of(molecule)
+    def reached(push: float) -> tuple[list[str], list[Atoms]]:
+        ends = [molecule.copy(), molecule.copy()]
+        for end, sign in zip(ends, (1, -1), strict=True):
+            end.positions += sign * push * mode / (stretch or 1)
+        names = list(map(species_of, ends))
+        return (names, ends) if names[0] <= names[1] else (names[::-1], ends[::-1])
 
-    near, far = (sorted([reached(push), reached(-push)]) for push in PUSHES)
-    return near if near == far else []
+    near, far = map(reached, PUSHES)
+    return far if near[0] == far[0] else ([], [])
 
 
 def leaves_the_surface(
