@@ -167,6 +167,19 @@ def test_an_open_page_says_what_has_happened_and_recovers(visit, site, problems,
     problems[:] = [each for each in problems if "status of 40" not in each]
 
 
+def test_a_busy_server_is_waited_for(visit, study):
+    page, held = visit(study[0], "/surfaces"), []
+    page.clock.install()
+    page.route("**/revision", lambda route: held.append(route))
+    page.reload()
+    with page.expect_request("**/revision"):
+        page.clock.run_for(30_000)
+    expect(page.locator(".banner:visible")).to_have_id("slow")
+    (question,) = held
+    question.continue_()
+    expect(page.locator(".banner:visible")).to_have_count(0)
+
+
 def test_after_back_every_control_is_as_its_page_was_served(visit, study, documents):
     page, tried = visit(study[0]), set()
     # Drawing takes most of the time, and has no part in this.

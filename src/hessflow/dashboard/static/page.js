@@ -1,6 +1,6 @@
 // What every page does: keep its controls true to its numbers, and notice when it is out of date.
 const INTERVAL = 3000; // ms
-const PATIENCE = 15000; // ms
+const SLOW = 15000, SILENT = 120000; // ms without an answer
 const LIVE = "main[data-live], [data-live][id]"; // these redraw themselves
 
 for (const form of document.forms) {
@@ -30,7 +30,7 @@ function showBanner(id) {
 }
 
 async function ask(url) {
-  const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE) });
+  const response = await fetch(url, { signal: AbortSignal.timeout(SILENT) });
   return { status: response.status, text: await response.text() };
 }
 
@@ -71,7 +71,10 @@ let checking = false;
 async function watch() {
   if (document.hidden || checking) return;
   checking = true;
+  // A busy server is waited for, since asking again would only give it more to do.
+  const timer = setTimeout(showBanner, SLOW, "slow");
   showBanner(await check().catch(() => "silent"));
+  clearTimeout(timer);
   checking = false;
 }
 
