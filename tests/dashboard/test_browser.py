@@ -25,7 +25,7 @@ def click_point(page, plot, document):
     plot.scroll_into_view_if_needed()
     x, y = plot.evaluate(
         """(plot, id) => {
-            const isIt = (url) => url?.includes(id), box = plot.getBoundingClientRect();
+            const isIt = (url) => url?.includes?.(id), box = plot.getBoundingClientRect();
             const trace = plot.data.find((each) => each.customdata?.some(isIt));
             const n = trace.customdata.findLastIndex(isIt), { xaxis, yaxis } = plot._fullLayout;
             return [
@@ -71,12 +71,10 @@ def test_from_the_table_to_a_mode_in_motion(visit, study, documents):
 
 
 def test_every_kind_of_system_is_drawn(visit, study, documents):
-    page = visit(study[0])
-    open_system(page, documents["map"], plots=5)
+    page = visit(study[0], f"/system/{documents['map'].id}")
+    shows(page, documents["map"], plots=5)
     expect(page.locator(".contourlevel, .contourfill path").first).to_be_attached()
     expect(page.locator("main")).to_contain_text("hindered translator")
-    open_system(page, documents["band"], plots=5)
-    expect(page.locator("#details")).to_contain_text("joins the given end points")
     open_system(page, documents["slab"], plots=0)
     open_system(page, documents["markup"], plots=2)
     expect(page.locator("h1")).to_contain_text(MARKUP)
@@ -87,13 +85,11 @@ def test_every_kind_of_system_is_drawn(visit, study, documents):
 
 
 def test_a_point_and_a_level_open_their_systems(visit, study, documents):
-    page = visit(study[0])
-    follow(page, "Accuracy")
+    page = visit(study[0], "/accuracy")
     expect(page.locator(".drawn")).to_have_count(6)
-    expect(page.locator(".legendtext").first).to_have_text(MARKUP)
+    name = page.locator(".legendtext").first.text_content()  # in several lines, if it is long
+    assert name.replace(" ", "") == MARKUP.replace(" ", "")
     click_point(page, 5, documents["N N"])
-    page.wait_for_load_state()
-    page.go_back()
     follow(page, "Reactions")
     page.get_by_label("Steps").fill(STEPS)
     page.get_by_label("Temperature").fill("450")

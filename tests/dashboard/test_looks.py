@@ -30,6 +30,7 @@ def test_a_saddle_plays_its_path_in_the_dark_and_is_saved_light(visit, study, do
     page = visit(study[0], f"/system/{documents['band'].id}?temperature=1300")
     shows(page, documents["band"], plots=5)
     expect(page.locator("#sides")).to_contain_text("Au* hollow ⇌ Au* hollow")
+    expect(page.locator("#details")).to_contain_text("joins the given end points")
     expect(page.locator(".player")).to_contain_text("between them are interpolated")
     assert brightness(page, ".card", "backgroundColor") > 0.9
     page.emulate_media(color_scheme="dark")

@@ -118,6 +118,8 @@ def test_confirmed_states_are_marked_and_give_a_second_turnover(studied):
     assert {url[len("/system/") :].partition("?")[0] for url in marked} == set(confirmed)
     after = words(page.xpath("//*[@id='turnovers']//tr/td[3]")[0])
     assert after.endswith(f"{expected.summary['after_turnover_per_s'][0]:.2e}")
+    (note,) = page.find_class("with-dft")  # which says how many states are still the potential's
+    assert f"{PLATINUM} is {expected.summary['after_method'][0]}" in words(note)
 
 
 def test_a_local_run_shows_each_state_as_it_goes(monkeypatch):
@@ -209,7 +211,7 @@ def test_a_long_diagram_with_eight_curves_is_legible(visit, studied):
     for width in (1024, 390):
         page.set_viewport_size({"width": width, "height": 640})
         page.wait_for_function(
-            "(p = document.querySelector('.drawn')) && p.layout.width == p.clientWidth"
+            "(_, p = document.querySelector('.drawn')) => p && p.layout.width == p.clientWidth"
         )
         labels, rows = (
             page.locator(each).evaluate_all("all => all.map(e => e.getBoundingClientRect())")

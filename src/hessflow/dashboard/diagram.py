@@ -53,7 +53,7 @@ class Diagram(NamedTuple):
                 anchor=place["xaxis"],
                 range=row.up,
                 domain=[max(0, top - ROW_HEIGHT / height), top],
-                zeroline=True,
+                zeroline=not row.values,  # which would strike out their minus signs
             )
         drawn = figure(traces, {}, {}, height=height + pitch - ROW_HEIGHT, **axes)
         width = round(CHARACTER * layout.width + AXIS_WIDTH)

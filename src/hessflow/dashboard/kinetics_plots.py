@@ -179,7 +179,9 @@ def _powers_of_ten(values: Series) -> dict[str, Any]:
     """Return a logarithmic axis's options. Over a few decades, Plotly would write bare digits."""
     shown = values[values > 0]
     decades = log10(shown.max()) - log10(shown.min()) if len(shown) else 0
-    ticks = {"dtick": ceil(decades / MOST_TICKS)} if decades > 1 else {"minorloglabels": "complete"}
+    ticks: dict[str, Any] = {"minorloglabels": "complete"}
+    if decades > 0.75:  # Two decades may hold only one power of ten, so they get 2 and 5 as well.
+        ticks["dtick"] = ceil(decades / MOST_TICKS) if decades > 2 else "D2"
     return {"type": "log", "exponentformat": "power", "minexponent": 2} | ticks
 
 

@@ -48,6 +48,16 @@ class Scan(NamedTuple):
     options: dict[str, Any]
 
 
+def as_typed(options: ReactionOptions, most: int | None = None) -> dict[str, str]:
+    """Return the temperature and the pressure as they would be typed, with ``most`` values each."""
+
+    def listed(values: tuple[float, ...]) -> str:
+        return " ".join(f"{each:g}" for each in values[:most])
+
+    pressures = (f"{gas}={listed(bar)}" for gas, bar in options.pressure.items())
+    return {"temperature": listed(options.temperature), "pressure": ", ".join(pressures)}
+
+
 class StudyForm:
     """A study's steps and its ``own`` options, which a request may override."""
 
@@ -62,7 +72,7 @@ class StudyForm:
     @property
     def own_pressures(self) -> str:
         """The study's pressures, as they would be typed."""
-        return ", ".join(f"{gas}={bar[0]:g}" for gas, bar in self.own.pressure.items()) or "1"
+        return as_typed(self.own, most=1)["pressure"] or "1"
 
     @cached_property
     def asked(self) -> Fields:

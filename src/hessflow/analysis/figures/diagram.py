@@ -201,7 +201,7 @@ def _values(curves: Sequence[DataFrame], room: float) -> Iterator[Value]:
                 continue
             y = max(top, free)
             for other in heights:
-                y = other if y < other < y + room else y
+                y = other if y < other < y + 1.3 * room else y
             free = y + room
             is_own = len(curves) > 1 and texts.count(text) == 1
             yield Value(

@@ -6,7 +6,7 @@ from hessflow.dashboard.pages import Page
 from hessflow.dashboard.pages.studies import latest_studies
 from hessflow.dashboard.source import Source
 from hessflow.engines.campaign.status import State
-from hessflow.errors import HessflowError
+from hessflow.errors import HessflowError, PageWording, worded_for
 
 NEWEST = 8
 LATEST_STUDIES = 3
@@ -15,7 +15,8 @@ LATEST_STUDIES = 3
 def fill(page: Page, source: Source) -> None:
     page |= {"states": list(State), "progress": None}
     try:
-        page["progress"] = source.progress()
+        with worded_for(PageWording("dashboard", {})):  # which is what names the launchpad
+            page["progress"] = source.progress()
     except HessflowError as error:  # a store is worth showing without a launchpad
         page["launchpad_error"] = error
     page["studies"] = latest_studies(source, LATEST_STUDIES)

@@ -1,8 +1,7 @@
 """One failed job in full, with all that failed for the same cause; and the settled failures."""
 
-from pydantic import Field
-
 from hessflow.dashboard.pages import Page
+from hessflow.dashboard.paging import paged
 from hessflow.dashboard.source import NoResultsError, Source
 from hessflow.dashboard.urls import asked
 from hessflow.errors import SettingsError
@@ -13,7 +12,6 @@ ROWS = 200
 
 class _Asked(Record):
     job: int | None = None  # without one, the settled failures are listed
-    page: int = Field(default=1, ge=1, le=10**9)
 
 
 def fill(page: Page, source: Source) -> None:
@@ -27,6 +25,4 @@ def fill(page: Page, source: Source) -> None:
     job, alike = next(found, (None, groups[-1]))
     if wanted.job is not None and job is None:
         raise NoResultsError(f"Job {wanted.job} is not a failed job of this store, or no longer.")
-    first = (wanted.page - 1) * ROWS
-    page |= {"job": job, "settled": progress.settled, "number": wanted.page}
-    page |= {"total": len(alike), "first": first, "listed": alike[first : first + ROWS]}
+    page |= {"job": job, "settled": progress.settled, "alike": paged(alike, ROWS)}

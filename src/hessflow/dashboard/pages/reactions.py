@@ -18,6 +18,7 @@ from hessflow.dashboard.diagram import Diagram
 from hessflow.dashboard.narrowing import NarrowedStore
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.source import NoResultsError, Source
+from hessflow.dashboard.study_form import as_typed
 from hessflow.dashboard.urls import Rule, asked
 from hessflow.errors import HessflowError, SettingsError, worded_for
 from hessflow.potentials.names import has_arguments, is_potential_name
@@ -175,6 +176,7 @@ def fill(page: Page, source: Source) -> None:
             else:
                 result = _first_example(page, typed, store, catalogue)
             page |= {"result": result, "diagram": Diagram.of(result), "notes": result.notes}
+            page["in_force"] = as_typed(result.surfaces[0].options)
         except HessflowError as error:
             shown = typed.model_copy(update={"steps": typed.steps or page["example"]})
             page["commands"] = list(shown.commands(str(error), catalogue, source.name))

@@ -3,13 +3,13 @@
 from itertools import chain
 
 from flask import Response
-from pydantic import Field
 
 from hessflow.analysis.columns import ID, ON_THE_DASHBOARD
 from hessflow.analysis.export import BYTE_ORDER_MARK, csv_of_columns
 from hessflow.analysis.table import Selection, sort_key
 from hessflow.dashboard.catalogue import Catalogue
 from hessflow.dashboard.pages import Page
+from hessflow.dashboard.paging import paged
 from hessflow.dashboard.source import Source
 from hessflow.dashboard.urls import Thermal, asked
 from hessflow.schemas.flags import Flag
@@ -20,7 +20,7 @@ _FILTERS = {"formula", "adsorbate", "surface", "site", "method", "kind", "label"
 
 
 class _Listing(Thermal):
-    """The settings of the table: the store's filters, a `Selection` and a page."""
+    """The settings of the table: the store's filters and a `Selection`."""
 
     formula: str | None = None
     adsorbate: str | None = None
@@ -33,7 +33,6 @@ class _Listing(Thermal):
     search: str | None = None
     sort: str = "created_at"
     descending: bool = True
-    page: int = Field(default=1, ge=1, le=10**9)
 
 
 def fill(page: Page, source: Source) -> None:
@@ -45,15 +44,10 @@ def fill(page: Page, source: Source) -> None:
         "flag": ["any", "none", *sorted(Flag)],
     }
     listing = asked(_Listing)
-    positions, first = _selected(source, catalogue, listing), (listing.page - 1) * ROWS
+    positions = paged(_selected(source, catalogue, listing), ROWS)
     page |= {"listing": listing, "sorted_by": sort_key(listing.sort)[0]}
-    page |= {
-        "total": len(positions),
-        "first": first,
-        "numbers": ON_THE_DASHBOARD,
-        "short_id": ID.text,
-    }
-    page["rows"] = catalogue.table.rows(listing.conditions, positions[first : first + ROWS])
+    page |= {"positions": positions, "numbers": ON_THE_DASHBOARD, "short_id": ID.text}
+    page["rows"] = catalogue.table.rows(listing.conditions, positions.shown)
 
 
 def download(source: Source) -> Response:

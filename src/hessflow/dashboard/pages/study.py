@@ -26,7 +26,7 @@ from hessflow.dashboard.narrowing import NarrowedStore
 from hessflow.dashboard.pages import Page
 from hessflow.dashboard.pages.studies import activities
 from hessflow.dashboard.source import Source
-from hessflow.dashboard.study_form import CONTROLS, StudyForm
+from hessflow.dashboard.study_form import CONTROLS, StudyForm, as_typed
 from hessflow.errors import SettingsError, worded_for
 from hessflow.flows.study_progress import RecordedPlan, Stage, StudyProgress
 from hessflow.readers.reactions import Mechanism, Species
@@ -218,8 +218,7 @@ def _for_reactions_page(result: ReactionEnergies) -> dict[str, Any]:
     options = result.surfaces[0].options
     return {
         "surface": "; ".join(each.surface.first.short_id for each in result.surfaces),
-        "temperature": f"{options.temperature[0]:g}",
-        "pressure": ", ".join(f"{gas}={bar:g}" for gas, (bar,) in options.pressure.items()) or None,
+        **as_typed(options),
         "flagged": "true" if options.allow else None,
         **options.model_dump(include={"rule", "entropy", "energy_method", "gas_method"}),
     }

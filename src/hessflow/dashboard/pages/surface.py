@@ -50,7 +50,7 @@ def fill(page: Page, source: Source, id: str) -> None:
         "ranking": ranking,
         "rows": rows,
         "caption": ranking.caption + (", with flagged results" if asking.flagged else ""),
-        "gases": typeset(", ".join(gases)),
+        "gases": ", ".join(gases),
         "ladder": _ladder(rows),
         "sites": _sites_figure(ranking, rows[:MOST_MARKS]),
         "most_marks": MOST_MARKS,
@@ -97,7 +97,7 @@ def _ladder(rows: list[Row]) -> Figure | None:
         _marks(own, [row[key] for row in own], [n] * len(own), size=12)
         for n, own in enumerate(groups.values())
     ]
-    names = [text(f"{typeset(name)} {own[0]['site']}") for name, own in groups.items()]
+    names = [text(typeset(name)) for name in groups]
     ticks = {"tickvals": list(range(len(names))), "ticktext": names}
     return figure(
         traces,

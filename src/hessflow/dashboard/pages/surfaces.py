@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from hessflow.dashboard.pages import Page
+from hessflow.dashboard.paging import paged
 from hessflow.dashboard.source import Source
 from hessflow.dashboard.urls import asked
 from hessflow.schemas.fields import Record
@@ -12,7 +13,6 @@ ROWS = 100
 
 class _Listing(Record):
     search: str = Field(default="", max_length=200)
-    page: int = Field(default=1, ge=1, le=10**9)
 
 
 def fill(page: Page, source: Source) -> None:
@@ -25,5 +25,4 @@ def fill(page: Page, source: Source) -> None:
             if word in f"{row['surface']} {row['formula']} {row['method']}".casefold()
             or word.removesuffix("*") in map(str.casefold, row["adsorbates"])
         ]
-    first = (listing.page - 1) * ROWS
-    page |= {"rows": rows[first : first + ROWS], "first": first, "total": len(rows)}
+    page["surfaces"] = paged(rows, ROWS)

@@ -45,15 +45,15 @@ function slide(figure, { title, conditions }, leastWidth) {
     wrapped(text, width - 2 * MARGIN, size).map((line) => line.replaceAll("&", "&amp;").replaceAll("<", "&lt;"));
   const heading = lines(title, TITLE), below = lines(conditions, CONDITIONS);
   const top = 2.5 * MARGIN + 1.3 * CONDITIONS * (heading.length + below.length);
-  // Short names stand beside the plot, unless a colour bar does, and long ones under it.
+  // Short names stand beside the plot, unless a colour bar does or its labels need the width.
   const names = legendLines({ data, layout });
   const isShort = names.length <= 16 && names.every((line) => line.length <= 28);
-  const isBeside = isShort && !data.some(({ colorbar }) => colorbar);
+  const isBeside = isShort && !leastWidth && !data.some(({ colorbar }) => colorbar);
   const least = top + 300 + (isBeside ? 0 : legendHeight({ data, layout }, width));
   const place = isBeside
     ? { orientation: "v", x: 1.02, xanchor: "left", y: 1, yanchor: "top" }
     : { orientation: "h", x: 0, xanchor: "left", yref: "container", y: 0.01, yanchor: "bottom" };
-  const height = Math.max((width * SLIDE.height) / SLIDE.width, least, layout.height ?? 0);
+  const height = Math.max((width * SLIDE.height) / SLIDE.width, least, LARGER * (layout.height ?? 0));
   const margin = { l: 5 * MARGIN, r: 2 * MARGIN, b: (layout.xaxis.visible === false ? 1 : 4) * MARGIN, t: top };
   const text = [`<span style="font-size: ${TITLE}px">${heading.join("<br>")}</span>`, ...below].join("<br>");
   const corner = { x: MARGIN / width, y: 1 - (MARGIN + TITLE) / height, yanchor: "top" };
