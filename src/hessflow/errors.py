@@ -76,8 +76,14 @@ def reason_for(error: Exception) -> str:
 
 def missing_extra(purpose: str, extra: str) -> SettingsError:
     """Return the refusal of something whose optional packages are not installed."""
-    return SettingsError(
-        f'{purpose} needs the {extra} extra; in the hessflow folder, run: pip install ".[{extra}]"'
+    return SettingsError(f"{purpose} needs {extra_to_install(extra)}")
+
+
+def extra_to_install(extra: str) -> str:
+    """Name some optional packages, and how to get them. hessflow is on no package index."""
+    return (
+        f"the {extra} extra; install hessflow's wheel or git URL again with [{extra}], "
+        f'or in a clone run: pip install ".[{extra}]"'
     )
 
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from hessflow.errors import PotentialError, action
+from hessflow.errors import PotentialError, action, extra_to_install
 from hessflow.potentials.interface import Potential
 from hessflow.potentials.names import MODEL_BACKENDS, PotentialName
 
@@ -87,4 +87,4 @@ def _remedy(backend: str, missing: list[str]) -> str:
         )
     if "ocp" not in missing:  # the extra would replace the packages that this one is for
         return f"another environment than this one for ocp models, with the {backend} extra"
-    return f'the {backend} extra; in the hessflow folder, run: pip install ".[{backend}]"'
+    return extra_to_install(backend)
