@@ -100,7 +100,8 @@ def measure(side, images, rows, earlier):
 def report(records):
     table = pd.DataFrame(records).set_index(KEY).sort_index()
     counts = ["stationary", "verified", "barrierless", "solved", "right_bond", "exact_ends"]
-    both = table.loc[["hessflow", "plain Sella"], [*counts, "force_calls", "seconds"]]
+    sides = [side for side in ("hessflow", "plain Sella") if side in table.index]
+    both = table.loc[sides, [*counts, "force_calls", "seconds"]]
     groups = both.astype(float).groupby(["start", "moving", "side"])
     totals = groups.sum().assign(reactions=groups.size())
     totals[["force_calls", "seconds"]] = totals[["force_calls", "seconds"]].div(totals.verified, 0)
@@ -121,6 +122,7 @@ def main():
     parser.add_argument("--ends", type=int, default=20, help="reactions from their end points")
     parser.add_argument("--stock", type=int, nargs=2, default=(0, 0), help="how many of each")
     parser.add_argument("--tuning", action="store_true", help="use the tuning set")
+    parser.add_argument("--alone", action="store_true", help="leave out the baseline")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     arguments.results.touch()
@@ -130,7 +132,8 @@ def main():
     for side in ("hessflow", "baseline"):
         measure(side, starts(warm_up, "guess", "adsorbate"), warm_up, None)
     chosen = reactions(arguments.database, arguments.tuning)
-    for side in ("baseline", "hessflow", "plain Sella", "stock"):
+    all_sides = "baseline", "hessflow", "plain Sella", "stock"
+    for side in ["hessflow"] if arguments.alone else all_sides:
         counts = arguments.stock if side == "stock" else (arguments.guesses, arguments.ends)
         for start, count in zip(("guess", "ends"), counts, strict=True):
             for rows, moving in product(chosen[:count], ("adsorbate", "surface")):

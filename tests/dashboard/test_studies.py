@@ -103,6 +103,8 @@ def test_an_electrode_has_a_limiting_potential_and_no_turnover(studied):
     expected = reaction_energies(REDUCTION, studied, surface=PLATINUM, potential=-0.4)
     (row,) = rows_of(page.get_element_by_id("limits"))
     assert row["limiting U / V"] == f"{expected.overall['limiting_potential_v'][0]:.3f}"
+    steps = rows_of(page.get_element_by_id("steps"))
+    assert all(any(step[title] for step in steps) for title in steps[0])  # no barriers, no rates
     (diagram,) = figures_of(page)
     assert diagram["data"][3]["y"][-2] == pytest.approx(expected.levels["gibbs_ev"].iloc[-1])
 

@@ -12,6 +12,11 @@ def varying(rows: list[Row], columns: Iterable[str]) -> list[str]:
     return [name for name in columns if len({row.get(name) for row in rows}) > 1]
 
 
+def filled(rows: list[Row]) -> set[str]:
+    """Return the columns in which some row has a value."""
+    return {name for row in rows for name, value in row.items() if value is not None}
+
+
 def limits(results: Iterable[ReactionEnergies]) -> list[Row]:
     """Return each limiting potential once, with its step's equation and its route's flags."""
     rows = {}

@@ -12,7 +12,7 @@ from hessflow.analysis.columns import method_label, wavenumber
 from hessflow.analysis.export import records
 from hessflow.analysis.reactions.results import EXPLAINED, condition_title, reaction_name
 from hessflow.analysis.typesetting import typeset
-from hessflow.dashboard.mechanism_tables import limits, varying
+from hessflow.dashboard.mechanism_tables import filled, limits, varying
 from hessflow.errors import StoreUnreachableError, without_password
 from hessflow.schemas.vibration import Kind
 
@@ -51,6 +51,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "study_title": lambda own: own.name if own.is_named or own.file else typeset(own.name),
     "records": records,
     "varying": varying,
+    "filled": filled,
     "limits": limits,
     "file_names": file_names,
     "moment": moment,
