@@ -22,7 +22,7 @@ class _ForStore(PageWording):
     def action(self, name: str, arguments: tuple[str, ...], settings: Mapping[str, object]) -> str:
         words = super().action(name, arguments, settings)
         if words.startswith("`hessflow"):
-            return f"{words[:-1]} --store {shlex.quote(self.store)}`"
+            return f"{words[:-1]} {self.option('store', self.store)}`"
         return words
 
     def option(self, name: str, value: object) -> str:

@@ -1,6 +1,5 @@
 """One study: how far it is, its diagram, and its kinetics on each surface."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -56,7 +55,8 @@ def fill(page: Page, source: Source, id: str) -> None:
         (activity,) = activities([record], store, source)
     page["form"] = form = StudyForm(record)
     page |= {"record": record, "text": _as_text(form.mechanism)}
-    page["removal"] = shlex.join(["hessflow", "remove", record.short_id, "--store", source.name])
+    wording = StudyWording("study", CONTROLS, source.name)
+    page["removal"] = wording.action("remove", (record.short_id,), {})
     stamp = repr([revision, record, request.query_string, activity])
     page |= _content(_View(source, stamp, form, activity))
 
