@@ -73,9 +73,10 @@ def _own_job_store(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _own_log_level():
-    """A worker that is run in this process also lowers the level."""
+    """A worker that is run in this process lowers our level, and jobflow's runner its own."""
     yield
-    logging.getLogger("hessflow").setLevel(logging.NOTSET)
+    for name in "hessflow", "jobflow":
+        logging.getLogger(name).setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

@@ -170,6 +170,17 @@ class TwoConformers(Analytic):
         return -abs(self.bias(radius))
 
 
+class TwoTilts(TwoConformers):
+    """The same, but steep or shallow towards any side, so that it has the surface's symmetry."""
+
+    def energy(self, positions, normal):
+        length = np.linalg.norm(bond := positions[1] - positions[0])
+        x, y, z = positions.mean(axis=0)
+        lean = (np.hypot(*bond[:2]) / length - 0.6) / 0.15
+        stiff = 20 * (length - 1.15) ** 2 + 4 * (z - 2.4) ** 2
+        return stiff + 0.5 * (lean**2 - 1) ** 2 + np.tanh(4 * lean) * self.bias(np.hypot(x, y))
+
+
 class Splitting(Dimple):
     """Away from the top sites, the bond is pulled out with a force of PULL eV/Å."""
 

@@ -154,8 +154,8 @@ def test_points_that_do_not_converge_are_left_out(monkeypatch):
 
 @pytest.mark.parametrize("orientations", [1, 4])
 def test_each_point_finds_its_lower_conformer(orientations):
-    document = mapped("TwoConformers", adatom(2, molecule=NITROGEN), orientations=orientations)
-    area, mean = surfaces.radial_integrals(surfaces.TwoConformers(), 300)
+    document = mapped("TwoTilts", adatom(2, molecule=NITROGEN), orientations=orientations)
+    area, mean = surfaces.radial_integrals(surfaces.TwoTilts(), 300)
     expected = KT * (np.log(183.2 * area / AREA) + 1) + mean
     assert models(document).translation.ts == pytest.approx(expected, abs=2e-3)
 

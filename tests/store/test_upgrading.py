@@ -303,7 +303,7 @@ def test_a_reused_result_has_the_new_flags(earlier):
 
 def test_an_ejected_atom_is_shown_as_a_gas(earlier, cli):
     (row,) = cli(f"list --adsorbate NH --store {earlier} --json").rows
-    assert "NH* and N* + H(g)" in cli(f"show {row['id']} --store {earlier}").out
+    assert "NH* (fcc) and N* (fcc) + H(g)" in cli(f"show {row['id']} --store {earlier}").out
 
 
 def test_a_search_that_ejected_hydrogen_gives_way_to_the_surface_path(earlier):

@@ -203,7 +203,7 @@ def _gas_state(row: Row) -> str:
 def _side_lines(document: VibrationDocument) -> Lines:
     if not (sides := sides_of(document)):
         return
-    names = (f"{side} ({side.site})" if side.site else str(side) for side in sides)
+    names = (side.with_site for side in sides)
     evidence = ", judging by the reaction mode" if sides[0].energy_ev is None else ""
     yield "joins", " and ".join(names) + evidence
     # A search for a step with a gas also accepts a descent that ends with that gas still bound.

@@ -49,6 +49,13 @@ class Side(NamedTuple):
     def __str__(self) -> str:
         return " + ".join(each.written for each in self.adsorbed + self.gases)
 
+    @property
+    def with_site(self) -> str:
+        """Its molecules, with the site after the adsorbed ones, like ``N* (fcc) + H(g)``."""
+        adsorbed = " + ".join(each.written for each in self.adsorbed)
+        placed = f"{adsorbed} ({self.site})" if adsorbed and self.site else adsorbed
+        return " + ".join(filter(None, [placed, *(each.written for each in self.gases)]))
+
 
 class ReactionPath(NamedTuple):
     """Frames from one minimum over a saddle to the other, to be looked at.
