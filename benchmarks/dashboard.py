@@ -77,7 +77,11 @@ def plant_jobs(uri, count):
         number = {"$set": {"fw_id": {"$range": [2, count + 1]}}}, {"$unwind": "$fw_id"}
         state = {"$cond": [{"$lt": ["$fw_id", 0.9 * count]}, "COMPLETED", "READY"]}
         ended = {"state": state, "updated_on": "2025-01-01T00:00:00"}
-        rest = {"$set": ended}, {"$unset": "_id"}, {"$merge": "fireworks"}
+        own = {  # as distinct jobs have
+            path: {"$concat": [f"${path}", {"$toString": "$fw_id"}]}
+            for path in ("spec._hessflow.key", "spec._hessflow.structures")
+        }
+        rest = {"$set": ended | own}, {"$unset": "_id"}, {"$merge": "fireworks"}
         launchpad.fireworks.aggregate([*number, *rest])
         failed = {"state": "FIZZLED", "spec._exception_details": {"_stacktrace": "KeyError: 'S'"}}
         launchpad.fireworks.update_many({"fw_id": {"$lte": count // 100}}, {"$set": failed})

@@ -46,6 +46,17 @@ def test_sound_forces_cost_no_more_and_hopeless_ones_are_flagged(monkeypatch):
     assert Flag.ASYMMETRIC_HESSIAN in with_noise(monkeypatch, 0.012, 0)[0].flags
 
 
+def test_a_true_response_of_distant_atoms_does_not_change_the_hessian(monkeypatch):
+    atoms = on_platinum(size=(2, 2, 2))
+    minimum = run(MLVibrationMaker("emt", relax=True, freeze_slab=True).make(atoms)).geometry
+    plain = run(GuidedDFTMaker(DFT, GOOD).make(minimum), "plain.db")
+    monkeypatch.setattr("hessflow.methods.guided.hessian.FAR_RESPONSE", 0)
+    monkeypatch.setattr("hessflow.methods.guided.hessian.NOISE_TOLERANCE", 3e-4)
+    suspected = run(GuidedDFTMaker(DFT, GOOD).make(minimum), "suspected.db")
+    assert suspected.provenance.force_calls == plain.provenance.force_calls + 2
+    assert suspected.frequencies_cm == pytest.approx(plain.frequencies_cm, abs=1e-3)
+
+
 def test_a_search_that_ends_on_the_next_hop_is_flagged(monkeypatch):
     atoms = fcc100("Al", (2, 2, 2), vacuum=6)
     add_adsorbate(atoms, "Au", 2.1, "bridge")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property, reduce
-from itertools import pairwise
+from itertools import chain, pairwise
 from operator import ior
 from typing import Any, Self
 
@@ -100,13 +100,15 @@ class MongoCollection(Collection):
     def stamps(self) -> dict[str, int]:
         """The server must visit every result, so several of its threads share them by id."""
         marks = [{"$bsonSize": "$$ROOT"}, *(f"${path}" for path in _STAMPED)]
-        stamp = {"$project": {"stamp": {"$toHashedIndexKey": [marks]}}}
+        # Lists of small numbers decode ten times faster than a row with a long one for each result.
+        stamp = {"$toInt": {"$mod": [{"$toHashedIndexKey": [marks]}, 2**31]}}
+        lists = {"ids": {"$push": "$_id"}, "stamps": {"$push": stamp}}
+        grouped = {"$group": {"_id": {"$substrCP": ["$_id", 0, 2]}} | lists}
 
         def of_ids(limits: tuple[str, str]) -> dict[str, int]:
             some = {"$match": {"_id": {"$gte": limits[0], "$lt": limits[1]}} | ANY_RESULT}
-            return {
-                row["_id"]: row["stamp"] for row in self._rows.aggregate([some, stamp], hint="_id_")
-            }
+            groups = self._rows.aggregate([some, grouped], hint="_id_", allowDiskUse=True)
+            return dict(chain(*(zip(each["ids"], each["stamps"], strict=True) for each in groups)))
 
         try:
             sample: list[Row] = [

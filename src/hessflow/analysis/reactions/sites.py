@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from ase import Atoms
 from ase.data import atomic_numbers, chemical_symbols
@@ -101,7 +102,7 @@ class SiteKinds:
         SettingsError
             If none is known to be there.
         """
-        rivals = [each for each in self._species if _molecules(each) == _molecules(species)]
+        rivals = self._by_molecules.get(_molecules(species), [])
         if species.selectors or len({each.site for each in rivals}) < 2:
             return documents
         if fitting := self._fitting(species, rivals, documents):
@@ -110,6 +111,13 @@ class SiteKinds:
             f"this step is written on several kinds of site, and no saddle is known to be on its "
             f"own; name one, like {species}[id={documents[0].short_id}], or label it"
         )
+
+    @cached_property
+    def _by_molecules(self) -> dict[frozenset, list[Species]]:
+        groups: dict[frozenset, list[Species]] = {}
+        for each in self._species:
+            groups.setdefault(_molecules(each), []).append(each)
+        return groups
 
     def how_to_define(self, kind: str) -> str:
         """Say which results count for a kind of site, and how to change that; "" if all do."""
@@ -157,13 +165,13 @@ def _fits(document: VibrationDocument, definition: str) -> bool:
     return False
 
 
-def _molecules(transition_state: Species) -> set[frozenset[tuple]]:
+def _molecules(transition_state: Species) -> frozenset[frozenset[tuple]]:
     """Return its two sides, whichever sites they are on."""
     sides = (
         Counter(each.name for each, n in side for _ in range(int(n)))
         for side in transition_state.joins
     )
-    return {frozenset(side.items()) for side in sides}
+    return frozenset(frozenset(side.items()) for side in sides)
 
 
 def has_vacancy(slab: Slab, perfect: Slab, element: str | None) -> bool:

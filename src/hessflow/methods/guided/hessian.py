@@ -173,13 +173,19 @@ class _Differences:
         self.errors[number], self.is_central[number] = 0, True
         self._spans[number] = 2 * self._step
 
-    def lengthen(self, number: int) -> None:
-        """Measure a direction again, both ways by a long step; that also shows the true noise."""
-        step = max(LONG_STEP, 2 * self._step)
+    def lengthen(self, number: int, excess: float) -> None:
+        """Measure a direction again, both ways by a long step; that also shows the true noise.
+
+        The noise seemed ``excess`` times what is tolerable. If it is not, the short step stands,
+        since a long one is less harmonic.
+        """
+        step, tolerable = max(LONG_STEP, 2 * self._step), self._noise / excess
         shifts = np.multiply.outer([step, -step], self._directions[number])
         forwards, backwards = map(self._forces_at, shifts)
         response = (backwards - forwards) / (2 * step)
         self._noise = self._scatter(response - self._all[number]) * self._spans[number]
+        if self._noise < tolerable:
+            return
         forwards, backwards = self._guide.evaluate(self._guide.positions + shifts).forces
         self.errors[number] = (backwards - forwards) / (2 * step) - self._central[number]
         self._all[number], self.is_central[number] = response, True
@@ -231,8 +237,9 @@ def guided_hessian(
         doubts = ((slopes * asymmetry) ** 2).sum(axis=0)
         # Among stiff modes it would not matter to G, but it would flag the result as noisy.
         doubts += TOLERANCE**2 * (abs(unsure @ asymmetry) > LARGE_ASYMMETRY).sum(axis=0)
-        if (curable := by_noise * found.can_lengthen).sum() ** 0.5 > NOISE_TOLERANCE:
-            found.lengthen(int(curable.argmax()))
+        curable = by_noise * found.can_lengthen
+        if (excess := curable.sum() ** 0.5 / NOISE_TOLERANCE) > 1:
+            found.lengthen(int(curable.argmax()), excess)
         elif not found.is_central.all() and doubts.sum() ** 0.5 >= TOLERANCE:
             blame = np.where(found.is_central, -1, directions.reshape(-1, size) ** 2 @ doubts)
             found.add_second_side(int(blame.argmax()))
