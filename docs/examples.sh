@@ -10,33 +10,6 @@ use() {
     cp "$CACHE/$1.db" "${2:-hessflow.db}"
 }
 
-store_demo() {
-    hessflow demo
-}
-
-ammonia_steps() {
-    cat > ammonia.txt <<END
-temperature = 700
-pressure N2 = 25
-pressure H2 = 75
-pressure NH3 = 1
-
-N2(g) + * -> N2*
-N2* + * -> TS -> 2 N*
-H2(g) + 2* -> TS -> 2 H*
-N* + H* -> TS -> NH* + *
-NH* + H* -> TS -> NH2* + *
-NH2* + H* -> TS -> NH3* + *
-NH3* -> NH3(g) + *
-END
-}
-
-store_ammonia() {
-    ammonia_steps
-    # Some saddles are not found on nickel, which the pages show.
-    hessflow study ammonia.txt --slab 'Ru(0001) 2x2' --slab 'Ni(111) 2x2' -p sevennet:7net-0 || true
-}
-
 co_steps() {
     cat > co.txt <<END
 temperature = 600
